@@ -1,0 +1,43 @@
+"""Timing and printing, shared by the benchmarks."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+
+def data_folder() -> Path:
+    """The folder of public cohorts."""
+    if "NEUROPRCT_TEST_DATA" not in os.environ:
+        raise SystemExit("Set NEUROPRCT_TEST_DATA to the folder of public cohorts.")
+    return Path(os.environ["NEUROPRCT_TEST_DATA"])
+
+
+def seconds(job: Callable[[], object], repeats: int = 1) -> float:
+    """The best wall-clock time of `repeats` calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def speedup(job: str, ours: float, baseline: float, at_least: float) -> None:
+    """Print a row of a Markdown table: job, our time, the baseline's, their ratio and its floor."""
+    ratio = baseline / ours
+    verdict = "" if ratio >= at_least else " MISSED"
+    print(
+        f"| {job} | {ours:.3g} s | {baseline:.4g} s | {ratio:,.1f}x | at least {at_least:g}x{verdict} |",
+        flush=True,
+    )
+
+
+def overhead(job: str, ours: float, baseline: float, at_most: float) -> None:
+    """The same row, for a job that may take `at_most` times its baseline."""
+    ratio = ours / baseline
+    verdict = "" if ratio <= at_most else " MISSED"
+    print(
+        f"| {job} | {ours:.3g} s | {baseline:.4g} s | {ratio:.2f} times | at most {at_most:g}{verdict} |",
+        flush=True,
+    )

@@ -1,0 +1,34 @@
+"""Stable voxel selection and honest two-group classification for MRI and fMRI cohorts."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `neuroprct --help` does not wait for scikit-learn.
+_HOMES = {
+    "DiagonalLDA": "estimators.diagonal_lda",
+    "InputError": "core.errors",
+    "IsPCA": "estimators.ispca",
+    "LinearSVM": "estimators.linear_svm",
+    "Results": "outputs.results",
+    "StabilityPLDA": "estimators.penalised",
+    "StabilityPLR": "estimators.penalised",
+    "TTestSelector": "estimators.ttest",
+    "VoxelMasker": "inputs.masker",
+    "evaluate": "evaluation",
+    "evaluate_table": "evaluation",
+    "load_results": "outputs.results",
+    "predict": "prediction",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'neuroprct' has no attribute {name!r}")
+    return getattr(import_module(f"neuroprct.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

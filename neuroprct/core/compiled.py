@@ -1,0 +1,23 @@
+"""How every Numba kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any], *, fastmath: bool | set[str] = False) -> Any:
+    """Compile a serial kernel that releases the GIL, cached on disk wherever a folder is writable.
+
+    Numba's cache misses changes in other files, so kernels that call each other share a file.
+    """
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # a read-only install with no writable home
+        return numba.njit(**options)(function)
+
+
+def summing_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel whose sums may be reordered into SIMD lanes. Infinities and NaN keep their meaning."""
+    return kernel(function, fastmath={"reassoc", "contract", "nsz"})

@@ -1,0 +1,135 @@
+"""What a computation needs besides data: the seed, the threads and the progress callback."""
+
+from __future__ import annotations
+
+import threading
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from neuroprct.core.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Progress = Callable[[str, float], None]
+"""Called with the name of a task and the share of it that is done, 0..1."""
+
+
+def no_progress(task: str, done: float) -> None:
+    """Show nothing."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """The seed, the number of threads and the progress callback of one computation.
+
+    `span` is the part of `task` that this run stands for, so nested steps feed one progress bar.
+    """
+
+    seed: int = 0
+    n_jobs: int = 1
+    progress: Progress = no_progress
+    task: str = ""
+    span: tuple[float, float] = (0.0, 1.0)
+
+    @classmethod
+    def start(cls, random_state: Any = 0, n_jobs: int | None = None, progress: Progress = no_progress) -> Run:
+        """Make a run from scikit-learn style arguments. `n_jobs=None` takes every core allowed."""
+        if isinstance(random_state, np.random.RandomState):
+            random_state = random_state.randint(2**31)
+        elif random_state is None or isinstance(random_state, np.random.Generator):
+            random_state = np.random.default_rng(random_state).integers(2**31)
+        if not isinstance(random_state, int | np.integer) or random_state < 0:
+            raise InputError(f"The seed must be a whole number, 0 or more; got {random_state!r}.")
+        n_jobs = -1 if n_jobs is None else n_jobs
+        if not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
+            raise InputError(f"The number of jobs must be 1 or more, or -1 for all cores; got {n_jobs!r}.")
+        threads = n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
+        return cls(int(random_state), int(threads), progress)
+
+    def stream(self, purpose: str, *keys: int) -> np.random.Generator:
+        """Random numbers that belong to a purpose and its keys, never to a worker."""
+        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), *keys])
+
+    def named(self, task: str) -> Run:
+        """The same run, reporting on a new task."""
+        return replace(self, task=task, span=(0.0, 1.0))
+
+    def part(self, start: float, stop: float) -> Run:
+        """The same run, standing for a share of this one's progress."""
+        low, high = self.span
+        return replace(self, span=(low + start * (high - low), low + stop * (high - low)))
+
+    def alone(self) -> Run:
+        """A silent run on one thread, for work that is itself one item of a parallel map."""
+        return Run(self.seed)
+
+    def report(self, done: float) -> None:
+        low, high = self.span
+        self.progress(self.task, low + done * (high - low))
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Apply `function` on this machine's threads. Results come in order, and few wait at a time."""
+        queue = list(items)
+        with single_threaded_blas():
+            threaded = self.n_jobs > 1 and len(queue) > 1
+            results = _on_threads(function, queue, self.n_jobs) if threaded else map(function, queue)
+            for done, result in enumerate(results, 1):
+                self.report(done / len(queue))
+                yield result
+
+    def each(self, function: Callable[[Item], object], items: Iterable[Item]) -> None:
+        """`map`, for functions that write their results in place."""
+        deque(self.map(function, items), maxlen=0)
+
+
+def _on_threads(function: Callable[[Item], Result], items: list[Item], n_jobs: int) -> Iterator[Result]:
+    pool = ThreadPoolExecutor(n_jobs)
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > 3 * n_jobs:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@cache
+def _blas_controller() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (SciPy loads a BLAS of its own, which must be found too)
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS on one thread: ours fill the cores, and sums then round alike for any `n_jobs`.
+
+    The limit is process-wide, so the first to enter sets it and the last to leave lifts it.
+    """
+    with _blas_lock:
+        _blas_limits.append(_blas_limits[0] if _blas_limits else _blas_controller().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            limit = _blas_limits.pop()
+            if not _blas_limits:
+                limit.restore_original_limits()

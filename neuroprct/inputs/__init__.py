@@ -1,0 +1,1 @@
+"""Tables, volumes and pictures to rows, and back."""

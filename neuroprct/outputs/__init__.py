@@ -1,0 +1,1 @@
+"""Results, maps, clusters, figures, the report and the saved folder."""

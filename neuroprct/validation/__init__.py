@@ -1,0 +1,1 @@
+"""The cross-validation loop, tuning, permutations and scores, for any method."""
