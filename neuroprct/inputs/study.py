@@ -1,0 +1,91 @@
+"""A cohort ready for analysis, and the record of how it was assembled."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from neuroprct.inputs.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class ConfoundTerm:
+    """How one confound becomes numbers. `name` is the term as written, such as "log(volume)"."""
+
+    name: str
+    kind: Literal["number", "log", "category"]
+    column: str
+    levels: list[str] = field(default_factory=list)
+
+
+@dataclass
+class StudyRecord:
+    """All that the report, run.json and prediction need to know of a study, without its matrix.
+
+    Attributes
+    ----------
+    labels : (negative, positive), as the user wrote them. Counts by class are in the same order.
+    units_by_class : a unit with both labels counts in both, and in `n_paired_units`.
+    group_ids, row_names, row_digests : by row used. A digest is a hash of the row's data.
+    left_out : row, id, label and reason. `row` is as a spreadsheet numbers it; for arrays, from 0.
+    files : path and sha256 of the table and the images.
+    notes : plain sentences for the user.
+    options : the input options that were used.
+    """
+
+    labels: tuple[Any, Any]
+    n_rows: int
+    n_units: int
+    rows_by_class: tuple[int, int]
+    units_by_class: tuple[int, int]
+    n_paired_units: int = 0
+    group_ids: list[str] | None = None
+    row_names: list[str] | None = None
+    row_digests: list[str] = field(default_factory=list)
+    confound_coding: list[ConfoundTerm] = field(default_factory=list)
+    left_out: list[dict[str, Any]] = field(default_factory=list)
+    files: list[dict[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def confound_columns(self) -> list[tuple[str, bool]]:
+        """For each column of `Study.confounds`, its term's name and whether that is a category."""
+        return [
+            (term.name, term.kind == "category")
+            for term in self.confound_coding
+            for _ in range(len(term.levels) or 1)
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        """A dict that `json.dumps` accepts."""
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> StudyRecord:
+        pairs = {name: tuple(saved[name]) for name in ("labels", "rows_by_class", "units_by_class")}
+        terms = [ConfoundTerm(**term) for term in saved["confound_coding"]]
+        return cls(**{**saved, **pairs, "confound_coding": terms})
+
+
+@dataclass
+class Study:
+    """The rows used, with what is known of each.
+
+    Attributes
+    ----------
+    y : True for the positive class.
+    groups, sites : ids as text, or None. Sites are the values of the column to leave out by.
+    confounds : rows x columns, neither centred nor scaled. Each level of a category has a 0/1 column.
+    """
+
+    dataset: Dataset
+    y: np.ndarray
+    groups: np.ndarray | None
+    sites: np.ndarray | None
+    confounds: np.ndarray | None
+    record: StudyRecord
