@@ -14,7 +14,7 @@ from nibabel.affines import apply_affine
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.geometry import Geometry
 
-_ARRAYS = ("mask", "mean", "atlas", "usable")
+_ARRAYS = ("mask", "mean", "atlas", "usable", "never_zero")
 _GEOMETRIES = ("geometry", "source")
 
 
@@ -42,7 +42,7 @@ class Space:
     smooth: float | None = None
     resample: float | None = None
     usable: np.ndarray | None = None  # the source voxels that smoothing and resampling draw on
-    zero_is_missing: bool = False
+    never_zero: np.ndarray | None = None  # the source voxels in which a zero means "no data"
 
     def __repr__(self) -> str:
         return f"Space({self.kind}, {self.n_features:,} features)"

@@ -1,0 +1,109 @@
+"""Features that come as numbers already: arrays, memory maps and DataFrames."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.errors import InputError, refuse
+from neuroprct.core.run import Run
+from neuroprct.inputs.digests import digest
+from neuroprct.inputs.image_set import some
+from neuroprct.inputs.storage import allocate
+
+# Tiles stay in the cache, and suit matrices stored by rows or by columns alike.
+_TILE_ROWS, _TILE_COLUMNS = 32, 2**14
+
+
+def as_matrix(data: Any) -> tuple[np.ndarray, list[str] | None]:
+    """The rows x features matrix and its column names. Arrays of numbers are not copied."""
+    names = None
+    if hasattr(data, "columns"):
+        names = [str(name) for name in data.columns]
+        data = _frame_values(data, names)
+    elif hasattr(data, "toarray"):
+        raise InputError("The data are a sparse matrix. Pass data.toarray().")
+    elif isinstance(data, np.ma.MaskedArray):
+        data = data.astype(float).filled(np.nan)
+    try:
+        matrix = data if isinstance(data, np.memmap) else np.asarray(data)
+        if matrix.dtype == object:
+            matrix = matrix.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The data must be rows of numbers, all of one length ({error}).") from None
+    if matrix.ndim != 2 or not matrix.size:
+        advice = {1: " For one feature, pass data.reshape(-1, 1).", 3: " For pictures, pass list(data)."}
+        raise InputError(
+            f"The data must be rows x features, but have the shape {matrix.shape}."
+            + advice.get(matrix.ndim, " For volumes, pass paths or nibabel images." * (matrix.ndim > 3))
+        )
+    if matrix.dtype.kind not in "biuf":
+        raise InputError(f"The data must be real numbers, but are of type {matrix.dtype}.")
+    return matrix.view(np.uint8) if matrix.dtype == bool else matrix, names
+
+
+def _frame_values(frame: Any, names: list[str]) -> np.ndarray:
+    if not hasattr(frame, "iloc"):
+        return np.asarray(frame)
+    types = list(frame.dtypes)
+    problems = []
+    if text := [name for name, kind in zip(names, types, strict=True) if kind.kind not in "biuf"]:
+        problems.append(
+            f"These columns are not numeric: {some(text)}. Drop ids and labels from the data, "
+            "and convert numbers held as text with pandas.to_numeric."
+        )
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        problems.append(f"Several columns share each of these names: {some(repeated)}. Rename them.")
+    refuse(problems)
+    if len(set(types)) == 1 and isinstance(types[0], np.dtype):
+        return frame.to_numpy()
+    return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def take_rows(matrix: np.ndarray, keep: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+    """The matrix itself if nothing is dropped; otherwise a copy, on disk if it is large."""
+    if keep.all() and columns is None:
+        return matrix
+    width = matrix.shape[1] if columns is None else len(columns)
+    taken = allocate((int(keep.sum()), width), matrix.dtype)
+    for position, row in enumerate(np.flatnonzero(keep)):
+        taken[position] = matrix[row] if columns is None else matrix[row][columns]
+    return taken
+
+
+def inspect_rows(
+    matrix: np.ndarray, rows: np.ndarray, names: list[str] | None, run: Run
+) -> tuple[list[str], np.ndarray]:
+    """Each row's digest and count of missing cells. `rows` are their numbers, for messages."""
+    n, p = matrix.shape
+    digests, missing = ["1"] * n, np.zeros(n, int)
+
+    def inspect(top: int) -> list[str]:
+        infinite = []
+        for left in range(0, p, _TILE_COLUMNS):
+            with np.errstate(over="ignore"):
+                tile = matrix[top : top + _TILE_ROWS, left : left + _TILE_COLUMNS]
+                tile = np.ascontiguousarray(tile, np.float32)
+            if not np.isfinite(tile).all():
+                missing[top : top + _TILE_ROWS] += np.isnan(tile).sum(axis=1)
+                for row, column in np.argwhere(np.isinf(tile))[:6] + np.array([top, left]):
+                    infinite.append(f"row {rows[row]}, column {names[column] if names else column}")
+            for row, cells in enumerate(tile, top):
+                digests[row] = digest(cells, after=digests[row])
+        return infinite
+
+    problems = []
+    if infinite := [cell for found in run.map(inspect, range(0, n, _TILE_ROWS)) for cell in found]:
+        problems.append(
+            f"The data hold values that are infinite or beyond 3e38: {'; '.join(infinite[:5])}"
+            f"{' and more' * (len(infinite) > 5)} (counted from 0). Replace them, with NaN if missing."
+        )
+    if (missing == p).any():
+        problems.append(
+            f"Every feature is missing in the rows {some(list(rows[missing == p]))} (counted from 0). "
+            "Leave them out."
+        )
+    refuse(problems)
+    return digests, missing

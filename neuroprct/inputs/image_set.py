@@ -1,0 +1,171 @@
+"""The images of a cohort: checked together, and read in one orientation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from neuroprct.core.errors import InputError
+from neuroprct.core.run import Run
+from neuroprct.inputs.geometry import Geometry
+from neuroprct.inputs.sources import Source, is_image, is_path, open_source
+
+Result = TypeVar("Result")
+
+
+def holds_images(data: Any) -> bool:
+    """Whether `data` is images or their paths, rather than rows of numbers."""
+    if is_image(data):
+        return True
+    if isinstance(data, Sequence) or getattr(data, "ndim", None) == 1:
+        return any(is_image(item) or getattr(item, "ndim", None) == 2 for item in data)
+    return False
+
+
+def count_rows(data: Any) -> int:
+    """The number of rows: the volumes of a 4-D image, or the length of a list, array or table."""
+    if not holds_images(data):
+        if shape := getattr(data, "shape", (len(data),) if isinstance(data, Sequence) else ()):
+            return int(shape[0])
+        raise InputError(
+            f"The data are a {type(data).__name__}. Give an array or DataFrame of rows x features, "
+            "a list of paths or images, or a 4-D image."
+        )
+    items = [data] if is_image(data) else list(data)
+    return open_source(items[0], "The image").count if len(items) == 1 else len(items)
+
+
+def some(names: Sequence[Any], limit: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(str, names[:limit])) + more
+
+
+@dataclass(eq=False)
+class ImageSet:
+    """The rows to read. `sources` holds the sound ones by position; a 4-D series is the only source."""
+
+    rows: np.ndarray
+    names: list[str]
+    named_by_file: bool
+    sources: dict[int, Source]
+    geometry: Geometry
+    problems: list[str]
+
+    @classmethod
+    def open(cls, data: Any, wanted: np.ndarray, like: Geometry | None = None) -> ImageSet:
+        """Check the headers of the `wanted` rows, against the grid `like` or else the commonest grid."""
+        items = [data] if is_image(data) else list(data)
+        rows = np.flatnonzero(wanted)
+        series = len(items) < len(wanted)
+        if series:
+            width = len(str(len(wanted) - 1))
+            stem = f"{items[0]} volume" if is_path(items[0]) else "volume"
+            names = [f"{stem} {row:0{width}}" for row in rows]
+        else:
+            items = [items[row] for row in rows]
+            names = [str(i) if is_path(i) else f"Image {row}" for i, row in zip(items, rows, strict=True)]
+        sources, problems = {}, []
+        for position, item in enumerate(items):
+            try:
+                source = open_source(item, names[position])
+            except InputError as error:
+                problems.append(str(error))
+                continue
+            if source.count > 1 and not series:
+                problems.append(
+                    f"{source.name} is a series of {source.count} volumes, but each row takes one. "
+                    "Give a 3-D map for each row, or one 4-D file for all of them."
+                )
+            else:
+                sources[position] = source
+        geometry = like or _commonest_grid(list(sources.values()))
+        for position, source in list(sources.items()):
+            if not source.geometry.matches(geometry):
+                problems.append(_other_grid(sources.pop(position), geometry, trained=like is not None))
+        return cls(rows, names, all(map(is_path, items)), sources, geometry, problems)
+
+    def read(self, function: Callable[[int, np.ndarray], Result], run: Run) -> Iterator[tuple[int, Result]]:
+        """Yield each position with `function(position, volume)`, in order. Volumes are float32 or uint8.
+
+        Files that turn out to be damaged are skipped, and join `problems`.
+        """
+
+        def apply(position: int, source: Source, volume: np.ndarray) -> tuple[int, Result]:
+            volume = source.geometry.reorder(volume, self.geometry)
+            if volume.dtype != np.uint8:  # lesion maps are scanned four times faster as they are
+                with np.errstate(all="ignore"):
+                    volume = volume.astype(np.float32, copy=False)
+            return position, function(position, volume)
+
+        def read_file(position: int) -> tuple[int, Result] | InputError:
+            try:
+                return apply(position, self.sources[position], self.sources[position].volume())
+            except InputError as error:
+                return error
+
+        series = self.sources.get(0)
+        if series and series.count > 1:
+            positions = {row: position for position, row in enumerate(self.rows.tolist())}
+            try:
+                for row, volume in enumerate(series.volumes()):
+                    if row in positions:
+                        yield apply(positions[row], series, volume)
+                    run.report((row + 1) / series.count)
+            except InputError as error:
+                self.problems.append(str(error))
+            return
+        for outcome in run.map(read_file, self.sources):
+            if isinstance(outcome, InputError):
+                self.problems.append(str(outcome))
+            else:
+                yield outcome
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        return {path: source.checksums[path] for source in self.sources.values() for path in source.paths}
+
+    @property
+    def notes(self) -> list[str]:
+        unsure = [source.name for source in self.sources.values() if not source.sides_known]
+        if not unsure:
+            return []
+        return [
+            f"Left and right are not certain in {some(unsure, 2)}: Analyze headers do not record them, nor "
+            "do NIfTI headers whose sform and qform are missing or disagree. The sform was followed where "
+            "there is one; otherwise the first axis was taken to run from right to left, as in SPM. "
+            "Check a known landmark before reporting a side."
+        ]
+
+    def mixed_depths(self) -> list[str]:
+        """8-bit and 16-bit pictures are on scales 257 times apart, which would pass for a difference."""
+        shallow, deep = ([s.name for s in self.sources.values() if s.depth == bits] for bits in (8, 16))
+        if not (shallow and deep):
+            return []
+        return [
+            f"Grey levels are on two scales: 16-bit in {some(deep)}, and 8-bit in {some(shallow)}. "
+            "Save every picture at one depth."
+        ]
+
+
+def _commonest_grid(sources: list[Source]) -> Geometry:
+    """The first of the grids that most images share, so that the odd one out gets the blame."""
+    votes: dict[Geometry, int] = {}
+    for source in sources:
+        # A few candidates are enough; a cohort in native space has as many grids as images.
+        same = next((grid for grid in list(votes)[:8] if source.geometry.matches(grid)), source.geometry)
+        votes[same] = votes.get(same, 0) + 1
+    return max(votes, key=votes.__getitem__, default=Geometry.of_picture((0, 0)))
+
+
+def _other_grid(source: Source, geometry: Geometry, trained: bool) -> str:
+    others = "the training images" if trained else "the other images"
+    advice = (
+        "Register it to the same template, or, if it is already, use nilearn.image.resample_to_img."
+        if geometry.is_volume and source.geometry.is_volume
+        else "Give images of one kind and size."
+    )
+    return f"{source.name} is on another grid: it has {source.geometry}; {others} have {geometry}. {advice}"

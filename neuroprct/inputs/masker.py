@@ -1,0 +1,153 @@
+"""Images to rows and back, as a scikit-learn transformer."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from neuroprct.core.errors import InputError, refuse
+from neuroprct.core.run import Run
+from neuroprct.inputs.extraction import Extractor
+from neuroprct.inputs.geometry import Geometry
+from neuroprct.inputs.image_rows import find_space, read_images
+from neuroprct.inputs.image_set import ImageSet, count_rows, holds_images, some
+from neuroprct.inputs.recipe import Recipe
+from neuroprct.inputs.space import Space
+from neuroprct.inputs.space_fitting import space_of_mask
+from neuroprct.inputs.storage import allocate
+
+
+class VoxelMasker(TransformerMixin, BaseEstimator):
+    """Turn volumes or pictures into a float32 row each.
+
+    Images are a list of paths or images, a 4-D image or its path, or a stack of pictures of shape
+    (n_images, height, width). On one mask and grid, the columns are those of nilearn's `NiftiMasker`.
+
+    Parameters
+    ----------
+    mask_img : path, image, 2-D array, "mni" or None
+        None finds a mask from the images given to `fit`; "mni" also keeps it inside the MNI152 brain.
+        A mask on another grid is resampled to the images'. Voxels that are not finite in some image
+        given to `fit` always leave the mask.
+    smooth : float or None
+        Full width at half maximum of a Gaussian, in mm (pixels for pictures).
+    resample : float or None
+        The size of the output's voxels, in mm.
+    lesion_share : float or None
+        Keep voxels that are non-zero in this share of the images. Lesion maps get 0.05 by default.
+    n_jobs : int or None
+        Threads that read files; None takes every core allowed.
+
+    Attributes
+    ----------
+    mask_img_ : Nifti1Image, or bool array of shape (height, width)
+    space_ : Space
+        `space_.coords` holds each column's place in mm.
+    notes_ : list of str
+        What was dropped or assumed in making the mask.
+    """
+
+    def __init__(
+        self,
+        mask_img: Any = None,
+        *,
+        smooth: float | None = None,
+        resample: float | None = None,
+        lesion_share: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.mask_img = mask_img
+        self.smooth = smooth
+        self.resample = resample
+        self.lesion_share = lesion_share
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any = None, y: Any = None) -> VoxelMasker:
+        """Settle the mask. The images may be left out if `mask_img` is an image; labels are never used."""
+        recipe = self._recipe()
+        if X is None:
+            refuse(recipe.problems)
+            if not recipe.mask:
+                raise InputError("VoxelMasker needs images to fit, or an image as mask_img.")
+            return self._fitted(space_of_mask(recipe.mask, recipe, []), [])
+        _, space, notes, _ = find_space(_open(X), recipe, self._run())
+        return self._fitted(space, notes)
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        """`fit` and `transform`, reading each file once."""
+        rows = read_images(_open(X), self._recipe(), self._run(), units=None, plain=True)
+        self._fitted(rows.space, rows.notes)
+        return rows.matrix
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return an array of shape (n_images, n_voxels).
+
+        A voxel that is not finite takes its mean in the images given to `fit`, or NaN if there were none.
+        """
+        check_is_fitted(self)
+        images = _open(X, self.space_.source)
+        refuse(images.problems)
+        extract = Extractor(self.space_, canonical=False)
+        matrix = allocate((len(images.rows), self.space_.n_features), np.float32)
+
+        def fill(position: int, volume: np.ndarray) -> bool:
+            matrix[position] = extract(volume)
+            return bool(np.isnan(matrix[position]).any())
+
+        gappy = [position for position, has_gaps in images.read(fill, self._run()) if has_gaps]
+        refuse(images.problems)
+        if gappy:
+            mean = self.space_.mean
+            if mean is not None:
+                means = mean[self.space_.mask]
+                for position in gappy:
+                    np.copyto(matrix[position], means, where=np.isnan(matrix[position]))
+            warnings.warn(
+                f"Voxels of the mask are not finite in {some([images.names[i] for i in gappy])}; "
+                + ("they are NaN." if mean is None else "they were given the training mean."),
+                stacklevel=2,
+            )
+        return matrix
+
+    def inverse_transform(self, X: Any) -> Any:
+        """One row gives a 3-D image or a picture; a matrix gives a 4-D image or a stack of pictures."""
+        check_is_fitted(self)
+        return self.space_.to_image(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = tags.input_tags.string = tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _recipe(self) -> Recipe:
+        # Only a mask of the template needs to know whether the images lie on it.
+        space = None if isinstance(self.mask_img, str) and self.mask_img.lower() == "mni" else "native"
+        return Recipe.read(self.mask_img, self.smooth, self.resample, space, self.lesion_share)
+
+    def _run(self) -> Run:
+        return Run.start(n_jobs=self.n_jobs)
+
+    def _fitted(self, space: Space, notes: list[str]) -> VoxelMasker:
+        self.space_, self.notes_ = space, notes
+        self.mask_img_ = space.mask_img if space.kind == "volume" else space.mask
+        return self
+
+
+def _open(data: Any, like: Geometry | None = None) -> ImageSet:
+    if isinstance(data, np.ndarray) and data.ndim == 3:
+        data = list(data)
+    elif getattr(data, "ndim", None) == 2 and data.shape[1] == 1 and not holds_images(data):
+        data = np.asarray(data)[:, 0]  # a table's column of paths
+    if not holds_images(data):
+        found = f"{type(data).__name__} of shape {data.shape}" if hasattr(data, "shape") else repr(data)[:60]
+        raise InputError(
+            f"VoxelMasker takes a list of paths, images or 2-D pictures, or a 4-D image; got {found}."
+        )
+    return ImageSet.open(data, np.ones(count_rows(data), bool), like)

@@ -1,0 +1,158 @@
+"""Which voxels are analysed: the default rule, or a mask that the user gives."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.errors import InputError, refuse
+from neuroprct.inputs.geometry import Geometry
+from neuroprct.inputs.image_set import some
+from neuroprct.inputs.sources import open_source
+from neuroprct.inputs.survey import Survey
+
+LESION_SHARE = 0.05
+MUCH_OF_THE_MASK = 0.25
+ROUNDING = 1e-3
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """A mask or an atlas, on its own grid."""
+
+    name: str
+    values: np.ndarray
+    geometry: Geometry
+    files: dict[str, str]  # path: checksum
+
+    @classmethod
+    def read(cls, item: Any, role: str) -> Overlay:
+        """Read one volume or picture; whatever is not finite lies outside."""
+        source = open_source(item, f"The {role}")
+        name = source.name if source.name == f"The {role}" else f"The {role} {source.name}"
+        if source.count > 1:
+            raise InputError(f"{name} has {source.count} volumes. Give one 3-D image.")
+        values = source.volume()
+        if values.dtype.kind == "f":
+            values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
+        if not values.any():
+            raise InputError(f"{name} is empty. Give one that marks some voxels.")
+        return cls(name, values, source.geometry, source.checksums)
+
+    def onto(self, geometry: Geometry, notes: list[str]) -> np.ndarray:
+        if self.geometry.matches(geometry):
+            return self.geometry.reorder(self.values, geometry)
+        grids = f"it has {self.geometry}; the images have {geometry}"
+        if not (geometry.is_volume and self.geometry.is_volume):
+            raise InputError(f"{self.name} does not fit: {grids}. Give one of the same kind and size.")
+        sampled = self.geometry.sample(self.values, geometry)
+        if not sampled.any():
+            raise InputError(f"{self.name} lies outside the images: {grids}. Give one in the same space.")
+        notes.append(f"{self.name} was resampled to the images' grid (nearest neighbour): {grids}.")
+        return sampled
+
+
+def read_mask(item: Any) -> Overlay:
+    """A mask holds zero and one other value, give or take rounding."""
+    given = Overlay.read(item, "mask")
+    marked = given.values[given.values != 0].astype(np.float64)
+    level = marked[np.abs(marked).argmax()]
+    if np.minimum(np.abs(marked / level), np.abs(marked / level - 1)).max() > ROUNDING:
+        raise InputError(
+            f"{given.name} is not binary: its values run from {given.values.min():g} to "
+            f"{given.values.max():g}. Threshold it first, as in "
+            f"nilearn.image.binarize_img(mask, threshold={level / 2:.2g}); "
+            "for labelled regions, use --atlas with --regions."
+        )
+    return replace(given, values=given.values / level > 0.5)
+
+
+@dataclass(frozen=True)
+class MaskChoice:
+    """The mask on the files' grid, and what was learnt in making it."""
+
+    mask: np.ndarray
+    rule: str
+    footprint: np.ndarray  # where the cohort has data, whatever the mask
+    lesions: bool
+    zero_is_missing: bool
+    notes: list[str]
+    facts: dict[str, Any]
+
+
+def choose_mask(
+    survey: Survey, within: np.ndarray | None, *, as_given: bool, lesion_share: float | None
+) -> MaskChoice:
+    """Apply the default rule `within` some voxels, or, `as_given`, drop only those that are not finite."""
+    n, names = survey.n, survey.images.names
+    noun = "voxels" if survey.geometry.is_volume else "pixels"
+    volumes = survey.geometry.is_volume
+    lesions = lesion_share is not None or (volumes and survey.sparse)
+    finite = survey.n_missing == 0
+    rule = "finite in every image"
+    footprint = survey.n_filled > 0 if lesions else survey.n_filled >= n / 2
+    tissue = volumes and not lesions and not survey.signed
+    if tissue:
+        footprint &= survey.mean > np.percentile(survey.mean[survey.n_missing < n], 98) / 10
+
+    wanted = np.ones_like(finite) if within is None else within
+    by_rule = lesion_share is not None or (volumes and not as_given)
+    zeros_leave = by_rule and not lesions
+    if by_rule and lesions:
+        share = LESION_SHARE if lesion_share is None else lesion_share
+        least = max(3, math.ceil(round(share * n, 9)))
+        wanted = wanted & (survey.n_filled >= least)
+        rule += f" and non-zero in at least {least} of the {n}"
+    elif by_rule:
+        wanted = wanted & footprint
+        rule = "finite and non-zero in every image"
+        rule += ", with a mean above a tenth of the mean image's 98th percentile" if tissue else ""
+    mask = wanted & (survey.n_filled == n if zeros_leave else finite)
+
+    # An image is blamed only for gaps where most others have data.
+    usual = wanted & (survey.n_missing <= n / 2)
+    lost = gaps = survey.missing_in(usual)
+    notes = []
+    if volumes and not lesions:
+        usual &= footprint
+        unfilled = np.count_nonzero(usual) - survey.filled_in(usual)
+        lost = unfilled if zeros_leave else lost
+        gaps = unfilled if zeros_leave or survey.signed else lost
+        if zeros := np.count_nonzero(mask & (survey.n_filled < n)):
+            notes.append(
+                f"{zeros:,} voxels of the mask are exactly zero in some images, and were analysed as zeros. "
+                "If zero means 'no data' there, leave them out of the mask, as the default mask does."
+            )
+    size = np.count_nonzero(usual)
+    refuse(
+        [
+            f"{names[position]} has no data in {gaps[position] / size:.0%} of the mask, where most images "
+            "do. Check its coverage and registration, or leave its row out with --where."
+            for position in np.flatnonzero(gaps - np.quantile(gaps, 0.25) > MUCH_OF_THE_MASK * size)
+        ]
+    )
+    if not mask.any():
+        advice = "Lower --lesion-share, or give" if by_rule and lesions else "Check the images, or give"
+        raise InputError(f"The mask is empty: no {noun} are {rule}. {advice} another --mask.")
+
+    facts: dict[str, Any] = {"voxels_dropped": int(np.count_nonzero(wanted & ~mask))}
+    facts["voxels_lost_by_image"] = {names[i]: int(lost[i]) for i in np.flatnonzero(lost)}
+    if facts["voxels_dropped"]:
+        cause = "zero or not finite" if zeros_leave else "not finite"
+        worst = f" {names[lost.argmax()]} lacks the most ({lost.max():,})." if lost.any() else ""
+        notes.append(
+            f"{facts['voxels_dropped']:,} {noun} were left out because they are {cause} in some images."
+            + worst
+        )
+    if lesions:
+        outside = [names[position] for position in np.flatnonzero(survey.filled_in(mask) == 0)]
+        facts["lesions_outside_mask"] = outside
+        if outside:
+            notes.append(
+                f"In {len(outside):,} of the {n:,} images the lesion lies wholly outside the mask, so their "
+                f"rows are all zero: {some(outside, 2)}."
+            )
+    return MaskChoice(mask, rule, footprint, lesions, zeros_leave and survey.signed, notes, facts)

@@ -1,0 +1,110 @@
+"""The image options, checked and with their files read, before any image is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.errors import InputError
+from neuroprct.inputs.atlas import Atlas
+from neuroprct.inputs.geometry import Geometry
+from neuroprct.inputs.masks import Overlay, read_mask
+from neuroprct.inputs.mni import mni_brain
+from neuroprct.inputs.streams import sha256_of
+
+MAX_MM = 100
+
+
+@dataclass
+class Recipe:
+    """How images become features. `mni` keeps the default mask inside the template's brain."""
+
+    mask: Overlay | None = None
+    mni: bool = False
+    smooth: float | None = None
+    resample: float | None = None
+    space: str | None = None
+    lesion_share: float | None = None
+    atlas: Atlas | None = None
+    problems: list[str] = field(default_factory=list)
+
+    @classmethod
+    def read(
+        cls,
+        mask: Any = None,
+        smooth: Any = None,
+        resample: Any = None,
+        space: Any = None,
+        lesion_share: Any = None,
+        atlas: Any = None,
+        atlas_labels: Any = None,
+        regions: Any = None,
+    ) -> Recipe:
+        """What is wrong goes into `problems`, to be reported along with the images' own."""
+        recipe = cls(mni=isinstance(mask, str) and mask.lower() == "mni")
+        recipe.smooth = recipe._number("--smooth", smooth, 0, MAX_MM, "a width in mm") or None
+        recipe.resample = recipe._number("--resample", resample, 0.01, MAX_MM, "a size in mm")
+        recipe.lesion_share = recipe._number("--lesion-share", lesion_share, 0, 1, "a share")
+        recipe.space = None if space is None else str(space).lower()
+        if recipe.space not in (None, "mni", "native"):
+            recipe.problems.append(f"--space must be mni or native; got {space!r}.")
+        if recipe.mni and recipe.space == "native":
+            recipe.problems.append("--mask mni cannot fit images in --space native. Give a mask file.")
+        if mask is not None and not recipe.mni:
+            recipe.mask = recipe._attempt(lambda: read_mask(mask))
+        if atlas is not None:
+            recipe.atlas = recipe._attempt(lambda: Atlas.read(atlas, atlas_labels, regions))
+        elif regions is not None or atlas_labels is not None:
+            recipe.problems.append("--regions and --atlas-labels need an image of regions: add --atlas FILE.")
+        return recipe
+
+    def within(self, geometry: Geometry, notes: list[str]) -> np.ndarray | None:
+        """The voxels that the mask and the chosen regions allow; None for all."""
+        if not geometry.is_volume and (self.mni or self.space == "mni"):
+            raise InputError("Pictures are not in MNI space. Leave out --mask mni and --space mni.")
+        allowed = []
+        if self.mask:
+            allowed.append(self.mask.onto(geometry, notes))
+        if self.mni:
+            allowed.append(Overlay("The MNI brain", *mni_brain(), {}).onto(geometry, []))
+        if self.atlas:
+            regions = self.atlas.image.onto(geometry, [])
+            if self.atlas.means or self.atlas.chosen:
+                allowed.append(
+                    regions != 0 if self.atlas.means else np.isin(regions, self.atlas.chosen or [])
+                )
+        return np.logical_and.reduce(allowed) if allowed else None
+
+    @property
+    def filters(self) -> bool:
+        return bool(self.smooth or self.resample)
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        files = dict(self.mask.files) if self.mask else {}
+        if self.atlas:
+            files |= self.atlas.image.files
+            if self.atlas.label_file:
+                files[self.atlas.label_file] = sha256_of(self.atlas.label_file)
+        return files
+
+    def _number(self, option: str, value: Any, low: float, high: float, meaning: str) -> float | None:
+        if value is None:
+            return None
+        number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+        if low <= number <= high:
+            return number
+        self.problems.append(f"{option} must be {meaning} from {low:g} to {high:g}; got {value!r}.")
+        return None
+
+    def _attempt(self, read: Callable[[], Any]) -> Any:
+        try:
+            return read()
+        except InputError as error:
+            self.problems.append(str(error))
+            return None

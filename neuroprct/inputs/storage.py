@@ -1,0 +1,71 @@
+"""Room for a cohort: in memory up to a limit, and in temporary files beyond it."""
+
+import math
+import os
+import shutil
+import tempfile
+import threading
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from neuroprct.core.errors import InputError
+
+
+def memory_limit() -> int:
+    """The largest matrix that is held in memory, in bytes."""
+    setting = os.environ.get("NEUROPRCT_MEMORY_GB", "1")
+    try:
+        return int(float(setting) * 2**30)
+    except (ValueError, OverflowError):
+        raise InputError(f"NEUROPRCT_MEMORY_GB must be a number of gigabytes; got {setting!r}.") from None
+
+
+def require_disk(size: float) -> None:
+    folder = tempfile.gettempdir()
+    free = shutil.disk_usage(folder).free
+    if size > free:
+        raise InputError(
+            f"This cohort needs about {size / 1e9:,.2f} GB of temporary disk space, and {folder} has "
+            f"{free / 1e9:,.2f} GB free. Set TMPDIR to a folder on a larger disk, or give a smaller --mask."
+        )
+
+
+def allocate(shape: tuple[int, int], dtype: DTypeLike) -> np.ndarray:
+    """An empty matrix. A large one maps a nameless temporary file, which goes when the matrix does."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size <= max(0, memory_limit()):
+        return np.empty(shape, dtype)
+    require_disk(size)
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, dtype, "w+", shape=shape)
+
+
+class Stash:
+    """Arrays put aside until the mask is known, so that no file is read twice."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._size, self._limit = count, 0, max(1, memory_limit() // 4)
+        self._file = tempfile.SpooledTemporaryFile(self._limit)  # noqa: SIM115 (closed by `close`)
+        self._places: dict[int, tuple[int, int, np.dtype]] = {}
+        self._lock = threading.Lock()
+
+    def put(self, key: int, values: np.ndarray) -> None:
+        with self._lock:
+            self._places[key] = (self._size, values.size, values.dtype)
+            # The arrays so far foretell the rest, so a full disk shows at the first image.
+            expected = (self._size + values.nbytes) / len(self._places) * self._count
+            if expected > self._limit:
+                require_disk(expected - (self._size if self._size > self._limit else 0))
+            self._size += self._file.write(values.data)
+
+    def get(self, key: int) -> np.ndarray:
+        start, length, dtype = self._places[key]
+        values = np.empty(length, dtype)
+        with self._lock:
+            self._file.seek(start)
+            self._file.readinto(values.data)
+        return values
+
+    def close(self) -> None:
+        self._file.close()
