@@ -36,7 +36,9 @@ def check_destination(folder: str | os.PathLike[str], overwrite: bool = False, k
                     "Choose a new or empty folder."
                 )
             if held != kind:
-                raise InputError(f"{folder} holds {held}, which {kind} cannot replace. Choose another folder.")
+                raise InputError(
+                    f"{folder} holds {held}, which {kind} cannot replace. Choose another folder."
+                )
             if not overwrite:
                 raise InputError(
                     f"{folder} already holds {kind}. Choose another folder, or replace them with --overwrite "

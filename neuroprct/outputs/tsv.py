@@ -17,7 +17,9 @@ def write_tsv(table: pd.DataFrame, path: Path) -> None:
         if not pd.api.types.is_numeric_dtype(dtype):
             cells = [_as_text(cell) for cell in table.iloc[:, position]]
             table.isetitem(position, pd.Series(cells, index=table.index, dtype=object))
-    table.to_csv(path, sep="\t", index=False, lineterminator="\n", encoding="utf-8", errors="backslashreplace")
+    table.to_csv(
+        path, sep="\t", index=False, lineterminator="\n", encoding="utf-8", errors="backslashreplace"
+    )
 
 
 def _as_text(cell: Any) -> Any:

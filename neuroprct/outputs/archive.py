@@ -1,0 +1,199 @@
+"""The part of a saved folder that loads back: JSON and NumPy arrays, never a pickle.
+
+Nothing is read from the TSV files or the maps, so a spreadsheet that saves over them does no harm.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import platform
+import zipfile
+from dataclasses import fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neuroprct import __version__
+from neuroprct.core.errors import InputError
+from neuroprct.core.linear_model import LinearModel
+from neuroprct.inputs.space import Space
+from neuroprct.inputs.study import StudyRecord
+from neuroprct.outputs.names import method_folders
+from neuroprct.validation.findings import Findings, MethodFindings
+
+FORMAT_VERSION = 1
+
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "nibabel", "nilearn", "numba")
+_METHOD_ARRAYS = ("kept", "nsel", "perc", "stable", "null_maxima")
+_MAIN_TABLES = ("performance", "predictions", "comparisons")
+
+
+def installed_versions() -> dict[str, str]:
+    ours = {"neuroprct": __version__, "python": platform.python_version()}
+    return ours | {name: version(name) for name in _LIBRARIES}
+
+
+def write_archive(
+    folder: Path, findings: Findings, space: Space, record: StudyRecord, versions: dict[str, str]
+) -> None:
+    space.save(folder)
+    _write_arrays(folder / "effects.npz", {"effect": findings.effect, "paired": findings.paired_effect})
+    folders = method_folders(findings.methods)
+    methods = {
+        name: _write_method(folder / folders[name], method) for name, method in findings.methods.items()
+    }
+    run = {
+        "format_version": FORMAT_VERSION,
+        "versions": versions,
+        "seed": findings.settings["seed"],
+        "n_folds": findings.settings["n_folds"],
+        "n_features": space.n_features,
+        "settings": findings.settings,
+        "methods": methods,
+        "inputs": record.to_json(),
+    }
+    tables = {
+        "main": _encode_tables({name: getattr(findings, name) for name in _MAIN_TABLES}),
+        "further": _encode_tables(findings.tables),
+        "methods": {name: _encode_tables(method.tables) for name, method in findings.methods.items()},
+    }
+    (folder / "run.json").write_text(json.dumps(plain(run), indent=1, allow_nan=False) + "\n", "utf-8")
+    (folder / "tables.json").write_text(json.dumps(tables, default=plain), "utf-8")
+
+
+def read_archive(folder: Path) -> tuple[Findings, Space, StudyRecord, dict[str, str]]:
+    if not (folder / "run.json").is_file():
+        reason = "has no run.json" if folder.is_dir() else "is not a folder"
+        raise InputError(f"{folder} {reason}. Give the folder of results that `neuroprct run` wrote.")
+    part = "run.json"
+    try:
+        run = json.loads((folder / part).read_bytes())
+        if run["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{folder} was saved in format {run['format_version']} by a newer neuroprct; this version "
+                f"({__version__}) reads up to format {FORMAT_VERSION}. Upgrade neuroprct."
+            )
+        record, settings, versions = StudyRecord.from_json(run["inputs"]), run["settings"], run["versions"]
+        folders = method_folders(run["methods"])
+        part = "tables.json"
+        tables = json.loads((folder / part).read_bytes())
+        main, further = _decode_tables(tables["main"]), _decode_tables(tables["further"])
+        own = {name: _decode_tables(tables["methods"][name]) for name in folders}
+        part = "effects.npz"
+        effects = _read_arrays(folder / part)
+        effect = effects["effect"]
+        methods = {}
+        for name, entry in run["methods"].items():
+            part = f"{folders[name]}/model.npz"
+            methods[name] = _read_method(folder / part, entry, own[name], len(effect))
+        part = "space.json or space.npz"
+        space = Space.load(folder)
+        if space.n_features != len(effect):
+            raise ValueError(f"{space.n_features} features, where the results have {len(effect)}")
+    except Exception as error:  # damaged JSON, zip and NumPy files raise a dozen unrelated kinds
+        if isinstance(error, InputError) and part == "run.json":
+            raise
+        raise InputError(
+            f"The results in {folder} are damaged: {part} is missing or cannot be read ({error}). "
+            "Copy the whole folder again, or rerun the analysis."
+        ) from error
+    findings = Findings(
+        **main,
+        tables=further,
+        effect=effect,
+        paired_effect=effects.get("paired"),
+        methods=methods,
+        settings=settings,
+    )
+    return findings, space, record, versions
+
+
+def plain(value: Any) -> Any:
+    """`value` in strict JSON's types. What has no such form, like a user's estimator, is described."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def _write_method(folder: Path, method: MethodFindings) -> dict[str, Any]:
+    """Arrays go by position, and their names in the entry returned, since users choose some names."""
+    arrays = {name: getattr(method, name) for name in _METHOD_ARRAYS}
+    for i, model in enumerate(method.models.values()):
+        arrays |= {f"model{i}_{part.name}": getattr(model, part.name) for part in fields(model)}
+    arrays |= {f"pattern{i}": values for i, values in enumerate(method.patterns.values())}
+    arrays |= {f"map{i}": values for i, values in enumerate(method.maps.values())}
+    folder.mkdir(exist_ok=True)
+    _write_arrays(folder / "model.npz", arrays)
+    entry = {name: getattr(method, name) for name in ("description", "settings", "facts")}
+    names = {name: list(getattr(method, name)) for name in ("models", "patterns", "maps")}
+    return {"folder": folder.name, **entry, **names}
+
+
+def _read_method(
+    path: Path, entry: dict[str, Any], tables: dict[str, pd.DataFrame], n_features: int
+) -> MethodFindings:
+    arrays = _read_arrays(path)
+
+    def model(i: int) -> LinearModel:
+        parts = [arrays[f"model{i}_{part.name}"][()] for part in fields(LinearModel)]
+        if len(parts[0]) != n_features:
+            raise ValueError("it belongs to another analysis")
+        return LinearModel(*parts)
+
+    return MethodFindings(
+        description=entry["description"],
+        settings=entry["settings"],
+        kept=arrays.get("kept"),
+        nsel=arrays["nsel"],
+        perc=arrays.get("perc"),
+        stable=arrays.get("stable"),
+        models={name: model(i) for i, name in enumerate(entry["models"])},
+        patterns={name: arrays[f"pattern{i}"] for i, name in enumerate(entry["patterns"])},
+        maps={name: arrays[f"map{i}"] for i, name in enumerate(entry["maps"])},
+        tables=tables,
+        facts=entry["facts"],
+        null_maxima=arrays.get("null_maxima"),
+    )
+
+
+def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    """As `np.savez`, compressing only mostly-zero arrays: dense ones take long and barely shrink."""
+    with zipfile.ZipFile(path, "w", compresslevel=1) as archive:
+        for name, values in arrays.items():
+            if values is not None:
+                dense = np.count_nonzero(values) > np.size(values) / 2 and name != "kept"
+                archive.compression = zipfile.ZIP_STORED if dense else zipfile.ZIP_DEFLATED
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                    np.save(file, values, allow_pickle=False)
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+        return dict(archive)
+
+
+def _encode_tables(tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
+    def column(values: pd.Series) -> list[Any]:
+        return [values.name, str(values.dtype), [None if cell is pd.NA else cell for cell in values.tolist()]]
+
+    return {name: [column(values) for _, values in table.items()] for name, table in tables.items()}
+
+
+def _decode_tables(encoded: dict[str, Any]) -> dict[str, pd.DataFrame]:
+    def column(dtype: str, cells: list[Any]) -> pd.Series:
+        return pd.Series(cells, dtype=None if dtype == "str" and cells else dtype)  # "str" is new in pandas 3
+
+    return {
+        name: pd.DataFrame({header: column(dtype, cells) for header, dtype, cells in columns})
+        for name, columns in encoded.items()
+    }

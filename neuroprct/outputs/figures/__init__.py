@@ -1,0 +1,1 @@
+"""Figures. Importing any module here loads matplotlib, so do that only when drawing."""

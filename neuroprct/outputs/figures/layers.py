@@ -1,0 +1,106 @@
+"""A map by feature, with the colours that show it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import LinearSegmentedColormap
+
+from neuroprct.outputs import wording as w
+
+if TYPE_CHECKING:
+    from neuroprct.outputs.method_result import MethodResult
+
+TOP_WEIGHTS = 0.02
+"""The share of a dense model's weights that its figure shows."""
+
+
+def _palette(colours: list[str]) -> np.ndarray:
+    return LinearSegmentedColormap.from_list("", colours)(np.arange(256), bytes=True)
+
+
+# No white in the middle: a selected feature must show, however small its effect.
+_SIGNED = np.vstack(
+    [_palette(["#08285c", "#2171b5", "#8fd0f5"])[::2], _palette(["#ffd966", "#e6550d", "#73000a"])[::2]]
+)
+_THROUGH_WHITE = colormaps["RdBu_r"](np.arange(256), bytes=True)
+_RISING = _palette(["#fde9a0", "#f28e3c", "#b5306b", "#3b0f70"])
+_ONE_COLOUR = _palette(["#2a9d8f", "#2a9d8f"]) - np.array([0, 0, 0, 130], np.uint8)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`values` by feature, NaN where nothing is drawn; `palette` is 256 RGBA colours from `low` to `high`."""
+
+    values: np.ndarray
+    palette: np.ndarray
+    low: float
+    high: float
+    label: str
+
+    def codes(self) -> np.ndarray:
+        """Values as 1..255, 0 for none, and a last 0 that the feature index -1 finds."""
+        scaled = np.clip((self.values - self.low) / (self.high - self.low), 0, 1)
+        codes = np.nan_to_num(1 + np.round(254 * scaled)).astype(np.uint8)
+        if self.low == -self.high:
+            codes[(codes == 128) & (self.values < 0)] = 127  # rounding must not change a sign's colour
+        return np.append(codes, np.uint8(0))
+
+    def colours(self) -> np.ndarray:
+        """RGBA by code."""
+        return np.vstack([np.zeros(4, np.uint8), self.palette[1:]])
+
+    @property
+    def empty(self) -> bool:
+        return bool(np.isnan(self.values).all())
+
+
+def largest(values: np.ndarray) -> float:
+    """The largest finite magnitude, or 1: a feature that separates perfectly has an infinite effect."""
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0)) or 1.0
+
+
+def effect_label(labels: tuple[Any, Any], statistic: str = "d") -> str:
+    return f"Cohen's {statistic}, {w.shorten(labels[1], 20)} minus {w.shorten(labels[0], 20)}"
+
+
+def mask_layer(n_features: int) -> Layer:
+    return Layer(np.ones(n_features), _ONE_COLOUR, 0, 1, "")
+
+
+def main_layer(method: MethodResult) -> Layer:
+    """The effect of what the method selects; failing that, its largest weights; or else every effect."""
+    if method.selects:
+        return named_layer(method, "stable")
+    for classifier, weights in method.weights.items():
+        strong = (np.abs(weights) >= np.quantile(np.abs(weights), 1 - TOP_WEIGHTS)) & (weights != 0)
+        label = f"Largest {TOP_WEIGHTS:.0%} of the {w.shorten(classifier, 20)} weights"
+        return _signed(weights, strong, _SIGNED, label)
+    return named_layer(method, "effect")
+
+
+def named_layer(method: MethodResult, name: str) -> Layer:
+    """One of the method's `maps`."""
+    values = method.maps[name]
+    if name == "stable":
+        return _signed(method.effect, values, _SIGNED, effect_label(method.labels))
+    if name in ("effect", "paired_effect"):
+        label = effect_label(method.labels, "d" if name == "effect" else "dz")
+        return _signed(values, True, _THROUGH_WHITE, label)
+    label = w.shorten(name.replace("_", " "), 40)
+    if (values < 0).any() or name.startswith(("weight", "pattern")):
+        return _signed(values, values != 0, _THROUGH_WHITE if values.all() else _SIGNED, label)
+    label, low, high = {
+        "perc": ("Selection probability (perc)", 0.0, 1.0),
+        "fsel": ("Folds that kept it (fsel)", 0.0, len(method.nsel)),
+        "accuracy": ("Searchlight accuracy (exploratory)", 0.5, max(0.6, largest(values))),
+    }.get(name, (label, 0.0, largest(values)))
+    return Layer(np.where(values > low, values, np.nan), _RISING, low, high, label)
+
+
+def _signed(values: np.ndarray, shown: np.ndarray | bool, palette: np.ndarray, label: str) -> Layer:
+    limit = largest(values)
+    return Layer(np.where(shown, values, np.nan), palette, -limit, limit, label)

@@ -1,0 +1,96 @@
+"""A methods paragraph, true to one analysis, to paste into a paper."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from neuroprct.outputs import wording as w
+from neuroprct.outputs.verdict import n_permutations, pipelines
+
+if TYPE_CHECKING:
+    from neuroprct.inputs.study import ConfoundTerm
+    from neuroprct.outputs.results import Results
+
+
+def methods_paragraph(results: Results) -> str:
+    parts = (*_data(results), *_pipelines(results), *_validation(results), *_inference(results))
+    return " ".join(_sentence(part) for part in parts if part)
+
+
+def treatment(term: ConfoundTerm) -> str:
+    """How one confound entered the regression."""
+    if term.kind == "category":
+        return f"a category with {w.count(len(term.levels), 'level')}"
+    return "a number, after taking its logarithm" if term.kind == "log" else "a number"
+
+
+def _sentence(text: str) -> str:
+    return text.strip().removesuffix(".") + "."
+
+
+def _data(results: Results) -> Iterator[str]:
+    record, versions = results.record, results.versions
+    software = f"neuroprct {versions['neuroprct']} (random seed {results.settings['seed']})"
+    yield f"We analysed {w.cohort(record, results.space)} with {software}"
+    if record.left_out:
+        yield f"This excludes {w.count(len(record.left_out), 'row')} of the original data"
+    if record.n_paired_units:
+        yield f"Both classes were observed in {w.count(record.n_paired_units, 'unit')}"
+    yield results.space.description
+
+
+def _pipelines(results: Results) -> Iterator[str]:
+    if terms := results.record.confound_coding:
+        confounds = w.listing(f"{term.name} (as {treatment(term)})" for term in terms)
+        yield (
+            f"The linear effects of {confounds} were removed by least squares on the rows of each fit, "
+            "without the labels; the confounds alone were also classified, as a baseline"
+        )
+    for name, method in results.methods.items():
+        yield f"Method “{name}”: {method.description}"
+    for name, description in results.settings["classifiers"].items():
+        yield f"Classifier “{name}”: {description}"
+    if subsets := results.settings["balanced_subsets"]:
+        yield (
+            f"As the classes were unequal, decisions were averaged over {subsets} class-balanced subsets of "
+            "the training data"
+        )
+
+
+def _validation(results: Results) -> Iterator[str]:
+    record, settings, noun = results.record, results.settings, w.feature_noun(results.space)
+    yield f"Validation: {settings['cv_description']}"
+    if record.n_units < record.n_rows:
+        yield "All rows of a unit stayed in one fold"
+    if settings["n_repeats"] > 1:
+        yield f"Each row's decisions were averaged over the {settings['n_repeats']} repeats"
+    blind = ["the mask"] * (results.space.kind != "table") + [
+        "the standardising"
+    ] * results.space.standardized
+    exception = f"Apart from {w.listing(blind)}, which used no labels, every" if blind else "Every"
+    yield f"{exception} step of each pipeline was fitted on the training rows of its fold alone"
+    if pipelines(results)["empty_folds"].any():
+        yield f"A fold that selected nothing used its single best-ranked {noun}"
+
+
+def _inference(results: Results) -> Iterator[str]:
+    n, n_pipelines = n_permutations(results), len(pipelines(results))
+    yield "We report balanced accuracy with an approximate 95% interval"
+    if not n:
+        yield "Neither the scores nor the selections were tested against chance"
+        return
+    yield f"Scores were tested by repeating the whole analysis on {w.count(n, 'permutation')} of the labels"
+    if n_pipelines > 1:
+        yield f"The largest score of each permutation corrected the p-values for {n_pipelines} pipelines"
+    if not any(method.found.null_maxima is not None for method in results.methods.values()):
+        return
+    noun = w.feature_noun(results.space)
+    if results.space.grid is None:
+        yield f"Each {noun}'s absolute effect size was tested against the largest in each permutation"
+    else:
+        yield (
+            f"Selected {noun}s that shared a {'face' if noun == 'voxel' else 'side'} and the sign of their "
+            "effect formed clusters, whose sizes were tested against the method's largest cluster in each "
+            "permutation"
+        )

@@ -1,0 +1,176 @@
+"""report.html: one page that needs nothing else. Jinja escapes all that users wrote."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from neuroprct.outputs import verdict
+from neuroprct.outputs import wording as w
+from neuroprct.outputs.clusters import axis_names
+from neuroprct.outputs.methods_text import methods_paragraph, treatment
+from neuroprct.outputs.names import method_folders
+from neuroprct.outputs.score_table import score_table
+from neuroprct.outputs.viewer import viewer_data
+
+if TYPE_CHECKING:
+    from neuroprct.outputs.figures.scene import Scene
+    from neuroprct.outputs.method_result import MethodResult
+    from neuroprct.outputs.results import Results
+
+_TOP_ROWS, _MOST_ROWS = 10, 200
+_FORMATS: dict[str, Callable[[float], str]] = {
+    "p_value": w.p_value,
+    **dict.fromkeys(("accuracy", "balanced_accuracy", "sensitivity", "specificity"), w.percent),
+    **dict.fromkeys(("effect", "paired_effect", "peak d", "perc", "r", "r_within_class"), w.decimal),
+}
+_TITLES = {"p_value": "p", "volume_mm3": "volume (mm³)", "sub_peaks": "sub-peaks", "n_features": "features"}
+_FACTS_IN_WORDS = ("error_bounds", "false_positive_share", "note")
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A saved figure. `image` gives its media type and bytes, once another thread has encoded them."""
+
+    caption: str
+    file: str
+    image: Future[tuple[str, bytes]]
+
+    @property
+    def source(self) -> str:
+        kind, content = self.image.result()
+        return f"data:{kind};base64,{b64encode(content).decode()}"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as text, with how many rows the whole table has."""
+
+    titles: list[str]
+    rows: list[tuple[str, ...]]
+    numeric: list[bool]
+    total: int
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, limit: int = _MOST_ROWS) -> Table:
+        columns = [
+            [_cell(str(name), value) for value in values] for name, values in frame.head(limit).items()
+        ]
+        titles = [_TITLES.get(str(name), str(name).replace("_", " ")) for name in frame]
+        numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
+        return cls(titles, list(zip(*columns, strict=True)), numeric, len(frame))
+
+
+def _cell(column: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        exact = float(f"{value:g}") == value and not value.is_integer()  # a setting or a coordinate
+        return _FORMATS.get(column, str if exact else w.number)(value)
+    return "" if value is None else str(value)
+
+
+def render_report(
+    results: Results, scene: Scene | None, figures: dict[str, Picture], by_method: dict[str, list[Picture]]
+) -> str:
+    pages = Environment(
+        loader=PackageLoader("neuroprct.outputs"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    record, folders, scores = (
+        results.record,
+        method_folders(results),
+        Table.of(score_table(results.performance)),
+    )
+    scores.numeric[2:] = [True] * len(scores.numeric[2:])
+    return pages.get_template("report.html").render(
+        results=results,
+        record=record,
+        noun=w.feature_noun(results.space),
+        cohort=w.cohort(record, results.space),
+        size=w.count(results.space.n_features, w.feature_noun(results.space)),
+        headline=verdict.headline(results),
+        answer=verdict.answer(results),
+        scores=scores,
+        figures=figures,
+        comparisons=Table.of(_comparisons(results.comparisons)),
+        confounds=Table.of(results.tables.get("confounds", pd.DataFrame())),
+        treatments=[(term, treatment(term)) for term in record.confound_coding],
+        methods=[_method(method, folders[name], by_method[name]) for name, method in results.methods.items()],
+        viewer=None if scene is None else viewer_data(results, scene),
+        classes=Table.of(_classes(results)),
+        reasons=Table.of(_reasons(record.left_out)),
+        left_out=Table.of(pd.DataFrame(record.left_out, dtype=object)),
+        not_tested=verdict.not_tested(results),
+        paragraph=methods_paragraph(results),
+    )
+
+
+def _comparisons(pairs: pd.DataFrame) -> pd.DataFrame:
+    if pairs.empty:
+        return pairs
+    names = {
+        side: list(map(w.pipeline, pairs[f"method_{side.lower()}"], pairs[f"classifier_{side.lower()}"]))
+        for side in "AB"
+    }
+    shown = pairs[["only_a_right", "only_b_right", "test", "p_value"]]
+    shown = shown.rename(columns={"only_a_right": "only A right", "only_b_right": "only B right"})
+    return pd.concat([pd.DataFrame(names, pairs.index), shown], axis=1).sort_values("p_value", kind="stable")
+
+
+def _classes(results: Results) -> pd.DataFrame:
+    record = results.record
+    dropped = Counter(str(row["label"]) for row in record.left_out)
+    classes = {
+        "class": [
+            f"{label} ({role})" for label, role in zip(record.labels, ("negative", "positive"), strict=True)
+        ],
+        f"{w.row_noun(results.space)}s": record.rows_by_class,
+        "units": record.units_by_class,
+        "rows left out": [dropped[str(label)] for label in record.labels],
+    }
+    return pd.DataFrame(classes)[::-1]
+
+
+def _reasons(left_out: list[dict[str, Any]]) -> pd.DataFrame:
+    counts = Counter((row["reason"], "" if row["label"] is None else str(row["label"])) for row in left_out)
+    return pd.DataFrame([(*key, n) for key, n in counts.most_common()], columns=["reason", "label", "rows"])
+
+
+def _method(method: MethodResult, folder: str, figures: list[Picture]) -> dict[str, Any]:
+    places = []
+    if method.clusters is None:
+        features = method.features.sort_values("rank").rename(columns={"stable": "selected"})
+        models = [name for name in features if name.startswith(("weights_", "pattern_"))]
+        file, table = "features.tsv", Table.of(features.drop(columns=[*models, "rank"]), _TOP_ROWS)
+    else:
+        clusters = method.clusters.head(len(method.clusters) * method.selects)
+        places = clusters[axis_names(method.space)].head(_TOP_ROWS).to_numpy().tolist()
+        clusters = clusters.drop(columns=["sign", "mean_effect", "regions"], errors="ignore")
+        titles = {"n_features": f"{w.feature_noun(method.space)}s", "effect": "peak d"}
+        file, table = "clusters.tsv", Table.of(clusters.rename(columns=titles), _TOP_ROWS)
+    return {
+        "name": method.name,
+        "description": method.description,
+        "notes": verdict.map_notes(method),
+        "figures": figures,
+        "file": f"{folder}/{file}",
+        "table": table,
+        "places": places,
+        "tables": {
+            name: Table.of(own.drop(columns="status") if name == "tuning" else own)
+            for name, own in method.tables.items()
+            if name != "stability_path"
+        },
+        "facts": {name: fact for name, fact in method.facts.items() if name not in _FACTS_IN_WORDS},
+    }

@@ -1,0 +1,113 @@
+"""Write the whole folder of results."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from isal import igzip
+from matplotlib.figure import Figure
+from PIL import Image
+
+from neuroprct.core.run import Run
+from neuroprct.outputs.archive import write_archive
+from neuroprct.outputs.destination import staged
+from neuroprct.outputs.figures.gallery import Plate, method_plates, study_plates
+from neuroprct.outputs.figures.images import overlay_pixels
+from neuroprct.outputs.figures.layers import named_layer
+from neuroprct.outputs.figures.scene import Scene
+from neuroprct.outputs.figures.style import house_style, rasterise, write_png
+from neuroprct.outputs.names import method_folders, safe_names
+from neuroprct.outputs.report import Picture, render_report
+from neuroprct.outputs.tsv import write_tsv
+
+if TYPE_CHECKING:
+    from neuroprct.outputs.results import Results
+
+_FIGURE_NAMES = ("overlay", "ranking", "stability_path")
+
+
+def save_results(
+    results: Results, folder: str | os.PathLike[str], overwrite: bool, n_jobs: int | None
+) -> Path:
+    threads = Run.start(n_jobs=n_jobs).n_jobs
+    with staged(folder, overwrite) as new:
+        pool = ThreadPoolExecutor(max(1, threads - 1))
+
+        def aside(job: Callable[..., Any], *arguments: Any) -> Future[Any]:
+            """Compress and write on other threads, while this one draws: matplotlib must keep to one."""
+            future = pool.submit(job, *arguments)
+            if threads == 1:
+                future.result()
+            return future
+
+        try:
+            _write_everything(results, new, aside)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return Path(folder).expanduser()
+
+
+def _write_everything(results: Results, root: Path, aside: Callable[..., Future[Any]]) -> None:
+    folders = {name: root / stem for name, stem in method_folders(results).items()}
+    for folder in (root / "figures", *folders.values()):
+        folder.mkdir()
+    writing = [aside(write_archive, root, results.findings, results.space, results.record, results.versions)]
+    scene = None if results.space.kind == "table" else Scene.of(results.space)
+    writing.append(aside(_write_maps, results, folders, scene))
+    _write_tables(results, root, folders)
+
+    def publish(plate: Plate, folder: Path) -> Picture:
+        figure = Figure()
+        plate.draw(figure)
+        path = folder / f"{plate.name}.png"
+        image = aside(write_png, rasterise(figure), path)
+        figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None})
+        return Picture(plate.caption, path.relative_to(root).as_posix(), image)
+
+    with house_style():
+        shared = {plate.name: publish(plate, root / "figures") for plate in study_plates(results, scene)}
+        own = {
+            name: [publish(plate, folder) for plate in method_plates(results[name], scene)]
+            for name, folder in folders.items()
+        }
+    page = render_report(results, scene, shared, own)
+    (root / "report.html").write_text(page, encoding="utf-8", errors="replace")
+    for job in writing:
+        job.result()
+
+
+def _write_tables(results: Results, root: Path, folders: dict[str, Path]) -> None:
+    main = {name: getattr(results, name) for name in ("performance", "predictions", "comparisons")}
+    tables = {root: results.tables | main}
+    for name, folder in folders.items():
+        method = results[name]
+        located = {"features": method.features} if method.clusters is None else {"clusters": method.clusters}
+        tables[folder] = method.tables | located
+    for folder, named in tables.items():
+        for name, stem in safe_names(named).items():
+            write_tsv(named[name], folder / f"{stem}.tsv")
+
+
+def _write_maps(results: Results, folders: dict[str, Path], scene: Scene | None) -> None:
+    """Volumes as NIfTI, pictures as overlays. Tables have their maps in features.tsv."""
+    if scene is None:
+        return
+    packed: dict[int, bytes] = {}  # the effect maps are the same arrays for every method
+    for name, folder in folders.items():
+        method = results[name]
+        for key, stem in safe_names(method.maps, _FIGURE_NAMES).items():
+            if results.space.kind == "picture":
+                _write_overlay(overlay_pixels(scene, named_layer(method, key)), folder / f"{stem}.png")
+                continue
+            if id(method.maps[key]) not in packed:
+                packed[id(method.maps[key])] = igzip.compress(method.image(key).to_bytes(), 1, mtime=0)
+            (folder / f"{stem}.nii.gz").write_bytes(packed[id(method.maps[key])])
+
+
+def _write_overlay(pixels: np.ndarray, path: Path) -> None:
+    Image.fromarray(pixels).save(path, compress_level=1)

@@ -1,0 +1,40 @@
+"""The results as text for a terminal."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import TYPE_CHECKING
+
+from neuroprct.outputs import verdict
+from neuroprct.outputs import wording as w
+from neuroprct.outputs.score_table import score_table
+
+if TYPE_CHECKING:
+    from neuroprct.outputs.results import Results
+
+_WIDTH = 100
+
+
+def summarise(results: Results) -> str:
+    record, space = results.record, results.space
+    features = w.count(space.n_features, w.feature_noun(space))
+    opening = f"{w.cohort(record, space)}, {features}, {w.count(results.settings['n_folds'], 'fold')}."
+    notes = [f"{name}: {m.facts['note']}" for name, m in results.methods.items() if m.facts.get("note")]
+    points = [_wrap(point) for point in (*verdict.answer(results), *notes)]
+    text = "\n\n".join([_wrap(opening), _table(results), *points])
+    # Labels are users' text: a control character in one must not drive the terminal.
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+
+
+def _wrap(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
+
+
+def _table(results: Results) -> str:
+    """Titles take two lines, so that the usual table fits the terminal."""
+    columns = []
+    for position, (title, cells) in enumerate(score_table(results.performance).items()):
+        lines = [*str(title).rpartition(" ")[::2], *(w.shorten(cell, 30) for cell in cells)]
+        align = str.ljust if position < 2 else str.rjust
+        columns.append([align(line, max(map(len, lines))) for line in lines])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))

@@ -1,0 +1,213 @@
+"""What the results allow one to say, and what they do not, in plain sentences."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from neuroprct.outputs import wording as w
+from neuroprct.outputs.significance import ALPHA, BASELINE
+
+if TYPE_CHECKING:
+    from neuroprct.outputs.method_result import MethodResult
+    from neuroprct.outputs.results import Results
+
+_BOUNDS = {"plain": "Meinshausen-Bühlmann", "unimodal": "unimodal", "r_concave": "r-concave"}
+
+
+def pipelines(results: Results) -> pd.DataFrame:
+    """The rows of `performance` that use the features."""
+    return results.performance[results.performance["method"] != BASELINE]
+
+
+def n_permutations(results: Results) -> int:
+    null = results.tables.get("permutations")
+    return 0 if null is None else null["permutation"].nunique()
+
+
+def headline(results: Results) -> str:
+    scored, n = pipelines(results), n_permutations(results)
+    if not n:
+        return "Not tested against chance"
+    if 1 / (1 + n) >= ALPHA:
+        return "Too few permutations to tell from chance"
+    passed = int((scored["p_corrected"] < ALPHA).sum())
+    if not passed:
+        return "No evidence of a difference from chance"
+    return "Above chance" + (f" in {passed} of {len(scored)} pipelines" if len(scored) > 1 else "")
+
+
+def answer(results: Results) -> list[str]:
+    """The finding and all that qualifies it, a short paragraph to a point."""
+    points = [_scores(results), _test(results), _confounds(results), _empty_folds(results), _leak(results)]
+    return [point for point in points if point]
+
+
+def _best(rows: pd.DataFrame) -> Any:
+    return rows.iloc[int(np.argmax(rows["balanced_accuracy"].fillna(0)))]
+
+
+def _name(row: Any) -> str:
+    return w.pipeline(row["method"], row["classifier"])
+
+
+def _scores(results: Results) -> str:
+    scored = pipelines(results)
+    best, lowest = _best(scored), scored["balanced_accuracy"].min()
+    score = w.percent(best["balanced_accuracy"])
+    low, high = w.percent(best["balanced_accuracy_low"]), w.percent(best["balanced_accuracy_high"])
+    interval = f"approximate 95% interval {low} to {high}"
+    if len(scored) == 1:
+        return f"{_name(best)} had a held-out balanced accuracy of {score} ({interval}). Guessing gives 50%."
+    spread = score if w.percent(lowest) == score else f"{w.percent(lowest)} to {score}"
+    return (
+        f"On held-out data, the {len(scored)} pipelines had balanced accuracies of {spread}. Guessing gives "
+        f"50%. The top score belongs to {_name(best)} ({interval}), but picking the best of several "
+        "overstates it: report them all."
+    )
+
+
+def _test(results: Results) -> str:
+    scored, n = pipelines(results), n_permutations(results)
+    if not n:
+        return (
+            "No permutation test was run, so no score or map here is shown to differ from chance. "
+            "To test them, add --permutations 1000."
+        )
+    if 1 / (1 + n) >= ALPHA:
+        return f"With {w.count(n, 'permutation')}, p cannot fall below {1 / (1 + n):.2g}. Use 1,000 or so."
+    passed = scored[scored["p_corrected"] < ALPHA]
+    allowing = f", corrected for trying {len(scored)} pipelines" if len(scored) > 1 else ""
+    test = f"{w.count(n, 'permutation')} of the labels"
+    smallest = f"{'smallest ' * (len(scored) > 1)}p = {w.p_value(scored['p_corrected'].min())}{allowing}"
+    if passed.empty:
+        alone = int((scored["p_value"] < ALPHA).sum())
+        uncorrected = f" Uncorrected, {alone} had p < {ALPHA}, which is not enough." if alone else ""
+        return (
+            f"Against {test}, no score stood out ({smallest}).{uncorrected} A weak effect is not ruled out."
+        )
+    everyone = len(passed) == len(scored) > 1
+    who = "every pipeline" if everyone else w.listing(_name(row) for _, row in passed.iterrows())
+    return f"Against {test}, {who} scored above chance at p < {ALPHA} ({smallest})."
+
+
+def _confounds(results: Results) -> str:
+    alone = results.performance[results.performance["method"] == BASELINE]
+    if alone.empty:
+        return ""
+    scored, baseline, noun = pipelines(results), _best(alone), w.feature_noun(results.space)
+    best, bar = _best(scored), baseline["balanced_accuracy"]
+    names = ", ".join(term.name for term in results.record.confound_coding)
+    text = f"The confounds alone ({names}) reach {w.percent(bar)}, without any {noun}. "
+    better, points = (
+        int((scored["balanced_accuracy"] > bar).sum()),
+        100 * abs(best["balanced_accuracy"] - bar),
+    )
+    if not better:
+        gap = f"falls {points:.1f} points short" if points else "only equals it"
+        return text + f"No pipeline on the adjusted {noun}s does better: the best {gap}."
+    text += f"On the adjusted {noun}s, {better} of {w.count(len(scored), 'pipeline')} scored higher, "
+    text += f"by {'up to ' * (better > 1)}{points:.1f} points."
+    for pair in results.comparisons.itertuples():
+        sides = {(pair.method_a, pair.classifier_a), (pair.method_b, pair.classifier_b)}
+        if sides == {(best["method"], best["classifier"]), (BASELINE, baseline["classifier"])}:
+            doubt = "" if pair.p_value < ALPHA else ": the gap could be chance"
+            return (
+                text + f" The best against the confounds: p = {w.p_value(pair.p_value)}, uncorrected{doubt}."
+            )
+    return text + " That gap was not tested."
+
+
+def _empty_folds(results: Results) -> str:
+    empty = pipelines(results).groupby("method", sort=False)["empty_folds"].max()
+    cases = [f"{name} in {n:,.0f} of {len(results[name].nsel):,} folds" for name, n in empty.items() if n]
+    if not cases:
+        return ""
+    noun = w.feature_noun(results.space)
+    return f"Nothing was selected by {w.listing(cases)}. Those folds used their single best-ranked {noun}."
+
+
+def _leak(results: Results) -> str:
+    if "biased_balanced_accuracy" not in results.performance:
+        return ""
+    return "Figures marked biased let the held-out data into the selection: never report them as results."
+
+
+def map_notes(method: MethodResult) -> list[str]:
+    """What one method's map holds, and how far it can be trusted."""
+    noun, facts = w.feature_noun(method.space), method.facts
+    if not method.selects:
+        notes = [f"This method does not choose among the {noun}s."]
+    else:
+        notes = _selection(method, noun)
+    if facts.get("error_bounds") and method.selects and np.any(method.stable):
+        notes.append(_error_bounds(facts["error_bounds"], noun))
+    if (share := facts.get("false_positive_share")) is not None:
+        notes.append(
+            f"When some selected {noun}s were shuffled, {w.percent(share)} of them were selected again: "
+            "a rough estimate of false selections."
+        )
+    return [note for note in (*notes, facts.get("note")) if note]
+
+
+def _selection(method: MethodResult, noun: str) -> list[str]:
+    assert method.stable is not None
+    n = int(method.stable.sum())
+    folds = f"Each fold kept {method.nsel.min():,} to {method.nsel.max():,}."
+    if method.nsel.min() == method.nsel.max():
+        folds = f"Each fold kept {method.nsel[0]:,}."
+    if not n:
+        return [f"No {noun} was selected on the whole cohort, so the map is empty. {folds}"]
+    clusters = method.clusters
+    grouped = "" if clusters is None else f", in {w.count(len(clusters), 'cluster')}"
+    found = (
+        f"On the whole cohort it selects {w.count(n, noun)} of {method.space.n_features:,}{grouped}. {folds}"
+    )
+    if method.found.null_maxima is None:
+        return [found, "This selection was not tested: a method can select something in pure noise too."]
+    tested, unit = (method.features[method.stable], noun) if clusters is None else (clusters, "cluster")
+    passed = int((tested["p_value"] < ALPHA).sum())
+    test = f"p < {ALPHA} by permutation, corrected over all {noun}s but not over methods"
+    return [found, f"{w.count(passed, unit) if passed else f'No {unit}'} reached {test}."]
+
+
+def _error_bounds(bounds: dict[str, Any], noun: str) -> str:
+    known = {title: bounds[key] for key, title in _BOUNDS.items() if bounds.get(key) is not None}
+    if not known:
+        return "No bound on false selections holds at this threshold."
+    loose = {title: bound >= bounds["n_selected"] / 2 for title, bound in known.items()}
+    some_inform = not all(loose.values())
+    listed = w.listing(
+        f"{w.number(bound)} ({title}{'; too loose to inform' if loose[title] and some_inform else ''})"
+        for title, bound in known.items()
+    )
+    text = f"Bounds on the expected number of {noun}s selected falsely: {listed}. "
+    if some_inform:
+        return text + "The tighter a bound, the more it assumes."
+    return text + f"Beside {bounds['n_selected']:,} selected, that is too loose to inform."
+
+
+def not_tested(results: Results) -> list[str]:
+    noun, terms = w.feature_noun(results.space), results.record.confound_coding
+    points = []
+    if not n_permutations(results):
+        points.append("Whether any score or selection differs from chance: there was no permutation test.")
+    elif results.space.grid is not None:
+        points.append(f"Single {noun}s. A cluster's p-value speaks of the cluster, not of each {noun} in it.")
+    if terms:
+        points.append(
+            f"Confounds other than {w.listing(term.name for term in terms)}, and any effect of these that is "
+            "not linear. Such an effect survives the adjustment, and can pass the permutation test."
+        )
+    else:
+        points.append(
+            "Confounds. If the classes differ in age, sex, site or the like, the scores may reflect that."
+        )
+    return [
+        *points,
+        "New data. Every score comes from within this cohort; “neuroprct predict” can score another.",
+        f"Completeness and cause. An unselected {noun} may differ too; a selected one need not be a cause.",
+        "Other analyses of these data. No p-value here allows for runs made with other settings.",
+    ]
