@@ -30,6 +30,7 @@ class StudyRecord:
     labels : (negative, positive), as the user wrote them. Counts by class are in the same order.
     units_by_class : a unit with both labels counts in both, and in `n_paired_units`.
     group_ids, row_names, row_digests : by row used. A digest is a hash of the row's data.
+    participant_ids : the group ids, or else the values of a column that names the rows.
     left_out : row, id, label and reason. `row` is as a spreadsheet numbers it; for arrays, from 0.
     files : path and sha256 of the table and the images.
     notes : plain sentences for the user.
@@ -43,6 +44,7 @@ class StudyRecord:
     units_by_class: tuple[int, int]
     n_paired_units: int = 0
     group_ids: list[str] | None = None
+    participant_ids: list[str] | None = None
     row_names: list[str] | None = None
     row_digests: list[str] = field(default_factory=list)
     confound_coding: list[ConfoundTerm] = field(default_factory=list)

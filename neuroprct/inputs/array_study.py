@@ -1,0 +1,154 @@
+"""A study given in Python: data, labels, ids and confounds as arrays, Series or DataFrames."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neuroprct.core.errors import InputError, refuse
+from neuroprct.core.run import Run
+from neuroprct.inputs.cells import as_text
+from neuroprct.inputs.confounds import define_terms, encode
+from neuroprct.inputs.dataset import count_rows
+from neuroprct.inputs.ids import subject_in_several
+from neuroprct.inputs.roster import DesignCheck, Roster, assemble
+from neuroprct.inputs.study import Study
+from neuroprct.inputs.tables import Table
+
+
+def prepare_study(
+    data: Any,
+    y: Any,
+    *,
+    positive: Any = None,
+    negative: Any = None,
+    groups: Any = None,
+    confounds: Any = None,
+    sites: Any = None,
+    standardize_within: Any = None,
+    check: DesignCheck | None = None,
+    run: Run = Run(),  # noqa: B008  (frozen)
+    **loading: Any,
+) -> Study:
+    """Match everything to the rows of `data` by position, under the rules that a table's columns follow."""
+    if y is None:
+        raise InputError("y is needed: a label for each row of the data.")
+    columns = confound_columns(confounds)
+    by_role = {"y": y, "groups": groups, "cv": sites, "standardize_within": standardize_within}
+    roster = roster_of(data, by_role, columns)
+    roster.read_labels(0, *(None if label is None else as_text(label) for label in (positive, negative)))
+    for role in roster.table.names[1:]:
+        roster.read_ids(role, role)
+    table = table_beside(roster.table, columns)
+    terms = [f"C({name})" if _is_category(name, values) else name for name, values in columns.items()]
+    defined = define_terms(table, terms, roster.keep)
+    roster.terms = [replace(term, name=term.column) for term in defined]
+    roster.confounds = encode(table, roster.terms, roster.keep, training=True)
+    if groups is None and isinstance(roster.data, list):
+        subject = subject_in_several(item for item in roster.data if not hasattr(item, "shape"))
+        if subject:
+            table.problems.append(
+                f"Several images are named {subject}, and one participant on both sides of a split inflates "
+                "accuracy. Give groups=, or groups='none' if every row is independent."
+            )
+
+    given = {"standardize_within": None if standardize_within is None else "the keys given"}
+    study = assemble(roster, check, run, given, loading)
+    own = {as_text(value): value for value in _vector("y", y)}
+    negative, positive = (_plain(own[label]) for label in study.record.labels)
+    study.record.labels = (negative, positive)
+    return study
+
+
+def roster_of(data: Any, by_role: dict[str, Any], confounds: dict[str, Any]) -> Roster:
+    """A roster whose table has a column for each role given. Rows that may not line up are refused."""
+    if isinstance(by_role.get("groups"), str) and by_role["groups"].lower() == "none":
+        by_role = by_role | {"groups": None}
+    by_role = {role: values for role, values in by_role.items() if values is not None}
+    named = by_role | {f"the confound {name!r}": values for name, values in confounds.items()}
+    rows = data.tolist() if isinstance(data, pd.Series) else data
+    n_rows = count_rows(rows)
+    refuse(
+        [
+            f"The data have {n_rows} rows, but {name} has {length}."
+            for name, values in named.items()
+            if (length := len(_vector(name, values))) != n_rows
+        ]
+    )
+    _check_indexes({"the data": data} | named)
+    table = table_beside(Table([], np.empty((n_rows, 0)), np.arange(n_rows)), by_role)
+    roster = Roster(table, np.full(n_rows, "", dtype=object), data=rows)
+    if isinstance(data, pd.DataFrame) and data.index.is_unique and data.index.inferred_type == "string":
+        roster.names = data.index.to_numpy(dtype=object)
+    return roster
+
+
+def table_beside(table: Table, columns: dict[str, Any]) -> Table:
+    """These columns as text, sharing another table's rows, notes and problems."""
+    cells = np.empty((len(table), len(columns)), dtype=object)
+    for place, (name, values) in enumerate(columns.items()):
+        cells[:, place] = [as_text(value) for value in _vector(name, values)]
+    return replace(table, names=list(columns), cells=cells)
+
+
+def confound_columns(confounds: Any) -> dict[str, Any]:
+    """Each confound by name, from a DataFrame, a dict, a Series, or an array with a column for each."""
+    if confounds is None:
+        return {}
+    if isinstance(confounds, pd.DataFrame | Mapping):
+        columns = {str(name): values for name, values in confounds.items()}
+        if len(columns) < len(confounds.keys()):
+            raise InputError(f"Two confounds have the same name: {list(confounds.keys())}.")
+        return columns
+    if isinstance(confounds, pd.Series | pd.Categorical):
+        name = getattr(confounds, "name", None)
+        return {"confound 1" if name is None else str(name): confounds}
+    array = np.asarray(confounds, dtype=object)
+    if array.ndim not in (1, 2):
+        raise InputError(f"confounds needs values, a row for each row of the data; got {confounds!r:.60}.")
+    return {f"confound {n}": column for n, column in enumerate(np.atleast_2d(array.T), 1) if array.size}
+
+
+def _is_category(name: str, values: Any) -> bool:
+    """Whether numbers stand for categories: by their type, their name, or as a few codes held as text."""
+    if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype) or name.startswith("C("):
+        return True
+    values = _vector(name, values)
+    codes = all(isinstance(value, str) and value.isdecimal() for value in values)
+    return codes and len(set(values)) <= min(10, len(values) / 4)
+
+
+def _vector(name: str, values: Any) -> np.ndarray:
+    array = np.asarray(values, dtype=object)
+    if array.ndim == 0 or array.size != max(array.shape):
+        got = f"shape {array.shape}" if array.ndim else f"{values!r:.60}"
+        raise InputError(f"{name} needs one value for each row of the data; got {got}.")
+    return array.ravel()
+
+
+def _check_indexes(arguments: dict[str, Any]) -> None:
+    indexes = [(n, v.index) for n, v in arguments.items() if isinstance(v, pd.Series | pd.DataFrame)]
+    # The default index names no rows, so it clashes only with a shuffle of itself.
+    named = [(name, index) for name, index in indexes if not _is_default(index)]
+    for name, index in indexes if named else []:
+        first_name, first = named[0]
+        clashes = not _is_default(index) or first.isin(index).all()
+        if clashes and not index.equals(first):
+            raise InputError(
+                f"The pandas indexes of {first_name} and {name} differ, so their rows may not correspond. "
+                "Put them in one order with .loc or .reindex; or pass .to_numpy() to match by position."
+            )
+
+
+def _is_default(index: pd.Index) -> bool:
+    return pd.RangeIndex(len(index)).equals(index)
+
+
+def _plain(label: Any) -> Any:
+    """The user's own value where JSON can hold it."""
+    label = label.item() if isinstance(label, np.generic) else label
+    return label if isinstance(label, str | int | float) else as_text(label)

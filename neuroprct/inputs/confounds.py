@@ -1,0 +1,144 @@
+"""Confound terms to columns of numbers, in the same way for training rows and new ones."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from neuroprct.core.errors import InputError, refuse
+from neuroprct.inputs.cells import counted, is_missing, one_spelling, value_key
+from neuroprct.inputs.row_filter import ways_to_mend
+from neuroprct.inputs.study import ConfoundTerm
+from neuroprct.inputs.tables import Table
+
+_CALL = re.compile(r"\s*(log|C)\s*\((.+)\)\s*", re.IGNORECASE)
+_STARTS_AS_NUMBER = re.compile(r"[<>=~\u2264\u2265($\u00a3\u20ac' ]*[-+\u2212]?[.,]?\d")
+_CODES_FOR_MISSING = [-1, -9, -99, 99] + [
+    sign * int(digit * length) for sign in (-1, 1) for digit in "789" for length in range(3, 8)
+]
+_USUALLY_A_CATEGORY = re.compile("site|scanner|batch|cent(re|er)|cohort|race|ethnic", re.IGNORECASE)
+
+
+def define_terms(
+    table: Table, written: Sequence[str], keep: np.ndarray, target: str = ""
+) -> list[ConfoundTerm]:
+    """What each term means for the kept rows. Faults are noted in the table."""
+    terms: dict[str, ConfoundTerm] = {}
+    for text in written:
+        with table.checking():
+            term = _define_term(table, text, keep)
+            if target and table.matching(term.column) == table.matching(target):
+                raise InputError(f"{term.column!r} is the target, so it cannot be a confound too.")
+            terms[term.name] = term
+    return list(terms.values())
+
+
+def _define_term(table: Table, written: str, keep: np.ndarray) -> ConfoundTerm:
+    """Read COLUMN, log(COLUMN) or C(COLUMN). A bare column is a category only if it holds words."""
+    call = None if table.matching(written) else _CALL.fullmatch(written)
+    function = call[1].lower() if call else ""
+    column = table.find(call[2].strip() if call else written, "confounds")
+    name = table.names[column]
+    cells = table.cells[keep, column]
+    cells = one_spelling(cells[~is_missing(cells, but=["none"])], value_key)
+    levels = sorted(set(cells.tolist()), key=value_key)
+    if function == "log":
+        return ConfoundTerm(f"log({name})", "log", name)
+    if not function and (not levels or any(_STARTS_AS_NUMBER.match(level) for level in levels)):
+        if _USUALLY_A_CATEGORY.search(name) and 2 < len(levels) <= len(cells) / 4:
+            table.notes.append(
+                f"{name!r} was taken as a quantity. For categories, {_as_category(table, name)}."
+            )
+        return ConfoundTerm(name, "number", name)
+    if len(levels) > max(2, len(cells) / 2):
+        raise InputError(
+            f"The confound {name!r} has {len(levels)} categories in {len(cells)} rows, "
+            "too many to adjust for. Merge them, or leave this confound out."
+        )
+    return ConfoundTerm(f"C({name})" if function else name, "category", name, levels)
+
+
+def encode(
+    table: Table, terms: Sequence[ConfoundTerm], keep: np.ndarray, training: bool
+) -> np.ndarray | None:
+    """The kept rows' confounds. A category unseen in training is NaN in all the columns of its term."""
+    blocks = []
+    for term in terms:
+        with table.checking():
+            column = table.find(term.column, "confounds")
+            if term.kind == "category":
+                blocks.append(_indicators(table, column, term.levels, keep))
+            else:
+                blocks.append(_quantities(table, column, term.kind == "log", keep, training)[:, None])
+    return np.hstack(blocks) if blocks else None
+
+
+def _as_category(table: Table, name: str) -> str:
+    return f"write 'C({name})'" if table.path else "give it as a pandas Categorical"
+
+
+def _indicators(table: Table, column: int, levels: list[str], keep: np.ndarray) -> np.ndarray:
+    cells = table.cells[:, column]
+    refuse(_cell_problems(table, column, keep & is_missing(cells, but=["none"]), "is missing", "unknown"))
+    keys = np.array([value_key(cell) for cell in cells[keep]])
+    indicators = (keys[:, None] == np.array([value_key(level) for level in levels])).astype(np.float64)
+    unseen = ~indicators.any(axis=1)
+    if unseen.any():
+        indicators[unseen] = np.nan
+        table.notes.append(
+            f"{table.names[column]!r} holds {counted(cells[keep][unseen])}, not seen in training, "
+            "so those rows were not adjusted for it."
+        )
+    return indicators
+
+
+def _quantities(table: Table, column: int, log: bool, keep: np.ndarray, training: bool) -> np.ndarray:
+    name, values = table.names[column], table.numbers(column)
+    stray = keep & np.isnan(values)
+    words = stray & ~is_missing(table.cells[:, column])
+    if training and words.sum() > keep.sum() / 2:
+        raise InputError(
+            f"The confound {name!r} is neither plain numbers nor plain words: it holds "
+            f"{counted(table.cells[keep, column])}. Write numbers without units or thousands separators; "
+            f"for categories, {_as_category(table, name)}."
+        )
+    coded = keep & np.isin(values, _codes_for_missing(values[keep & ~stray]))
+    problems = []
+    for chosen, fault in [
+        (stray, "is not a number"),
+        (coded, "looks like a code for a missing value (if it is real, add 0.01 to it)"),
+        (keep & ~coded & (values <= 0) & log, "has no logarithm"),
+    ]:
+        problems += _cell_problems(table, column, chosen, fault, "NUMBER")
+    refuse(problems)
+    return np.log(values[keep]) if log else values[keep]
+
+
+def _codes_for_missing(values: np.ndarray) -> list[int]:
+    """Values such as -9999 that stand well apart from the rest of a column."""
+    rest = values[~np.isin(values, _CODES_FOR_MISSING)]
+    if not rest.size:
+        return []
+    low, high = rest.min(), rest.max()
+    # A handful of rows says little of a column's range.
+    reach = max(high - low, 2) if rest.size >= 8 else 10 * max(abs(low), abs(high), 1)
+    return [
+        code
+        for code in _CODES_FOR_MISSING
+        if not low - reach <= code <= high + reach or (code < 0 and low >= (5 if code == -1 else 0))
+    ]
+
+
+def _cell_problems(table: Table, column: int, chosen: np.ndarray, fault: str, new: str) -> list[str]:
+    cells, name = table.cells[:, column], table.names[column]
+    values = list(dict.fromkeys(cells[chosen]))
+    problems = [
+        f"The confound {name!r}, {table.at(chosen & (cells == cell))}: "
+        f"{repr(cell) if cell else 'a blank'} {fault}. {ways_to_mend(table, column, cell, new)}"
+        for cell in values[:6]
+    ]
+    if values[6:]:
+        problems.append(f"So too for {counted(cells[chosen & np.isin(cells, values[6:])])}.")
+    return problems

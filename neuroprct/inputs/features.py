@@ -1,0 +1,145 @@
+"""Features that are held in the table itself."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pandas as pd
+
+from neuroprct.core.errors import InputError
+from neuroprct.inputs.cells import MISSING, fold, is_missing, listed, to_numbers
+from neuroprct.inputs.ids import is_id_name
+from neuroprct.inputs.tables import Table
+
+
+def choose_features(table: Table, choices: Sequence[str], reserved: Collection[int]) -> list[int]:
+    """The columns picked by names, globs and ranges, without those that have another role."""
+    picked = sorted({column for choice in choices for column in _columns(table, choice)})
+    roles = {fold(table.names[column]) for column in reserved}
+    barred = {c for c in picked if fold(table.names[c]) in roles or _is_id(table, c)}
+    if barred:
+        names = listed(table.names[column] for column in sorted(barred))
+        table.notes.append(f"Not used as features, being ids, labels or confounds: {names}.")
+    columns = [column for column in picked if column not in barred]
+    if not columns:
+        raise InputError(f"--features {' '.join(choices)} picks only ids, labels or confounds.")
+    names = [table.names[column] for column in columns]
+    shown = names if len(names) <= 8 else [*names[:4], "...", *names[-3:]]
+    table.notes.append(f"The features are {', '.join(shown)}.")
+    return columns
+
+
+def find_features(table: Table, names: Sequence[str]) -> list[int]:
+    """The columns that hold a saved model's features, wherever they now are."""
+    own = feature_names(table, range(len(table.names)))
+    places = {fold(name): column for column, name in enumerate(own)} | {n: c for c, n in enumerate(own)}
+    columns = [places.get(name, places.get(fold(name), -1)) for name in names]
+    if absent := [name for name, column in zip(names, columns, strict=True) if column < 0]:
+        raise InputError(f"{table.path} lacks features that the model was trained on: {listed(absent)}.")
+    return columns
+
+
+def feature_names(table: Table, columns: Sequence[int]) -> list[str]:
+    """A distinct name for each column; gene symbols, for one, repeat."""
+    seen: Counter[str] = Counter()
+    names = []
+    for name in table.names:
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return [names[column] for column in columns]
+
+
+def read_features(table: Table, columns: Sequence[int], needed: np.ndarray) -> pd.DataFrame:
+    """The needed rows' values, NaN where a cell is missing."""
+    cells = table.cells[np.ix_(needed, np.asarray(columns))]
+    values = np.empty(cells.shape)
+    problems = []
+    for place, column in enumerate(cells.T):
+        if _read_plain(column, table.mark, values[:, place]):
+            continue
+        values[:, place] = to_numbers(column, table.mark)
+        stray = np.flatnonzero(np.isnan(values[:, place]))
+        stray = stray[~is_missing(column[stray])]
+        if stray.size:
+            name, cell = table.names[columns[place]], column[stray[0]]
+            advice = table.option("recode", f"{name}:{cell}=")
+            problems.append(
+                f"The feature {name!r} is not a number in {table.at(np.flatnonzero(needed)[stray])}: "
+                f"{listed(map(repr, dict.fromkeys(column[stray])), 4)}. "
+                + (f"{advice} marks it as missing." if stray.size < len(column) else "Narrow --features.")
+            )
+    if problems:
+        more = [f"{len(problems) - 8} more features have such cells."] * (len(problems) > 8)
+        raise InputError("\n".join(problems[:8] + more))
+    return pd.DataFrame(values, columns=feature_names(table, columns))
+
+
+def _read_plain(column: np.ndarray, mark: str, out: np.ndarray) -> bool:
+    """Read a column with no surprises at NumPy's speed, and say whether it was one."""
+    text = "".join(column)
+    if "_" in text or (mark == "," and "." in text):
+        return False
+    if mark == ",":
+        column = np.array([cell.replace(",", ".") for cell in column], dtype=object)
+    try:
+        out[:] = column if all(column) else [cell if cell not in MISSING else "nan" for cell in column]
+    except ValueError:
+        return False
+    return not np.isinf(out).any()
+
+
+def _is_id(table: Table, column: int) -> bool:
+    """Named as an id, and not a measurement that merely shares such a name."""
+    return is_id_name(table.names[column]) and not (table.numbers(column) % 1 > 0).any()
+
+
+def _columns(table: Table, choice: str) -> Sequence[int]:
+    if any(char in choice for char in "*?[") and choice not in table.names:
+        return _globbed(table, choice)
+    if found := table.matching(choice):
+        return found
+    if "," in choice:
+        return [column for part in choice.split(",") for column in _columns(table, part.strip())]
+    ends = [(choice[:at], choice[at + 1 :]) for at, char in enumerate(choice) if char == ":"]
+    if not ends:
+        return [_position(table, choice)]
+    first, last = next((pair for pair in ends if table.matching(pair[0])), ends[0])
+    start = _position(table, first) if first else 0
+    stop = _position(table, last) if last else len(table.names) - 1
+    if stop < start:
+        raise InputError(f"--features {choice}: {first!r} comes after {last!r}.")
+    return range(start, stop + 1)
+
+
+def _position(table: Table, name: str) -> int:
+    if not name.strip().isdecimal():
+        return table.find(name, "features")
+    number, named = int(name), table.matching(name)
+    if not 1 <= number <= len(table.names):
+        if named:
+            return named[0]
+        raise InputError(f"--features: columns are numbered from 1 to {len(table.names)}; got {number}.")
+    if named and named[0] != number - 1:
+        table.notes.append(f"In --features, {name} was taken as the column with that name, not that number.")
+        return named[0]
+    return number - 1
+
+
+def _globbed(table: Table, pattern: str) -> list[int]:
+    folded = fold(pattern)
+    found = [column for column, name in enumerate(table.names) if fnmatchcase(fold(name), folded)]
+    if not found:
+        raise InputError(f"--features {pattern!r} matches none of the columns: {listed(table.names, 15)}.")
+    # m7 among M1 to M149 is a slip of the shift key; mmse is another thing altogether.
+    stems = {column: re.sub(r"\d", "", fold(table.names[column])) for column in found}
+    sure = {stems[column] for column in found if fnmatchcase(table.names[column], pattern)}
+    if sure and (doubtful := [table.names[column] for column in found if stems[column] not in sure]):
+        raise InputError(
+            f"--features {pattern!r} also matches {listed(doubtful)}, in another letter case. "
+            "Give a range FIRST:LAST or a narrower pattern."
+        )
+    return found

@@ -1,0 +1,106 @@
+"""Which rows belong to one participant."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from neuroprct.core.errors import InputError
+from neuroprct.inputs.cells import fold, is_missing, one_spelling
+from neuroprct.inputs.row_filter import ways_to_mend
+from neuroprct.inputs.tables import Table
+
+DEFAULT_GROUPS = "participant_id"
+
+_UNIT_NAME = re.compile(
+    r"(.* )?(participant|person|subject|subj|sub|patient|proband|individual|volunteer|donor|animal|mouse"
+    r"|family|twin|pair|run|chunk)s?( ?(id|identifier|no|nr|num|number|code|name|key|label))?"
+    r"|id|ptid|pid|rid|eid|sid|mrn"
+)
+_ID_NAME = re.compile(r".* id|id [a-z ]+|(sample|scan|image|case|study)(id)?|idx|index|column 1|unnamed 0")
+_CODE = re.compile(r"[a-z][a-z_ -]*\d+")
+_BIDS_SUBJECT = re.compile(r"(?<![a-zA-Z])sub-[a-zA-Z0-9]+")
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))))
+
+
+def is_id_name(name: str) -> bool:
+    words = _words(name)
+    return bool(_UNIT_NAME.fullmatch(words) or _ID_NAME.fullmatch(words))
+
+
+def read_ids(table: Table, column: int, needed: np.ndarray) -> np.ndarray:
+    """A column of ids, which are text: 007 is not 7. Every needed row must have one."""
+    cells = table.cells[:, column]
+    missing = needed & is_missing(cells, but=["none"])
+    if missing.any():
+        raise InputError(
+            f"{table.names[column]!r} is missing in {table.at(missing)}, and every row needs one. "
+            + ways_to_mend(table, column, cells[missing][0], "VALUE")
+        )
+    return one_spelling(cells)
+
+
+def groups_column(
+    table: Table, groups: str | None, keep: np.ndarray, candidates: Sequence[int], sites: list[int]
+) -> int | None:
+    """The column whose rows stay together. Rather than split what may be a person, this stops to ask."""
+    if groups is not None and fold(groups) != "none":
+        return table.find(groups, "groups")
+    if groups is None and table.matching(DEFAULT_GROUPS):
+        return table.find(DEFAULT_GROUPS, "groups")
+    repeated = [c for c in candidates if _is_repeated_id(table.names[c], table.cells[keep, c])]
+    if not repeated:
+        return None
+    if groups is not None:
+        name = table.names[repeated[0]]
+        table.notes.append(f"Rows were treated as independent, as asked, although {name!r} repeats.")
+        return None
+    if repeated == sites:
+        return sites[0]
+    found = " and ".join(f"{table.names[c]!r} ({len(set(table.cells[keep, c]))} values)" for c in repeated)
+    raise InputError(
+        f"In {keep.sum()} rows, {found} may be a repeated id. Rows of one participant or run on both sides "
+        f"of a split inflate accuracy. Give {table.option('groups', table.names[repeated[0]])} to keep "
+        "them together, or --groups none if every row is independent."
+    )
+
+
+def _is_repeated_id(name: str, cells: np.ndarray) -> bool:
+    counts = Counter(fold(cell) for cell in cells[~is_missing(cells)])
+    if len(counts) == counts.total():
+        return False
+    words = _words(name)
+    if _UNIT_NAME.fullmatch(words):
+        # Two values under "patient" are a yes and a no.
+        return len(counts) > 2 or (len(counts) == 2 and not words.endswith("patient"))
+    # SEX_ID or a scanner's code has too few values to be naming people.
+    many = len(counts) >= max(5, len(cells) / 20)
+    names = min(counts.values()) > 1 and not any(char.isdigit() for cell in counts for char in cell)
+    return many and bool(_ID_NAME.fullmatch(words) or names or all(map(_CODE.fullmatch, counts)))
+
+
+def naming_column(table: Table, keep: np.ndarray, candidates: Iterable[int]) -> int | None:
+    """The column that best tells rows apart, so that their order in the table does not matter."""
+    ranked = []
+    for column in candidates:
+        cells, words = table.cells[keep, column], _words(table.names[column])
+        if len(set(map(fold, cells))) == len(cells) and not is_missing(cells).any():
+            numeric = not np.isnan(table.numbers(column)[keep]).any()
+            if is_id_name(words) or not numeric:
+                ranked.append(
+                    (not _UNIT_NAME.fullmatch(words), numeric, not is_id_name(words), words, column)
+                )
+    return min(ranked)[-1] if ranked else None
+
+
+def subject_in_several(paths: Iterable[object]) -> str | None:
+    """A BIDS subject, such as sub-01, that is in the names of several files, if there is one."""
+    found = (_BIDS_SUBJECT.findall(str(path)) for path in paths)
+    counts = Counter(subjects[-1] for subjects in found if subjects)
+    return min((subject for subject, count in counts.items() if count > 1), default=None)

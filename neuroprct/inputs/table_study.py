@@ -1,0 +1,137 @@
+"""A study described by a table: a row for each image, or for each sample with its features."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.errors import InputError
+from neuroprct.core.run import Run
+from neuroprct.inputs.cells import as_text
+from neuroprct.inputs.confounds import define_terms, encode
+from neuroprct.inputs.dataset import count_rows
+from neuroprct.inputs.features import choose_features, read_features
+from neuroprct.inputs.ids import groups_column, naming_column, subject_in_several
+from neuroprct.inputs.image_paths import DEFAULT_IMAGES, locate_images
+from neuroprct.inputs.roster import DesignCheck, Roster, assemble
+from neuroprct.inputs.row_filter import as_list, recode_cells, rows_left_out
+from neuroprct.inputs.study import Study
+from neuroprct.inputs.tables import Table
+
+Several = str | Sequence[str] | None
+
+
+def read_study(
+    table: str | os.PathLike[str],
+    *,
+    target: str,
+    positive: Any = None,
+    negative: Any = None,
+    images: str | os.PathLike[str] | None = None,
+    features: Several = None,
+    groups: str | None = None,
+    where: Several = None,
+    recode: Several = (),
+    sheet: str | None = None,
+    confounds: Several = (),
+    sites: str | None = None,
+    standardize_within: str | None = None,
+    check: DesignCheck | None = None,
+    run: Run = Run(),  # noqa: B008  (frozen)
+    **loading: Any,
+) -> Study:
+    """Read a table and the data it points to. The options are the command's; faults come all at once."""
+    images = None if images is None else os.fspath(images)
+    cells = Table.read(table, sheet)
+    roster = open_roster(cells, recode, where)
+    with cells.checking():
+        labels = (None if label is None else as_text(label) for label in (positive, negative))
+        roster.read_labels(cells.find(target, "target"), *labels)
+    roster.read_ids("cv", sites)
+    roster.read_ids("standardize_within", standardize_within)
+    roster.terms = define_terms(cells, as_list(confounds), roster.keep, target)
+    roster.confounds = encode(cells, roster.terms, roster.keep, training=True)
+
+    roles = [target, groups, sites, standardize_within, *(term.column for term in roster.terms)]
+    taken = set(cells.matching(target) + cells.matching(images or DEFAULT_IMAGES))
+    with cells.checking():
+        if features is None:
+            attach_images(roster, images)
+        else:
+            taken |= set(range(len(cells.names)))  # If the choice fails, no column is known to be an id.
+            if images is not None:
+                raise InputError("Give --images or --features, not both.")
+            reserved = [column for name in roles if name for column in cells.matching(name)]
+            columns = choose_features(cells, as_list(features), reserved)
+            taken = {*columns, *cells.matching(target)}
+            attach_features(roster, columns)
+    others = [column for column in range(len(cells.names)) if column not in taken]
+    name_rows(roster, others)
+    with cells.checking():
+        groups = _read_groups(roster, groups, others, sites)
+
+    given = {
+        "table": table,
+        "target": target,
+        "images": images,
+        "features": as_list(features) or None,
+        "groups": groups,
+        "where": as_list(where) or None,
+        "recode": as_list(recode) or None,
+        "sheet": sheet,
+        "confounds": as_list(confounds) or None,
+        "sites": sites,
+        "standardize_within": standardize_within,
+    }
+    return assemble(roster, check, run, given, loading)
+
+
+def open_roster(table: Table, recode: Several, where: Several) -> Roster:
+    recode_cells(table, recode)
+    return Roster(table, rows_left_out(table, where))
+
+
+def attach_images(roster: Roster, images: str | None) -> None:
+    found = locate_images(roster.table, images, roster.needed)
+    if not isinstance(found, Path):
+        roster.in_data = roster.needed
+        roster.data = [path for path, needed in zip(found, roster.in_data, strict=True) if needed]
+    elif (volumes := count_rows(found)) == len(roster.table):
+        roster.data = found
+    else:
+        raise InputError(
+            f"{roster.table.path} has {len(roster.table)} rows, and the number of volumes in {found} is "
+            f"{volumes}. The table needs a row for every volume, in order; --where then chooses among them."
+        )
+
+
+def attach_features(roster: Roster, columns: Sequence[int]) -> None:
+    roster.in_data = roster.needed
+    roster.data = read_features(roster.table, columns, roster.in_data)
+
+
+def name_rows(roster: Roster, candidates: Sequence[int]) -> None:
+    column = naming_column(roster.table, roster.keep, candidates)
+    if column is not None:
+        roster.names = roster.table.cells[:, column]
+
+
+def _read_groups(roster: Roster, groups: str | None, others: list[int], sites: str | None) -> str | None:
+    """Read the ids that keep rows together, and return their column's name."""
+    table = roster.table
+    column = groups_column(table, groups, roster.keep, others, table.matching(sites) if sites else [])
+    if column is not None:
+        roster.read_ids("groups", table.names[column])
+        return table.names[column]
+    if groups is None and isinstance(roster.data, list):
+        paths = np.array(roster.data)[roster.keep[roster.in_data]]
+        if subject := subject_in_several(paths):
+            raise InputError(
+                f"Several images are named {subject}, and one participant on both sides of a split inflates "
+                "accuracy. Add a participant_id column, or give --groups none if every row is independent."
+            )
+    return groups
