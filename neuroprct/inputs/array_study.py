@@ -56,8 +56,7 @@ def prepare_study(
                 "accuracy. Give groups=, or groups='none' if every row is independent."
             )
 
-    given = {"standardize_within": None if standardize_within is None else "the keys given"}
-    study = assemble(roster, check, run, given, loading)
+    study = assemble(roster, check, run, {}, loading)
     own = {as_text(value): value for value in _vector("y", y)}
     negative, positive = (_plain(own[label]) for label in study.record.labels)
     study.record.labels = (negative, positive)

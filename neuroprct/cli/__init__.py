@@ -1,0 +1,63 @@
+"""The `neuroprct` command. Nothing heavy is imported until the arguments have been read."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from neuroprct.cli.arguments import build_parser
+from neuroprct.cli.terminal import say
+from neuroprct.core.errors import InputError
+
+_THREAD_SETTINGS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, as a batch scheduler sends it: unwound like Ctrl-C, so that nothing is left half written."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status: 2 for bad input, 128 plus the signal if stopped."""
+    args = build_parser().parse_args(argv)
+    if args.jobs is not None and args.jobs > 0 and "numpy" not in sys.modules:
+        # BLAS starts its threads as it loads, so a limit set afterwards would come too late.
+        os.environ.update(dict.fromkeys(_THREAD_SETTINGS, str(args.jobs)))
+    try:
+        with _stopping_cleanly(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: say(f"warning: {message}", sys.stderr)
+            from neuroprct.cli import commands
+
+            getattr(commands, args.command)(args)
+    except InputError as error:
+        problems = str(error).splitlines()
+        say("\n".join(f"error: {line}" if line[:1].strip() else line for line in problems), sys.stderr)
+        return 2
+    except MemoryError:
+        say("error: Out of memory. Try a smaller --mask, a coarser --resample or fewer --jobs.", sys.stderr)
+        return 1
+    except KeyboardInterrupt as stop:
+        say(" ".join(["Stopped.", *getattr(stop, "__notes__", [])]), sys.stderr)
+        return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
+    return 0
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    def terminate(*_: object) -> None:
+        raise _Terminated
+
+    before = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

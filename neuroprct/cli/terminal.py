@@ -1,0 +1,85 @@
+"""What the command prints: plain lines, and progress."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TextIO
+
+_SETTLING_SECONDS = 3
+_LONG_SECONDS = 30
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Print users' text without letting it drive the terminal, or a closed pipe end the analysis."""
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    text = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class ProgressDisplay:
+    """A progress callback: a bar for each task on a terminal, and anywhere one early line if it is long.
+
+    `advice` is added to the first such line.
+    """
+
+    def __init__(self, quiet: bool, clock: Callable[[], float] = time.monotonic) -> None:
+        self.quiet, self.advice, self._clock = quiet, "", clock
+        self._lock = threading.Lock()
+        self._task: str | None = None
+        self._bar: Any = None
+
+    def __enter__(self) -> ProgressDisplay:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
+
+    def __call__(self, task: str, done: float) -> None:
+        if self.quiet:
+            return
+        with self._lock:
+            if task != self._task:
+                self._begin(task, done)
+            if self._bar is not None:
+                self._bar.update(min(done, 1) - self._bar.n)
+            # Timed from the first report, which leaves out compiling and what a checkpoint already held.
+            seconds, gained = self._clock() - self._since, done - self._from
+            if not self._warned and seconds >= _SETTLING_SECONDS and gained > 0:
+                self._warn_if_long(seconds / gained * (1 - done))
+
+    def clear(self) -> None:
+        """Take the bar away, to make room for other text."""
+        if self._bar is not None:
+            self._bar.close()
+        self._bar = self._task = None
+
+    def _begin(self, task: str, done: float) -> None:
+        self.clear()
+        self._task, self._since, self._from, self._warned = task, self._clock(), done, False
+        if sys.stderr.isatty():
+            from tqdm import tqdm
+
+            layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left"
+            self._bar = tqdm(desc=task, total=1, initial=done, bar_format=layout, leave=False, miniters=0)
+
+    def _warn_if_long(self, seconds: float) -> None:
+        if seconds < _LONG_SECONDS:
+            return
+        if self._bar is not None:
+            self._bar.clear()
+        say(f"{self._task}: about {_duration(seconds)} to go. {self.advice}".strip(), sys.stderr)
+        self._warned, self.advice = True, ""
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{round(seconds, -1):.0f} seconds"
+    return f"{seconds / 60:.0f} minutes" if seconds < 6000 else f"{seconds / 3600:.1f} hours"

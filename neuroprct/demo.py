@@ -1,0 +1,111 @@
+"""A simulated grey-matter study, in which the right answer is known."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from nibabel.affines import apply_affine
+from scipy.ndimage import gaussian_filter
+
+from neuroprct.core.run import Progress, Run, no_progress
+from neuroprct.evaluation import evaluate_table
+from neuroprct.outputs.destination import staged
+from neuroprct.outputs.results import Results
+
+PER_GROUP = 30
+ATROPHY_CENTRES = {"left hippocampus": (-27, -21, -16), "right insula": (40, 6, 0)}
+ATROPHY_RADIUS = 12
+ATROPHY_LOSS = 0.15
+VARIATION = 0.08
+VOXEL_SIZE = 3
+
+INTRODUCTION = (
+    f"These data are simulated: grey-matter maps of {PER_GROUP} patients and {PER_GROUP} controls, made from "
+    f"the MNI template.\nThe patients have lost about {ATROPHY_LOSS:.0%} of the grey matter around the "
+    f"{' and the '.join(ATROPHY_CENTRES)}."
+)
+
+
+def run_demo(
+    out: str | os.PathLike[str], seed: int = 0, n_jobs: int | None = None, progress: Progress = no_progress
+) -> str:
+    """Simulate, analyse and save, replacing an earlier demo; return the outcome as text."""
+    run = Run.start(seed, n_jobs, progress)
+    with (
+        staged(out, overwrite=True, kind="a demo's results") as folder,
+        tempfile.TemporaryDirectory() as work,
+    ):
+        # Relative paths stay true in the record after the cohort has moved in beside its results.
+        with contextlib.chdir(work):
+            planted = simulate(Path("cohort"), run)
+            options: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "progress": progress}
+            results: Any = evaluate_table(
+                "cohort/participants.tsv", target="group", positive="patient", **options
+            )
+        results.record.notes.insert(0, INTRODUCTION.replace("\n", " "))
+        results.save(folder, n_jobs=n_jobs)
+        shutil.move(Path(work, "cohort"), folder)
+    table = Path(out, "cohort", "participants.tsv")
+    return (
+        f"{results.summary()}\n\n{recovery(results, planted)}\n\n"
+        f"Open {Path(out, 'report.html')}. The same analysis, as you would run it on a cohort of your own:\n"
+        f"  neuroprct run {table} --target group --positive patient --out results"
+    )
+
+
+def simulate(folder: Path, run: Run) -> np.ndarray:
+    """Write the images, participants.tsv and planted.nii.gz; return where atrophy was planted."""
+    from nilearn.datasets import load_mni152_gm_template
+
+    template = load_mni152_gm_template(resolution=VOXEL_SIZE)
+    grey = template.get_fdata(dtype=np.float32)
+    grey[grey < 0.05] = 0
+    places = apply_affine(template.affine, np.moveaxis(np.indices(grey.shape), 0, -1))
+    distance = np.min(
+        [np.linalg.norm(places - centre, axis=-1) for centre in ATROPHY_CENTRES.values()], axis=0
+    )
+    planted = (distance <= ATROPHY_RADIUS) & (grey > 0.2)
+
+    def save(values: np.ndarray, name: str) -> None:
+        image = nib.Nifti1Image(values.astype(np.float32), template.affine)
+        image.set_sform(template.affine, "mni")
+        image.to_filename(folder / name)
+
+    def scan(row: int) -> None:
+        random = run.stream("demo", row)
+        noise = gaussian_filter(random.standard_normal(grey.shape, dtype=np.float32), 1.2)
+        loss = ATROPHY_LOSS * random.normal(1, 0.4) * (table["group"][row] == "patient")
+        save(grey * np.exp(VARIATION * noise / noise.std()) * (1 - loss * planted), table["image"][row])
+
+    ids = [f"sub-{number:02}" for number in range(1, 2 * PER_GROUP + 1)]
+    images = [f"images/{each}_gm.nii.gz" for each in ids]
+    table = pd.DataFrame(
+        {"participant_id": ids, "group": ["control", "patient"] * PER_GROUP, "image": images}
+    )
+    (folder / "images").mkdir(parents=True)
+    table.to_csv(folder / "participants.tsv", sep="\t", index=False)
+    save(planted, "planted.nii.gz")
+    run.named("Simulating").each(scan, range(len(table)))
+    return planted
+
+
+def recovery(results: Results, planted: np.ndarray) -> str:
+    """How much of the planted region each method found, and how much of what it found was planted."""
+    truth = planted[results.space.mask]
+    lines = [f"Of the {planted.sum()} planted voxels:"]
+    for name in results:
+        stable = results[name].stable
+        if stable is not None and results[name].selects:
+            found, elsewhere = (stable & truth).sum(), (stable & ~truth).sum()
+            lines.append(
+                f"  {name:<6}recovered {found / planted.sum():.0%}, with {elsewhere:,} voxels elsewhere"
+            )
+    return "\n".join(lines)

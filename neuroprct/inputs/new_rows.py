@@ -1,0 +1,104 @@
+"""Rows to predict, read by the rules that training followed."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.errors import InputError
+from neuroprct.inputs.array_study import confound_columns, roster_of, table_beside
+from neuroprct.inputs.cells import fold
+from neuroprct.inputs.confounds import encode
+from neuroprct.inputs.features import find_features
+from neuroprct.inputs.ids import DEFAULT_GROUPS
+from neuroprct.inputs.image_paths import DEFAULT_IMAGES
+from neuroprct.inputs.roster import Roster
+from neuroprct.inputs.row_filter import as_list, check_recoded_alike
+from neuroprct.inputs.space import Space
+from neuroprct.inputs.study import StudyRecord
+from neuroprct.inputs.table_study import Several, attach_features, attach_images, name_rows, open_roster
+from neuroprct.inputs.tables import Table
+
+
+def from_table(
+    record: StudyRecord,
+    space: Space,
+    path: str | os.PathLike[str],
+    *,
+    target: str | None,
+    images: str | None,
+    groups: str | None,
+    where: Several,
+    recode: Several,
+    sheet: str | None,
+    standardize_within: str | None,
+) -> Roster:
+    table, trained = Table.read(path, sheet), record.options
+    check_recoded_alike(table, as_list(recode), trained.get("recode", []))
+    roster = open_roster(table, recode, where)
+    if target is not None:
+        with table.checking():
+            roster.written_labels = table.cells[:, table.find(target, "target")]
+    if groups is None:
+        usual = (trained.get("groups", ""), DEFAULT_GROUPS)
+        groups = next((name for name in usual if name and table.matching(name)), "none")
+    roster.read_ids("groups", None if fold(groups) == "none" else groups)
+    roster.read_ids("standardize_within", standardize_within or trained.get("standardize_within"))
+    roster.confounds = encode(table, record.confound_coding, roster.keep, training=False)
+
+    # Training's column or pattern carries over; its 4-D file would only give the training rows again.
+    usual_images = trained.get("images", "")
+    if images is None and usual_images and ("{" in usual_images or table.matching(usual_images)):
+        images = usual_images
+    taken = set(
+        table.matching(images or DEFAULT_IMAGES) + table.matching(target or trained.get("target", ""))
+    )
+    with table.checking():
+        if space.kind != "table":
+            attach_images(roster, images)
+        elif images is not None:
+            raise InputError("The model was trained on a table of features, so leave out --images.")
+        elif space.feature_names is None:
+            raise InputError("The model was trained on an array without column names. Use neuroprct.predict.")
+        else:
+            columns = find_features(table, space.feature_names)
+            taken.update(columns)
+            attach_features(roster, columns)
+    name_rows(roster, [column for column in range(len(table.names)) if column not in taken])
+    return roster
+
+
+def from_values(record: StudyRecord, data: Any, by_role: dict[str, Any], confounds: Any) -> Roster:
+    terms, columns = record.confound_coding, confound_columns(confounds)
+    names = [term.column for term in terms]
+    if bool(terms) != bool(columns):
+        raise InputError(
+            f"The model was adjusted for {', '.join(names)}: give the new rows' values as confounds=."
+            if terms
+            else "The model was trained without confounds, so leave out confounds=."
+        )
+    if list(columns) == [f"confound {n}" for n in range(1, len(columns) + 1)]:
+        if len(columns) != len(terms):
+            raise InputError(f"confounds has {len(columns)} columns, but the model takes {', '.join(names)}.")
+        columns = dict(zip(names, columns.values(), strict=True))
+    roster = roster_of(data, by_role, columns)
+    for role in roster.table.names:
+        if role == "y":
+            roster.written_labels = roster.table.cells[:, 0]
+        else:
+            roster.read_ids(role, role)
+    roster.confounds = encode(table_beside(roster.table, columns), terms, roster.keep, training=False)
+    return roster
+
+
+def in_training(record: StudyRecord, ids: list[str] | None, digests: list[str], by_id: bool) -> np.ndarray:
+    """By row: "same data" or "same id" if its participant was trained on, else ""."""
+    copied = np.isin(digests, record.row_digests)
+    named = np.zeros(len(digests), dtype=bool)
+    if ids is not None:
+        folded = np.array([fold(each) for each in ids])
+        copied = np.isin(folded, folded[copied])
+        named = np.isin(folded, [fold(each) for each in record.participant_ids or []]) & by_id
+    return np.select([copied, named], ["same data", "same id"], "")

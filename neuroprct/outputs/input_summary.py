@@ -1,0 +1,59 @@
+"""Who and what was read, as text for a terminal."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
+
+from neuroprct.inputs.cells import counted, listed
+
+if TYPE_CHECKING:
+    from neuroprct.inputs.study import ConfoundTerm, Study
+
+
+def describe_study(study: Study, in_full: bool = False) -> str:
+    """Classes, units, confounds, rows left out and notes; `in_full` adds the mask and the memory."""
+    record, matrix, space = study.record, study.dataset.matrix, study.dataset.space
+    classes = [
+        f"{label} ({role}): {rows} rows" + f" of {units} units" * (units != rows)
+        for label, role, rows, units in zip(
+            record.labels, ("negative", "positive"), record.rows_by_class, record.units_by_class, strict=True
+        )
+    ]
+    by = f"by {record.options.get('groups', 'groups')}" if record.group_ids else "one to a row"
+    paired = f"; {record.n_paired_units} have both labels" * bool(record.n_paired_units)
+    lines = {
+        "Rows": f"{record.n_rows}, each with {space.n_features:,} features",
+        "Units": f"{record.n_units}, {by}{paired}",
+        "Classes": "; ".join(reversed(classes)),
+        "Confounds": "; ".join(map(_treatment, record.confound_coding)),
+    }
+    if in_full:
+        lines["Mask"] = "none, as the data are a table" if space.kind == "table" else space.description
+        lines["Memory"] = f"{matrix.nbytes / 1e6:,.1f} MB for the matrix of rows x features ({matrix.dtype})"
+    told = [f"{name + ':':<11}{text}" for name, text in lines.items() if text]
+    notes = [f"Note: {note}" for note in record.notes]
+    return "\n".join(filter(None, [*told, describe_left_out(record.left_out), *notes]))
+
+
+def describe_left_out(left_out: list[dict[str, Any]]) -> str:
+    """A line for each reason. Rows of other classes are counted; the rest are named."""
+    by_reason = defaultdict(list)
+    for entry in left_out:
+        by_reason[entry["reason"]].append(entry)
+    lines = []
+    for reason, entries in by_reason.items():
+        if reason.startswith("neither"):
+            who = counted(entry["label"] for entry in entries)
+        else:
+            who = listed(
+                (f"{e['id']} (row {e['row']})" if e["id"] else f"row {e['row']}" for e in entries), 12
+            )
+        lines.append(f"Left out {len(entries)} row{'s' * (len(entries) > 1)} ({reason}): {who}.")
+    return "\n".join(lines)
+
+
+def _treatment(term: ConfoundTerm) -> str:
+    if term.kind == "category":
+        return f"{term.column} as categories ({listed(term.levels, 5)})"
+    return f"{term.column} as a {'logarithm' if term.kind == 'log' else 'number'}"

@@ -1,0 +1,86 @@
+"""What saved pipelines say of new rows."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from neuroprct.inputs.cells import listed
+from neuroprct.outputs.archive import FORMAT_VERSION, installed_versions, plain
+from neuroprct.outputs.destination import staged
+from neuroprct.outputs.input_summary import describe_left_out
+from neuroprct.outputs.score_table import score_table
+from neuroprct.outputs.tsv import write_tsv
+
+
+@dataclass(repr=False)
+class Predictions:
+    """What `predict` returns.
+
+    Attributes
+    ----------
+    predictions : as predictions.tsv. `truth` is empty for the rows that are not scored.
+    performance : a row for each pipeline; None if no row could be scored.
+    rows : for each `row`, its `table_row`, `group`, `image`, and whether it was `in_training` and `scored`.
+    record : the model's folder, the files read, the rows left out, and notes.
+    """
+
+    predictions: pd.DataFrame
+    performance: pd.DataFrame | None
+    rows: pd.DataFrame
+    record: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"<Predictions for {len(self.rows)} rows, {self.rows['scored'].sum()} of them scored>"
+
+    @property
+    def in_training(self) -> list[Any]:
+        """The participants who were in the training data, and so are not scored."""
+        return self.rows.loc[self.rows["in_training"] != "", "group"].unique().tolist()
+
+    def exclusions(self) -> str:
+        """Who was left out or not scored, and why."""
+        lines = [describe_left_out(self.record["left_out"])]
+        for how, advice in [
+            ("same data", ""),
+            ("same id", " If these are other people under reused ids, add --new-participants."),
+        ]:
+            rows = self.rows[self.rows["in_training"] == how]
+            if len(rows):
+                names = (
+                    rows["group"].unique() if self.record["has_ids"] else "row " + rows["table_row"].map(str)
+                )
+                lines.append(
+                    f"In the training data ({how}), so predicted too favourably and not scored: "
+                    f"{listed(names, 20)}.{advice}"
+                )
+        return "\n".join(filter(None, lines))
+
+    def summary(self) -> str:
+        """The scores, or else the counts of predicted labels, as text for a terminal."""
+        if self.performance is None:
+            by_pipeline = self.predictions.groupby(["method", "classifier"], sort=False)["predicted"]
+            table = by_pipeline.value_counts().unstack(fill_value=0).reset_index()
+        else:
+            table = score_table(self.performance)
+        opening = f"Rows predicted: {len(self.rows)}. Scored: {self.rows['scored'].sum()}."
+        notes = [f"Note: {note}" for note in self.record["notes"]]
+        return "\n".join(
+            filter(None, [opening, self.exclusions(), *notes, "\n" + table.to_string(index=False)])
+        )
+
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
+        """Write the folder that `neuroprct predict` writes, whole or not at all."""
+        run = {"format_version": FORMAT_VERSION, "versions": installed_versions(), **self.record}
+        run["in_training"] = self.in_training
+        with staged(folder, overwrite, kind="predictions") as new:
+            for name in ("predictions", "performance", "rows"):
+                if (table := getattr(self, name)) is not None:
+                    write_tsv(table, new / f"{name}.tsv")
+            (new / "run.json").write_text(json.dumps(plain(run), indent=1) + "\n", "utf-8")
+        return Path(folder)

@@ -1,0 +1,166 @@
+"""Apply saved pipelines to new rows, and score them where the truth is known."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neuroprct.core.errors import InputError
+from neuroprct.core.run import Progress, Run, no_progress
+from neuroprct.inputs import new_rows
+from neuroprct.inputs.cells import as_text, counted, listed
+from neuroprct.inputs.dataset import load_like
+from neuroprct.inputs.labels import has_label
+from neuroprct.inputs.roster import Roster
+from neuroprct.inputs.table_study import Several
+from neuroprct.outputs.predictions import Predictions
+from neuroprct.outputs.results import Results, load_results
+from neuroprct.validation.scores import performance_row
+
+Saved = Results | str | os.PathLike[str]
+
+
+def predict(
+    results: Saved,
+    data: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    confounds: Any = None,
+    standardize_within: Any = None,
+    new_participants: bool = False,
+    n_jobs: int | None = None,
+    progress: Progress = no_progress,
+) -> Predictions:
+    """Predict new rows with every pipeline of an analysis, on its mask and preprocessing.
+
+    Parameters
+    ----------
+    results : what `evaluate` returned, or the folder it was saved in.
+    data : as for `evaluate`. A DataFrame's columns are matched to training's by name.
+    y : the true labels, if the predictions are to be scored.
+    groups : participants' ids. Anyone who was in training, by id or by identical data, is not scored.
+    confounds : those of training, by name; a plain array, in training's order.
+    standardize_within : a key for each row, if training had one.
+    new_participants : an id that training also used stands for another person here.
+    """
+    loaded = _loaded(results)
+    by_role = {"y": y, "groups": groups, "standardize_within": standardize_within}
+    roster = new_rows.from_values(loaded.record, data, by_role, confounds)
+    return _apply(results, loaded, roster, new_participants, Run.start(0, n_jobs, progress))
+
+
+def predict_table(
+    results: Saved,
+    table: str | os.PathLike[str],
+    *,
+    target: str | None = None,
+    images: str | os.PathLike[str] | None = None,
+    groups: str | None = None,
+    where: Several = None,
+    recode: Several = None,
+    sheet: str | None = None,
+    standardize_within: str | None = None,
+    new_participants: bool = False,
+    n_jobs: int | None = None,
+    progress: Progress = no_progress,
+) -> Predictions:
+    """`predict`, for the rows of a table. The options are those of `neuroprct predict`."""
+    loaded = _loaded(results)
+    roster = new_rows.from_table(
+        loaded.record,
+        loaded.space,
+        table,
+        target=target,
+        images=None if images is None else os.fspath(images),
+        groups=groups,
+        where=where,
+        recode=recode,
+        sheet=sheet,
+        standardize_within=standardize_within,
+    )
+    return _apply(results, loaded, roster, new_participants, Run.start(0, n_jobs, progress))
+
+
+def _loaded(results: Saved) -> Results:
+    loaded = results if isinstance(results, Results) else load_results(results)
+    if not any(loaded[name].models for name in loaded):
+        raise InputError("None of these pipelines is linear, so none was saved. Refit it with scikit-learn.")
+    return loaded
+
+
+def _apply(source: Saved, results: Results, roster: Roster, new_participants: bool, run: Run) -> Predictions:
+    record, keep = results.record, roster.keep
+    truth, labelled = _truth(roster, record.labels)
+    roster.refuse_problems()
+    within = roster.of_data("standardize_within")
+    dataset = load_like(
+        results.space, roster.data, keep=keep[roster.in_data], standardize_within=within, run=run
+    )
+    notes = roster.table.notes + dataset.notes
+
+    ids = roster.participants()
+    seen = new_rows.in_training(record, ids, dataset.row_digests, by_id=not new_participants)
+    scored = labelled & (seen == "")
+    if scored.any() and not (new_participants or (ids and record.participant_ids)):
+        notes.append("Without ids on both sides, only exact copies of training rows could be recognised.")
+    numbers = np.arange(len(seen))
+    units = numbers if ids is None else np.array(ids)
+    rows = {"row": numbers, "table_row": roster.table.rows[keep], "group": units}
+    rows |= {"image": np.array(dataset.row_names)} if dataset.row_names else {}
+
+    labels = pd.Series(list(record.labels)).to_numpy()
+    known = labels[truth.astype(int)]
+    known = known if scored.all() else np.where(scored, known.astype(object), None)
+    predictions, performance = [], []
+    for method in results:
+        for classifier, model in results[method].models.items():
+            pipeline = {"method": method, "classifier": classifier}
+            decisions = model.decide(dataset.matrix, roster.confounds)
+            votes = {"truth": known, "predicted": labels[(decisions > 0).astype(int)], "decision": decisions}
+            predictions.append(pd.DataFrame({"row": numbers, "group": units, **pipeline, **votes}))
+            if scored.any():
+                performance.append(
+                    pipeline | performance_row(truth[scored], decisions[scored], units[scored])
+                )
+    every = results.performance[["method", "classifier"]].to_numpy()
+    if unsaved := [f"{a} with {b}" for a, b in every if a in results.methods and b not in results[a].models]:
+        notes.append(f"Not linear, so not saved and not applied: {listed(unsaved)}.")
+
+    return Predictions(
+        pd.concat(predictions, ignore_index=True),
+        pd.DataFrame(performance) if performance else None,
+        pd.DataFrame(rows | {"in_training": seen, "scored": scored}),
+        {
+            "model": None if isinstance(source, Results) else os.fspath(source),
+            "new_participants": new_participants,
+            "has_ids": ids is not None,
+            "files": roster.files() + dataset.files,
+            "left_out": roster.left_out(),
+            "notes": notes,
+        },
+    )
+
+
+def _truth(roster: Roster, labels: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Of the kept rows, which are positive, and which have either of training's labels."""
+    table, keep = roster.table, roster.keep
+    if roster.written_labels is None:
+        return np.zeros(keep.sum(), dtype=bool), np.zeros(keep.sum(), dtype=bool)
+    cells = roster.written_labels[keep]
+    negative, positive = (has_label(cells, as_text(label)) for label in labels)
+    labelled = negative | positive
+    if not labelled.any():
+        table.problems.append(
+            f"The model tells {labels[1]!r} from {labels[0]!r}, but the labels here are {counted(cells)}. "
+            + ("Translate them with --recode COLUMN:OLD=NEW." if table.path else "Give y in those terms.")
+        )
+    elif not labelled.all():
+        table.notes.append(
+            f"Predicted but not scored, having neither of training's labels: {counted(cells[~labelled])}, "
+            f"in {table.at(np.flatnonzero(keep)[~labelled])}."
+        )
+    return positive, labelled
