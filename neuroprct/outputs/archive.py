@@ -145,7 +145,7 @@ def _read_method(
     arrays = _read_arrays(path)
 
     def model(i: int) -> LinearModel:
-        parts = [arrays[f"model{i}_{part.name}"][()] for part in fields(LinearModel)]
+        parts: list[Any] = [arrays[f"model{i}_{part.name}"][()] for part in fields(LinearModel)]
         if len(parts[0]) != n_features:
             raise ValueError("it belongs to another analysis")
         return LinearModel(*parts)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from neuroprct.inputs.space import Space
     from neuroprct.validation.findings import MethodFindings
 
-SUB_PEAKS = 3
+SUB_PEAKS = 5
 PEAK_DISTANCE = 8.0  # mm, or pixels
 
 
@@ -79,7 +79,7 @@ def _local_maxima(height: np.ndarray, labels: np.ndarray, grid: np.ndarray) -> n
 
 def _sub_peaks(summits: np.ndarray) -> str:
     """The next highest summits that lie apart from each other and from the peak, which comes first."""
-    found = []
+    found: list[str] = []
     while len(summits) > 1 and len(found) < SUB_PEAKS:
         summits = summits[np.linalg.norm(summits - summits[0], axis=1) >= PEAK_DISTANCE]
         found += ["({})".format(", ".join(f"{round(c, 2) + 0:g}" for c in point)) for point in summits[:1]]

@@ -81,9 +81,9 @@ class MethodResult:
             "perc": self.perc,
             "fsel": self.fsel,
             "stable": self.stable,
+            **self.found.maps,
             "effect": self.effect,
             "paired_effect": self.paired_effect,
-            **self.found.maps,
             **{f"weights_{classifier}": values for classifier, values in self.weights.items()},
             **{f"pattern_{classifier}": values for classifier, values in self.patterns.items()},
         }

@@ -36,7 +36,7 @@ def _data(results: Results) -> Iterator[str]:
     if record.left_out:
         yield f"This excludes {w.count(len(record.left_out), 'row')} of the original data"
     if record.n_paired_units:
-        yield f"Both classes were observed in {w.count(record.n_paired_units, 'unit')}"
+        yield f"Both classes were observed in {w.count(record.n_paired_units, w.unit_noun(record))}"
     yield results.space.description
 
 
@@ -48,9 +48,13 @@ def _pipelines(results: Results) -> Iterator[str]:
             "without the labels; the confounds alone were also classified, as a baseline"
         )
     for name, method in results.methods.items():
-        yield f"Method “{name}”: {method.description}"
-    for name, description in results.settings["classifiers"].items():
-        yield f"Classifier “{name}”: {description}"
+        text = method.description
+        yield f"In method “{name}”, {text[0].lower() + text[1:] if text[:2].istitle() else text}"
+    classifiers = results.settings["classifiers"]
+    described = w.listing(
+        f"“{name}”, {description.removesuffix('.')}," for name, description in classifiers.items()
+    )
+    yield f"The {'classifiers were' if len(classifiers) > 1 else 'classifier was'} {described[:-1]}"
     if subsets := results.settings["balanced_subsets"]:
         yield (
             f"As the classes were unequal, decisions were averaged over {subsets} class-balanced subsets of "
@@ -60,9 +64,9 @@ def _pipelines(results: Results) -> Iterator[str]:
 
 def _validation(results: Results) -> Iterator[str]:
     record, settings, noun = results.record, results.settings, w.feature_noun(results.space)
-    yield f"Validation: {settings['cv_description']}"
+    yield f"Scores came from {settings['cv_description']}"
     if record.n_units < record.n_rows:
-        yield "All rows of a unit stayed in one fold"
+        yield f"The {w.row_noun(results.space)}s of one {w.unit_noun(record)} always stayed in one fold"
     if settings["n_repeats"] > 1:
         yield f"Each row's decisions were averaged over the {settings['n_repeats']} repeats"
     blind = ["the mask"] * (results.space.kind != "table") + [

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 _TOP_ROWS, _MOST_ROWS = 10, 200
 _FORMATS: dict[str, Callable[[float], str]] = {
     "p_value": w.p_value,
+    **dict.fromkeys(("weight_ratio", "sign_consistency"), w.decimal),
+    **dict.fromkeys(("volume_mm3", "n_features"), w.number),
+    **dict.fromkeys("xyz", lambda place: f"{round(place, 1) + 0:g}"),
     **dict.fromkeys(("accuracy", "balanced_accuracy", "sensitivity", "specificity"), w.percent),
     **dict.fromkeys(("effect", "paired_effect", "peak d", "perc", "r", "r_within_class"), w.decimal),
 }
@@ -72,8 +75,10 @@ def _cell(column: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        exact = float(f"{value:g}") == value and not value.is_integer()  # a setting or a coordinate
+        exact = float(f"{value:g}") == value and not value.is_integer()  # such as a setting
         return _FORMATS.get(column, str if exact else w.number)(value)
+    if isinstance(value, int) and column not in ("row", "id", "label", "feature"):
+        return f"{value:,}"
     return "" if value is None else str(value)
 
 

@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from isal import igzip
 from matplotlib.figure import Figure
 from PIL import Image
@@ -97,17 +96,14 @@ def _write_maps(results: Results, folders: dict[str, Path], scene: Scene | None)
     """Volumes as NIfTI, pictures as overlays. Tables have their maps in features.tsv."""
     if scene is None:
         return
-    packed: dict[int, bytes] = {}  # the effect maps are the same arrays for every method
+    effects: dict[str, bytes] = {}  # the same for every method
     for name, folder in folders.items():
         method = results[name]
         for key, stem in safe_names(method.maps, _FIGURE_NAMES).items():
             if results.space.kind == "picture":
-                _write_overlay(overlay_pixels(scene, named_layer(method, key)), folder / f"{stem}.png")
+                Image.fromarray(overlay_pixels(scene, named_layer(method, key))).save(folder / f"{stem}.png")
                 continue
-            if id(method.maps[key]) not in packed:
-                packed[id(method.maps[key])] = igzip.compress(method.image(key).to_bytes(), 1, mtime=0)
-            (folder / f"{stem}.nii.gz").write_bytes(packed[id(method.maps[key])])
-
-
-def _write_overlay(pixels: np.ndarray, path: Path) -> None:
-    Image.fromarray(pixels).save(path, compress_level=1)
+            content = effects.get(key) or igzip.compress(method.image(key).to_bytes(), 1, mtime=0)
+            (folder / f"{stem}.nii.gz").write_bytes(content)
+            if key in ("effect", "paired_effect"):
+                effects[key] = content

@@ -7,15 +7,15 @@ import pandas as pd
 from neuroprct.outputs import wording as w
 
 _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "sensitivity": ("sensitivity", w.percent),
-    "specificity": ("specificity", w.percent),
+    "p_value": ("p", w.p_value),
+    "p_corrected": ("corrected p", w.p_value),
+    "biased_balanced_accuracy": ("BIASED accuracy", w.percent),
+    "sensitivity": ("sens.", w.percent),
+    "specificity": ("spec.", w.percent),
     "auc": ("AUC", w.decimal),
     "forced_choice": ("forced choice", w.percent),
     "n_features": ("features", w.number),
     "empty_folds": ("empty folds", w.number),
-    "p_value": ("p", w.p_value),
-    "p_corrected": ("corrected p", w.p_value),
-    "biased_balanced_accuracy": ("BIASED accuracy", w.percent),
 }
 
 

@@ -28,6 +28,12 @@ def n_permutations(results: Results) -> int:
 
 
 def headline(results: Results) -> str:
+    scores = results.performance.groupby(results.performance["method"] == BASELINE)["balanced_accuracy"].max()
+    beaten = len(scores) == 2 and scores.loc[True] >= scores.loc[False]
+    return _against_chance(results) + "; no better than the confounds alone" * bool(beaten)
+
+
+def _against_chance(results: Results) -> str:
     scored, n = pipelines(results), n_permutations(results)
     if not n:
         return "Not tested against chance"
@@ -36,7 +42,9 @@ def headline(results: Results) -> str:
     passed = int((scored["p_corrected"] < ALPHA).sum())
     if not passed:
         return "No evidence of a difference from chance"
-    return "Above chance" + (f" in {passed} of {len(scored)} pipelines" if len(scored) > 1 else "")
+    if passed < len(scored):
+        return f"Above chance in {passed} of {len(scored)} pipelines"
+    return "Above chance in every pipeline" if passed > 1 else "Above chance"
 
 
 def answer(results: Results) -> list[str]:
@@ -162,15 +170,19 @@ def _selection(method: MethodResult, noun: str) -> list[str]:
         return [f"No {noun} was selected on the whole cohort, so the map is empty. {folds}"]
     clusters = method.clusters
     grouped = "" if clusters is None else f", in {w.count(len(clusters), 'cluster')}"
-    found = (
-        f"On the whole cohort it selects {w.count(n, noun)} of {method.space.n_features:,}{grouped}. {folds}"
-    )
+    found = f"On the whole cohort it selects {w.count(n, noun)} of {method.space.n_features:,}{grouped}."
     if method.found.null_maxima is None:
-        return [found, "This selection was not tested: a method can select something in pure noise too."]
+        return [
+            found,
+            "This selection was not tested: a method can select something in pure noise too.",
+            folds,
+        ]
     tested, unit = (method.features[method.stable], noun) if clusters is None else (clusters, "cluster")
     passed = int((tested["p_value"] < ALPHA).sum())
     test = f"p < {ALPHA} by permutation, corrected over all {noun}s but not over methods"
-    return [found, f"{w.count(passed, unit) if passed else f'No {unit}'} reached {test}."]
+    if len(tested) == 1:
+        return [found, f"That {unit} {'reached' if passed else 'did not reach'} {test}.", folds]
+    return [found, f"Of those {unit}s, {passed or 'none'} reached {test}.", folds]
 
 
 def _error_bounds(bounds: dict[str, Any], noun: str) -> str:

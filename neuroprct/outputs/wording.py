@@ -60,8 +60,18 @@ def row_noun(space: Space) -> str:
     return {"volume": "image", "picture": "picture", "table": "row"}[space.kind]
 
 
+def unit_noun(record: StudyRecord) -> str:
+    """What the rows were grouped by, where the column's name tells."""
+    column = str(record.options.get("groups")).lower().removesuffix("_id")
+    if column in ("participant", "subject", "person"):
+        return "participant"
+    return column if column in ("run", "session") else "unit"
+
+
 def cohort(record: StudyRecord, space: Space) -> str:
-    """Such as "118 images (59 heat, 59 warmth) from 59 units"."""
+    """Such as "118 images (heat: 59; warmth: 59) from 59 participants"."""
     (negative, positive), (n_negative, n_positive) = record.labels, record.rows_by_class
     rows = f"{count(record.n_rows, row_noun(space))} ({positive}: {n_positive:,}; {negative}: {n_negative:,})"
-    return rows if record.n_units == record.n_rows else f"{rows} from {count(record.n_units, 'unit')}"
+    if record.n_units == record.n_rows:
+        return rows
+    return f"{rows} from {count(record.n_units, unit_noun(record))}"

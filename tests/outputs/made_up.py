@@ -14,6 +14,7 @@ from neuroprct.outputs.results import Results
 from neuroprct.validation.findings import Findings, MethodFindings
 
 N_ROWS, N_FOLDS = 20, 5
+SCRIPT = "</script><script>window.ran = 1</script>"
 
 
 def volume_space(affine=None, shape=(19, 23, 19), in_mni=True, **extras):

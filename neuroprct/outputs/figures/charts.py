@@ -87,7 +87,7 @@ def draw_roc(figure: Figure, results: Results) -> None:
     classifiers = list(results.performance["classifier"].unique())
     for i, row in enumerate(results.performance.itertuples()):
         own = predictions.get_group((row.method, row.classifier))
-        style = {
+        style: dict[str, Any] = {
             "color": _colour(results, row.method),
             "ls": _LINE_STYLES[classifiers.index(row.classifier) % 4],
         }

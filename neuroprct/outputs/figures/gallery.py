@@ -69,12 +69,10 @@ def method_plates(method: MethodResult, scene: Scene | None) -> Iterator[Plate]:
             yield Plate("overlay", draw, f"{caption} {_backdrop(method)}")
         else:
             draw = partial(images.draw_glass_brain, scene=scene, layer=layer, title=title)
-            yield Plate("glass_brain", draw, caption)
-            yield Plate(
-                "slices",
-                partial(images.draw_slices, scene=scene, layer=layer, title=title),
-                _backdrop(method),
-            )
+            yield Plate("glass_brain", draw, caption if space.in_mni else f"{caption} {_backdrop(method)}")
+            if len(scene.view_axes) > 1:
+                draw = partial(images.draw_slices, scene=scene, layer=layer, title=title)
+                yield Plate("slices", draw, _backdrop(method))
     name = w.shorten(method.name, 40)
     if space.grid is None:
         order = (
@@ -82,7 +80,7 @@ def method_plates(method: MethodResult, scene: Scene | None) -> Iterator[Plate]:
         )
         draw = partial(charts.draw_ranking, method=method, title=f"{name}: leading {w.feature_noun(space)}s")
         yield Plate("ranking", draw, f"Ranked by {order}. A rank is no test.")
-    else:
+    elif scene is not None:
         draw = partial(images.draw_slices if space.kind == "volume" else _overlay, scene=scene, title=name)
         for own, stem in safe_names(method.found.maps).items():
             caption = (
@@ -101,15 +99,12 @@ def method_plates(method: MethodResult, scene: Scene | None) -> Iterator[Plate]:
 def plot_method(
     method: MethodResult, name: str | None, title: str | None, output_file: str | os.PathLike[str] | None
 ) -> Figure:
+    from matplotlib import pyplot
+
     if title is None:
         title = _title(method) if name is None else w.shorten(method.name, 40)
-    if output_file is None:
-        from matplotlib import pyplot
-
-        figure = pyplot.figure(layout="none")
-    else:
-        figure = Figure(layout="none")
     with house_style():
+        figure = pyplot.figure() if output_file is None else Figure()
         if method.space.kind == "table":
             charts.draw_ranking(figure, method, title, [name] if name else [])
         else:
@@ -138,14 +133,17 @@ def _title(method: MethodResult) -> str:
 
 def _what_is_shown(method: MethodResult) -> str:
     noun, (negative, positive) = w.feature_noun(method.space), method.labels
+    if method.selects and not method.maps["stable"].any():
+        return "Nothing was selected."
     if method.selects:
         return (
-            f"All selected {noun}s, whatever their p-value. Red is higher in {positive}, blue in {negative}. "
+            f"All selected {noun}s, whatever their p-value. Warm colours are higher in {positive}, "
+            f"blue in {negative}. "
             "Effects are overstated where they were selected for being large."
         )
     if method.weights:
         return (
-            f"Red weights push the decision towards {positive}, blue towards {negative}. A large weight "
+            f"Warm colours push the decision towards {positive}, blue towards {negative}. A large weight "
             "may only cancel noise: the saved pattern maps are the ones to interpret."
         )
     return "The model has no linear weights to show, so this is the cohort's effect size."

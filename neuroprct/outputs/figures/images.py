@@ -64,7 +64,7 @@ class _Sheet:
 
     def mark_sides(self, view: int) -> None:
         for letter, side in (("L", -1), ("R", 1)):
-            self.text(self.centres[view] + side * (self.widths[view] / 2 - 0.04), self.top - 0.04, letter)
+            self.text(self.centres[view] + side * (self.widths[view] / 2 - 0.06), _FOOT - 0.08, letter)
 
     def key(self, layer: Layer, x: float = WIDTH / 2, width: float = 1.8) -> None:
         if layer.empty:
@@ -153,7 +153,7 @@ def draw_slices(figure: Figure, scene: Scene, layer: Layer, title: str) -> None:
     strength = np.append(np.nan_to_num(np.minimum(np.abs(layer.values), layer.high)), 0).astype(np.float32)
     by_slice = strength[scene.features.data].sum(axis=plane(axis))
     positions = _spread(scene.features.centres(axis), by_slice, 7)
-    _draw_cuts(figure, scene, layer, title, [(axis, position) for position in positions], tallest=2.0)
+    _draw_cuts(figure, scene, layer, title, [(axis, position) for position in positions])
 
 
 def draw_middle(figure: Figure, scene: Scene, layer: Layer, title: str) -> None:
@@ -162,24 +162,22 @@ def draw_middle(figure: Figure, scene: Scene, layer: Layer, title: str) -> None:
     for axis in scene.view_axes:
         counts = np.cumsum((scene.features.data >= 0).sum(axis=plane(axis)))
         cuts.append((axis, scene.features.centres(axis)[np.searchsorted(counts, counts[-1] / 2)]))
-    _draw_cuts(figure, scene, layer, title, cuts, tallest=1.4)
+    _draw_cuts(figure, scene, layer, title, cuts)
 
 
 def _spread(positions: np.ndarray, strength: np.ndarray, n: int) -> list[float]:
     """The `n` strongest positions that lie apart; where nothing is left to show, the most central."""
     span = np.ptp(positions)
     candidates = positions[np.lexsort((np.abs(positions - positions.mean()), -strength))]
-    chosen = []
+    chosen: list[float] = []
     while len(candidates) and len(chosen) < n:
         chosen.append(candidates[0])
         candidates = candidates[np.abs(candidates - candidates[0]) > span / (2 * n)]
     return sorted(chosen)
 
 
-def _draw_cuts(
-    figure: Figure, scene: Scene, layer: Layer, title: str, cuts: list[tuple[int, float]], tallest: float
-) -> None:
-    sheet = _Sheet(figure, [scene.edges[list(plane(axis))] for axis, _ in cuts], title, tallest)
+def _draw_cuts(figure: Figure, scene: Scene, layer: Layer, title: str, cuts: list[tuple[int, float]]) -> None:
+    sheet = _Sheet(figure, [scene.edges[list(plane(axis))] for axis, _ in cuts], title, tallest=1.6)
     painted = scene.paint(layer.codes())
     for view, (axis, position) in enumerate(cuts):
         _show_cut(sheet, view, [(scene.background, _GREYS), (painted, layer.colours())], axis, position)
@@ -206,8 +204,9 @@ def draw_overlays(figure: Figure, scene: Scene, layers: Sequence[Layer], title: 
     for view, layer in enumerate(layers):
         stack = [(scene.background, _GREYS), (scene.paint(layer.codes()), _see_through(layer))]
         _show_cut(sheet, view, stack, 2, 0)
-        spacing = (WIDTH - 2 * _MARGIN) / len(layers)
-        sheet.key(layer, _MARGIN + spacing * (view + 0.5), width=1.1)
+        # Under its own picture, unless they are too narrow to keep the keys apart.
+        spacing = max(sheet.widths[view] + _GAP, 2.1)
+        sheet.key(layer, WIDTH / 2 + spacing * (view - (len(layers) - 1) / 2), width=1.1)
 
 
 def overlay_pixels(scene: Scene, layer: Layer) -> np.ndarray:

@@ -73,11 +73,11 @@ class Scene:
         numbered = space.to_image(np.arange(1, space.n_features + 1))
         mean = space.to_image(np.ones(space.n_features)) if space.mean_image is None else space.mean_image
         if space.kind == "picture":
-            features, grey = (np.asarray(a)[::-1].T[..., None] for a in (numbered, mean))
+            pixels, grey = (np.asarray(a)[::-1].T[..., None] for a in (numbered, mean))
             to_world = np.array([[0, -1, 0, len(numbered) - 1], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
             cells = np.zeros(3), np.ones(3)
             return cls(
-                Volume(features.astype(np.int32) - 1, *cells), Volume(_greys(grey), *cells), to_world, False
+                Volume(pixels.astype(np.int32) - 1, *cells), Volume(_greys(grey), *cells), to_world, False
             )
         if space.in_mni and np.abs(nib.affines.obliquity(numbered.affine)).max() > 1e-3:
             from nilearn.image import resample_img
@@ -132,4 +132,4 @@ def _backdrop(image: nib.Nifti1Image) -> Volume:
 def _template() -> Volume:
     from nilearn.datasets import MNI152_FILE_PATH
 
-    return _backdrop(nib.load(MNI152_FILE_PATH))
+    return _backdrop(nib.Nifti1Image.from_filename(MNI152_FILE_PATH))

@@ -25,6 +25,7 @@ _STYLE = {
     "font.size": 7.5,
     "text.parse_math": False,  # a label may hold a dollar sign
     "text.color": INK,
+    "text.hinting": "no_hinting",
     "axes.titlesize": 8,
     "axes.titlelocation": "left",
     "axes.titley": 1.0,  # a fixed place saves measuring every tick

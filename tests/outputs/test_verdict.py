@@ -1,0 +1,81 @@
+"""What the summary and the report may claim."""
+
+import numpy as np
+import pytest
+
+from neuroprct.inputs.study import ConfoundTerm
+from neuroprct.outputs import verdict, wording
+from neuroprct.outputs.methods_text import methods_paragraph
+from tests.outputs.made_up import method, results_of, table_space
+
+STABLE = np.arange(30) < 10
+
+
+def made(scores, null=None, **record):
+    methods = {name: method(STABLE) for name in scores if name != "confounds"}
+    return results_of(table_space(), methods, scores=scores, null=null, **record)
+
+
+def claims_above_chance(results):
+    return "above chance" in (verdict.headline(results) + results.summary().replace("\n", " ")).lower()
+
+
+def test_a_perfect_score_without_permutations_claims_nothing():
+    results = made({"a": 1.0})
+    assert not claims_above_chance(results)
+    assert "No permutation test" in results.summary()
+    assert "no permutation test" in verdict.not_tested(results)[0]
+    assert "permutation" not in methods_paragraph(results)
+
+
+def test_a_significant_score_is_claimed_for_that_pipeline_only():
+    results = made({"a": 0.9, "b": 0.5}, {"a": [0.5] * 99, "b": [0.5] * 99})
+    assert verdict.headline(results) == "Above chance in 1 of 2 pipelines"
+    assert "labels, a + lda scored above chance" in verdict.answer(results)[1]
+    assert "99 permutations" in methods_paragraph(results)
+
+
+def test_trying_several_pipelines_is_paid_for():
+    null = {"a": [0.9] * 3 + [0.5] * 96, "b": [0.5] * 96 + [0.9] * 3}
+    results = made({"a": 0.8, "b": 0.5}, null)
+    assert results.performance["p_value"].tolist() == [0.04, 1]
+    assert results.performance["p_corrected"].tolist() == [0.07, 1]
+    assert not claims_above_chance(results)
+
+
+def test_too_few_permutations_are_called_so():
+    results = made({"a": 1.0}, {"a": [0.5] * 9})
+    assert "Too few" in verdict.headline(results)
+    assert not claims_above_chance(results)
+
+
+def test_the_confounds_own_success_is_not_the_features():
+    age = [ConfoundTerm("age", "number", "age")]
+    results = made(
+        {"a": 0.6, "confounds": 0.9}, {"a": [0.6] * 99, "confounds": [0.5] * 99}, confound_coding=age
+    )
+    assert not claims_above_chance(results)
+    said = " ".join(verdict.answer(results))
+    assert "The confounds alone (age) reach 90.0%" in said and "30.0 points short" in said
+    better = " ".join(verdict.answer(made({"a": 0.7, "confounds": 0.6}, confound_coding=age)))
+    assert "by 10.0 points" in better and "could be chance" in better
+
+
+def test_empty_folds_and_biased_figures_are_marked():
+    results = made({"a": 0.6})
+    results.findings.performance["biased_balanced_accuracy"] = 0.95
+    assert "a in 1 of 5 folds" in results.summary()
+    assert "BIASED" in results.summary() and "95.0%" in results.summary()
+
+
+@pytest.mark.parametrize(("plain", "r_concave", "loose"), [(40, None, 1), (40, 0.5, 1), (1, 0.5, 0)])
+def test_loose_bounds_are_called_loose(plain, r_concave, loose):
+    bounds = {"q": 5, "prob": 0.9, "n_selected": 10, "plain": plain, "unimodal": None, "r_concave": r_concave}
+    found = results_of(table_space(), {"a": method(STABLE, facts={"error_bounds": bounds})})["a"]
+    notes = " ".join(verdict.map_notes(found))
+    assert notes.count("too loose") == loose
+    assert "was not tested" in notes
+
+
+def test_rounding_hides_neither_a_small_p_nor_its_side_of_the_threshold():
+    assert [wording.p_value(p) for p in (1 / 10_001, 50 / 1001, 0.05)] == ["0.0001", "0.04995", "0.050"]
