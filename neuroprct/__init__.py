@@ -11,6 +11,7 @@ _HOMES = {
     "InputError": "core.errors",
     "IsPCA": "estimators.ispca",
     "LinearSVM": "estimators.linear_svm",
+    "Predictions": "outputs.predictions",
     "Results": "outputs.results",
     "StabilityPLDA": "estimators.penalised",
     "StabilityPLR": "estimators.penalised",
@@ -20,6 +21,7 @@ _HOMES = {
     "evaluate_table": "evaluation",
     "load_results": "outputs.results",
     "predict": "prediction",
+    "predict_table": "prediction",
 }
 __all__ = sorted(_HOMES)
 

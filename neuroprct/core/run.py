@@ -5,17 +5,18 @@ from __future__ import annotations
 import threading
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from neuroprct.core.cluster import Cluster
 from neuroprct.core.errors import InputError
 
 Item = TypeVar("Item")
@@ -41,6 +42,7 @@ class Run:
     progress: Progress = no_progress
     task: str = ""
     span: tuple[float, float] = (0.0, 1.0)
+    cluster: Cluster | None = None
 
     @classmethod
     def start(cls, random_state: Any = 0, n_jobs: int | None = None, progress: Progress = no_progress) -> Run:
@@ -70,6 +72,13 @@ class Run:
         low, high = self.span
         return replace(self, span=(low + start * (high - low), low + stop * (high - low)))
 
+    def share(self, index: int, count: int) -> Run:
+        """`part`, for one of `count` equal steps."""
+        return self.part(index / count, (index + 1) / count)
+
+    def reseeded(self, random_state: Any) -> Run:
+        return replace(self, seed=Run.start(random_state, 1).seed)
+
     def alone(self) -> Run:
         """A silent run on one thread, for work that is itself one item of a parallel map."""
         return Run(self.seed)
@@ -84,13 +93,45 @@ class Run:
         with single_threaded_blas():
             threaded = self.n_jobs > 1 and len(queue) > 1
             results = _on_threads(function, queue, self.n_jobs) if threaded else map(function, queue)
-            for done, result in enumerate(results, 1):
-                self.report(done / len(queue))
-                yield result
+            yield from self._reporting(results, len(queue))
+
+    def spread(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`map`, on the cluster if there is one. `function` must return its results, not write them."""
+        if self.cluster is None:
+            return self.map(function, items)
+        queue = list(items)
+        task = partial(_with_one_blas_thread, function)
+        return self._reporting(self.cluster.map(task, queue), len(queue))
+
+    def steps(
+        self, function: Callable[[Item, Run], Result], items: Sequence[Item], *, side_by_side: bool = True
+    ) -> Iterator[Result]:
+        """Run large steps that can each use a whole run.
+
+        They go side by side, a thread each, if there are enough to fill the cores; else one after another.
+        """
+        if len(items) > 1 and (self.cluster or (side_by_side and len(items) >= 2 * self.n_jobs > 2)):
+            alone = self.alone()
+            return self.spread(lambda item: function(item, alone), items)
+        return (function(item, self.share(index, len(items))) for index, item in enumerate(items))
+
+    def _reporting(self, results: Iterable[Result], count: int) -> Iterator[Result]:
+        for done, result in enumerate(results, 1):
+            self.report(done / count)
+            yield result
+
+    def __reduce__(self) -> tuple[type[Run], tuple[int]]:
+        """A run reaches another process as `alone`: threads and progress bars do not travel."""
+        return Run, (self.seed,)
 
     def each(self, function: Callable[[Item], object], items: Iterable[Item]) -> None:
         """`map`, for functions that write their results in place."""
         deque(self.map(function, items), maxlen=0)
+
+
+def _with_one_blas_thread(function: Callable[[Item], Result], item: Item) -> Result:
+    with single_threaded_blas():
+        return function(item)
 
 
 def _on_threads(function: Callable[[Item], Result], items: list[Item], n_jobs: int) -> Iterator[Result]:

@@ -1,0 +1,73 @@
+"""Filling missing cells and removing confounds, as one fold's training rows dictate."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.folds import Fold
+from neuroprct.core.linear_model import LinearModel
+from neuroprct.core.row_sets import RowSets
+
+
+def adjusted_rows(cohort: Cohort, fold: Fold, columns: np.ndarray | None = None) -> np.ndarray:
+    """Every row's `columns`, filled and freed of confounds by the training rows. Means are kept."""
+    if cohort.confounds is None and not cohort.has_missing:
+        rows = cohort.stored(slice(None) if columns is None else columns)
+        return rows if rows.dtype.kind == "f" else rows.astype(np.float64)
+
+    sets = RowSets.training(cohort, [fold])
+    rows = np.empty((cohort.n_rows, cohort.n_features if columns is None else len(columns)))
+    for place, block in sets.blocks(columns):
+        moments = sets.moments(block)
+        values = moments.filled(0)
+        if sets.regression is not None and moments.slopes is not None:
+            values -= sets.regression.design[0] @ moments.slopes[0]
+        # What is left of a feature that the confounds explain is rounding error, which scaling would inflate.
+        rows[:, place] = np.where(sets.total(moments) > 0, values, moments.mean) + moments.block.centre
+    return rows
+
+
+def collapse(cohort: Cohort, fold: Fold, weights: np.ndarray, intercept: float) -> LinearModel:
+    """The model on raw rows that decides as `weights` and `intercept` do on `adjusted_rows`."""
+    sets = RowSets.training(cohort, [fold])
+    if_missing = np.zeros(cohort.n_features)
+    confound_mean = np.empty(0) if sets.regression is None else sets.regression.mean[0]
+    confound_weights = np.zeros_like(confound_mean)
+    for _, columns in sets.blocks(np.flatnonzero(weights)):
+        moments = sets.moments(columns)
+        if_missing[columns] = weights[columns] * (moments.mean[0] + moments.block.centre)
+        if moments.slopes is not None:
+            confound_weights -= moments.slopes[0] @ weights[columns]
+    if_unseen = confound_weights * confound_mean
+    return LinearModel(weights, if_missing, confound_weights, if_unseen, intercept - if_unseen.sum())
+
+
+@dataclass(frozen=True)
+class Residualiser:
+    """Centring and confound removal for one set of rows, as the n x n operator I - design @ solver."""
+
+    design: np.ndarray
+    solver: np.ndarray
+
+    @classmethod
+    def of(cls, sets: RowSets, index: int) -> Residualiser:
+        inside = sets.pool.inside(sets.members[index : index + 1])
+        design, solver = np.ones((sets.cohort.n_rows, 1)), inside / sets.size[index]
+        if sets.regression is not None:
+            design = np.hstack([design, sets.regression.design[index]])
+            solver = np.vstack([solver, sets.regression.solver(index)])
+        return cls(design, solver)
+
+    def apply(self, by_row: np.ndarray) -> np.ndarray:
+        return by_row - self.design @ (self.solver @ by_row)
+
+    def apply_transposed(self, by_row: np.ndarray) -> np.ndarray:
+        """From coefficients of adjusted rows to coefficients of raw rows."""
+        return by_row - self.solver.T @ (self.design.T @ by_row)
+
+    def gram(self, gram: np.ndarray) -> np.ndarray:
+        """From the raw rows' Gram matrix to the adjusted rows'."""
+        return self.apply(self.apply(gram).T)

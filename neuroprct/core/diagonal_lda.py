@@ -1,0 +1,62 @@
+"""Diagonal LDA with equal priors, for all the folds of a pool in one pass over their features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.fold_fit import Selection, Supports, Verdict
+from neuroprct.core.row_sets import Moments, RowSets
+from neuroprct.core.run import Run
+from neuroprct.core.sum_kernels import paired_dots
+
+VARIANCE_FLOOR = 1e-9
+"""A feature that separates the classes perfectly gets this share of its total variance as its own."""
+
+
+def lda_weights(sets: RowSets, moments: Moments) -> np.ndarray:
+    """(sets, columns) d over the pooled variance; 0 for a constant feature."""
+    difference = moments.difference
+    within = np.maximum(moments.within, (VARIANCE_FLOOR * sets.balance[:, None]) * difference**2)
+    within[within == 0] = np.inf
+    return difference * np.maximum(sets.size - 2, 1)[:, None] / within
+
+
+def class_midpoints(sets: RowSets, moments: Moments) -> np.ndarray:
+    """(sets, columns) half way between the class means, counted from the block's centre."""
+    lean = (sets.counts[:, 0] - sets.counts[:, 1]) / (2 * sets.size)
+    return moments.mean + lean[:, None] * moments.difference
+
+
+def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
+    """Decisions are log-likelihood ratios: sum of d / variance * (x - midpoint)."""
+    folds = [fit.fold for fit in fits]
+    sets, supports = RowSets.training(cohort, folds), Supports(fits)
+    sizes = [len(fold.test) for fold in folds]
+    owners, tested = np.repeat(np.arange(len(folds)), sizes), np.concatenate([fold.test for fold in folds])
+    finals = [index for index, fold in enumerate(folds) if fold.final]
+
+    def decide(block: tuple[slice, Columns]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        moments = sets.moments(block[1])
+        weights = lda_weights(sets, moments) * supports.at(block[0])
+        offsets = np.einsum("sj,sj->s", weights, class_midpoints(sets, moments))
+        terms = paired_dots(weights, owners, moments.block.values, tested) - offsets[owners]
+        if moments.block.missing is not None:
+            terms += paired_dots(weights * moments.mean, owners, moments.block.missing, tested)
+        if sets.regression is not None and moments.slopes is not None:
+            slopes = np.einsum("skj,sj->sk", moments.slopes, weights)
+            terms -= np.einsum("ik,ik->i", sets.regression.design[owners, tested], slopes[owners])
+        return terms, weights[finals], -offsets[finals] - weights[finals] @ moments.block.centre
+
+    decisions, intercepts, weights = np.zeros(len(tested)), np.zeros(len(finals)), []
+    for terms, block_weights, block_intercepts in run.map(decide, sets.blocks(supports.columns)):
+        decisions += terms
+        intercepts += block_intercepts
+        weights.append(block_weights)
+
+    models = {
+        index: (row[np.searchsorted(supports.columns, fits[index].columns)], float(intercept))
+        for index, row, intercept in zip(finals, np.hstack(weights), intercepts, strict=True)
+    }
+    by_fold = np.split(decisions, np.cumsum(sizes)[:-1])
+    return [Verdict(values, models.get(index)) for index, values in enumerate(by_fold)]

@@ -1,0 +1,145 @@
+"""What a method hands to the classifiers for one fold, and what they hand back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.adjustment import adjusted_rows
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.folds import Fold
+
+Linear = tuple[np.ndarray, float]
+"""Weights and an intercept."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FoldFit:
+    """One fold's reduction of the features.
+
+    Attributes
+    ----------
+    nsel : features or components kept.
+    kept : the selected features as packed bits; None where features are mixed rather than selected.
+    perc : selection probability by feature, from a stability method's final fold.
+    common_scale : True where the columns' relative sizes carry meaning, so scaling must be uniform.
+    notes : anything else that the method's `summarise` wants to know of this fold.
+    """
+
+    fold: Fold
+    nsel: int
+    kept: np.ndarray | None = None
+    perc: np.ndarray | None = None
+    common_scale: bool = False
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    def rows(self, cohort: Cohort) -> np.ndarray:
+        """Every row of the cohort, reduced. Index it by `fold.train` and `fold.test`."""
+        raise NotImplementedError
+
+    def to_features(self, cohort: Cohort, model: Linear) -> Linear | None:
+        """Carry a model of the reduced rows back to all (adjusted) features, if there is a way."""
+        raise NotImplementedError
+
+    @property
+    def nbytes(self) -> int:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Selection(FoldFit):
+    """A subset of the features. A fold that selected none classifies with its `fallback` feature."""
+
+    kept: np.ndarray
+    fallback: int = 0
+
+    @classmethod
+    def of_bits(cls, fold: Fold, kept: np.ndarray, **parts: Any) -> Selection:
+        return cls(fold=fold, kept=kept, nsel=int(np.bitwise_count(kept).sum()), **parts)
+
+    @classmethod
+    def of(cls, fold: Fold, support: np.ndarray, **parts: Any) -> Selection:
+        """From booleans by feature."""
+        return cls.of_bits(fold, np.packbits(support), **parts)
+
+    @property
+    def used(self) -> np.ndarray:
+        """The features to classify with, as packed bits."""
+        if self.nsel:
+            return self.kept
+        used = np.zeros_like(self.kept)
+        used[self.fallback // 8] = 128 >> self.fallback % 8
+        return used
+
+    @property
+    def columns(self) -> np.ndarray:
+        """The features to classify with, as indices."""
+        return np.flatnonzero(np.unpackbits(self.used).view(bool))
+
+    def rows(self, cohort: Cohort) -> np.ndarray:
+        return adjusted_rows(cohort, self.fold, None if self.nsel == cohort.n_features else self.columns)
+
+    def to_features(self, cohort: Cohort, model: Linear) -> Linear:
+        weights = np.zeros(cohort.n_features)
+        weights[self.columns] = model[0]
+        return weights, model[1]
+
+    @property
+    def nbytes(self) -> int:
+        return self.kept.nbytes
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Projection(FoldFit):
+    """New features made from the old. `back` is `to_features`, for projections that are linear."""
+
+    reduced: np.ndarray
+    back: Callable[[Linear], Linear] | None = None
+
+    def rows(self, cohort: Cohort) -> np.ndarray:
+        return self.reduced
+
+    def to_features(self, cohort: Cohort, model: Linear) -> Linear | None:
+        return None if self.back is None else self.back(model)
+
+    @property
+    def nbytes(self) -> int:
+        return self.reduced.nbytes
+
+    def as_selection(self, cohort: Cohort) -> tuple[Cohort, Selection]:
+        """The reduced rows as a cohort of their own, with every column selected."""
+        reduced = Cohort(self.reduced, cohort.y, cohort.units, cohort.row_order)
+        fold = replace(self.fold, pool=self.fold.train)
+        return reduced, Selection.of(fold, np.ones(reduced.n_features, bool), common_scale=self.common_scale)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A classifier's decisions on a fold's test rows; above 0 is positive.
+
+    A linear classifier adds, for a final fold, its `model` of the reduced rows.
+    """
+
+    decisions: np.ndarray
+    model: Linear | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+class Supports:
+    """The features that several selections use: `columns` is their union."""
+
+    def __init__(self, fits: Sequence[Selection]) -> None:
+        self._bits = np.array([fit.used for fit in fits])
+        self.columns = np.flatnonzero(np.unpackbits(np.bitwise_or.reduce(self._bits)).view(bool))
+
+    def at(self, place: slice) -> np.ndarray:
+        """(selections, columns[place]) booleans."""
+        return unpack_columns(self._bits, self.columns[place])
+
+
+def unpack_columns(bits: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Some columns of rows of packed bits, as booleans."""
+    return bits.take(columns >> 3, axis=1) & (128 >> (columns & 7)).astype(np.uint8) != 0

@@ -1,0 +1,87 @@
+"""Penalised LDA as a loop over one number.
+
+With z = d / sqrt(W), each step is u <- soft(z (z.u), lam), normalised. Every such u is proportional to
+soft(z, tau), so only tau = lam / (z.u) has to be iterated, and the support is |z| > tau.
+
+The functions take rows of |z|. Constant features (-1) and perfect ones (infinite) stay out of the norms.
+"""
+
+import numpy as np
+
+from neuroprct.core.compiled import kernel, summing_kernel
+
+MAX_ITERATIONS = 1000
+BINS = 2048
+
+
+@summing_kernel
+def _excess(scores: np.ndarray, tau: float) -> tuple[float, float]:
+    """The sum and the sum of squares of soft(|z|, tau)."""
+    first = second = 0.0
+    for j in range(len(scores)):
+        score = scores[j] if scores[j] < np.inf else -scores[j]
+        excess = score - tau if score > tau else 0.0
+        first += excess
+        second += excess * excess
+    return first, second
+
+
+@kernel
+def cutoffs(scores: np.ndarray, lam: np.ndarray, thresh: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each row and its lam: the final tau, and the number of iterations."""
+    taus, iterations = np.zeros(len(scores)), np.zeros(len(scores), np.int64)
+    for row in range(len(scores)):
+        tau = 0.0
+        first, second = _excess(scores[row], tau)
+        while second > 0 and iterations[row] < MAX_ITERATIONS:
+            iterations[row] += 1
+            previous_tau, previous_norm = tau, np.sqrt(second)
+            tau = lam[row] * previous_norm / (second + tau * first)
+            first, second = _excess(scores[row], tau)
+            cosine = (second + (tau - previous_tau) * first) / (np.sqrt(second) * previous_norm)
+            if abs(1 - cosine) < thresh:
+                break
+        taus[row] = tau
+    return taus, iterations
+
+
+def lambda_max(scores: np.ndarray) -> np.ndarray:
+    """For each row, the smallest lam that selects nothing: the maximum of tau (z.u(tau)).
+
+    The curve can have several peaks, so it is evaluated (exactly) at 2048 even steps up to the largest
+    score. That finds the maximum to within 0.05%.
+    """
+    top = scores.max(axis=1)
+    for row in np.flatnonzero(np.isinf(top)):
+        top[row] = scores[row].max(initial=0, where=np.isfinite(scores[row]))
+    return _highest_peaks(scores, top.astype(np.float64))
+
+
+@kernel
+def _highest_peaks(scores: np.ndarray, top: np.ndarray) -> np.ndarray:
+    peaks = np.zeros(len(scores))
+    for row in range(len(scores)):
+        if not top[row] > 0:
+            continue
+        # Counted in steps: the scores in each bin, and their excess over its lower edge, and its square.
+        bins = np.zeros((BINS + 1, 4))
+        per_step = BINS / top[row]
+        for score in scores[row]:
+            if 0 < score < np.inf:
+                steps = score * per_step
+                edge = np.uint32(steps)
+                excess = steps - edge
+                bins[edge, 0] += 1
+                bins[edge, 1] += excess
+                bins[edge, 2] += excess * excess
+        count = first = second = 0.0
+        highest = float(BINS) ** 4
+        for tau in range(BINS, 0, -1):
+            second += 2 * first + count + bins[tau, 2]
+            first += count + bins[tau, 1]
+            count += bins[tau, 0]
+            height = (tau * (second + tau * first)) ** 2
+            if height > highest * second and second > 0:
+                highest = height / second
+        peaks[row] = np.sqrt(highest) / per_step**2
+    return peaks

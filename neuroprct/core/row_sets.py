@@ -1,0 +1,171 @@
+"""Class means and sums of squares of every feature, for many sets of rows in one pass.
+
+Each set (a half-sample or a fold's training rows) fills missing cells with its own means and removes
+the confounds by its own regression. Both are done on the sums, so the data are never rewritten.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuroprct.core import sum_kernels
+from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.confounds import Regression
+from neuroprct.core.folds import Fold, Pool
+from neuroprct.core.run import Run
+from neuroprct.core.sum_kernels import CROSS, NEGATIVE, POSITIVE, SQUARES
+
+CACHED_CELLS = 2**18
+"""Sums held at a time, so that a block stays in the processor's cache between its steps."""
+
+
+@dataclass(frozen=True)
+class CentredBlock:
+    """Columns of every row, less `centre`. Missing cells are 0 in `values` and 1 in `missing`."""
+
+    values: np.ndarray
+    centre: np.ndarray
+    missing: np.ndarray | None
+
+    @classmethod
+    def read(cls, pool: Pool, columns: Columns) -> CentredBlock:
+        values = pool.cohort.block(columns)
+        centre = pool.centre(values)
+        values -= centre
+        if not pool.cohort.has_missing:
+            return cls(values, centre, None)
+        missing = np.isnan(values)
+        values[missing] = 0
+        return cls(values, centre, missing.astype(np.float64))
+
+
+@dataclass(frozen=True)
+class Moments:
+    """(sets, columns) arrays. `mean` is counted from `block.centre`; `slopes` is (sets, k, columns).
+
+    `difference` is the positive class mean less the negative, and `within` the within-class sum of
+    squares, both after the confounds are removed. Both are exactly zero for a constant feature.
+    """
+
+    block: CentredBlock
+    mean: np.ndarray
+    difference: np.ndarray
+    within: np.ndarray
+    slopes: np.ndarray | None
+
+    def filled(self, index: int) -> np.ndarray:
+        """The block's values, with missing cells at one set's means."""
+        values, missing = self.block.values, self.block.missing
+        return values if missing is None else values + missing * self.mean[index]
+
+
+class RowSets:
+    """Sets of whole units of one pool; `members` is (sets, units).
+
+    Attributes
+    ----------
+    counts : (sets, 2) negative and positive rows.
+    size, balance, dof : (sets,) n; n1 n2 / n; and n - 2 less the confounds' rank.
+    """
+
+    def __init__(self, pool: Pool, members: np.ndarray) -> None:
+        self.pool, self.cohort, self.members = pool, pool.cohort, members
+        self._indicators = members.astype(np.float64)
+        self.counts = self._indicators @ pool.counts
+        self.size = self.counts.sum(axis=1)
+        self.balance = self.counts.prod(axis=1) / np.maximum(self.size, 1)
+        self.dof = self.size - 2
+
+        absent = len(pool.units) - members.sum(axis=1)
+        self._left_out = np.where(absent == 1, members.argmin(axis=1), -1) if absent.max() <= 1 else None
+
+        self.regression: Regression | None = None
+        self._confounds = np.empty((self.cohort.n_rows, 0))
+        if (confounds := self.cohort.confounds) is not None:
+            inside = pool.inside(members)
+            self.regression = Regression(confounds, inside)
+            self.dof = self.dof - self.regression.rank
+            centre = pool.centre(confounds.values)
+            self._confounds = np.ascontiguousarray(confounds.values - centre)
+            self._confound_means = (self.regression.mean - centre)[:, :, None]
+            self._positive_confounds = (inside & self.cohort.y)[:, None, :] @ self.regression.design
+
+    @classmethod
+    def training(cls, cohort: Cohort, folds: Sequence[Fold]) -> RowSets:
+        """The training rows of folds that share a pool."""
+        pool = Pool(cohort, folds[0].pool)
+        return cls(pool, pool.members(folds))
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def blocks(self, columns: np.ndarray | None = None) -> list[tuple[slice, Columns]]:
+        """`Cohort.blocks`, at a width that suits these sets."""
+        cells = (CROSS + self._confounds.shape[1]) * (len(self) + len(self.pool.units)) + self.cohort.n_rows
+        return self.cohort.blocks(columns, max(128, CACHED_CELLS // cells // 16 * 16))
+
+    def scores(self, run: Run) -> np.ndarray:
+        """(sets, features) |z| = |d| / sqrt(W); -1 for a constant feature.
+
+        Sums are float64. Rounding the result to float32 halves the memory, and makes features that tie
+        in exact arithmetic tie here too.
+        """
+        scores = np.empty((len(self), self.cohort.n_features), np.float32)
+
+        def score(block: tuple[slice, Columns]) -> None:
+            sums, magnitude, _ = self._adjusted_sums(CentredBlock.read(self.pool, block[1]))
+            sum_kernels.write_scores(sums, magnitude, self.counts, scores, block[0].start)
+
+        run.each(score, self.blocks())
+        return scores
+
+    def moments(self, columns: Columns) -> Moments:
+        block = CentredBlock.read(self.pool, columns)
+        sums, magnitude, slopes = self._adjusted_sums(block)
+        moments = np.empty((3, *magnitude.shape))
+        sum_kernels.write_moments(sums, magnitude, self.counts, moments)
+        return Moments(block, moments[0], moments[1], moments[2], slopes)
+
+    def total(self, moments: Moments) -> np.ndarray:
+        """(sets, columns) the sum of squares about the mean."""
+        return moments.within + self.balance[:, None] * moments.difference**2
+
+    def _sums(self, values: np.ndarray) -> np.ndarray:
+        """(channels, sets, columns)."""
+        channels, width = CROSS + self._confounds.shape[1], values.shape[1]
+        by_unit = np.zeros((channels, len(self.pool.units), width))
+        sum_kernels.sum_by_unit(values, self.pool.place, self.cohort.y, self._confounds, by_unit)
+        sums = np.empty((channels, len(self), width))
+        if self._left_out is not None:
+            sum_kernels.sum_all_but_one(by_unit, self._left_out, sums)
+            return sums
+        # Units are sorted by stratum, so each class sum needs only the units that have that class.
+        first_positive, after_negatives = np.searchsorted(self.pool.strata, [1, 2])
+        for channel, units in (NEGATIVE, slice(after_negatives)), (POSITIVE, slice(first_positive, None)):
+            np.matmul(self._indicators[:, units], by_unit[channel, units], out=sums[channel])
+        np.matmul(self._indicators, by_unit[SQUARES:], out=sums[SQUARES:])
+        return sums
+
+    def _adjusted_sums(self, block: CentredBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The sums of filled, confound-free data; the sums of squares before that; and the slopes."""
+        sums = self._sums(block.values)
+        if block.missing is not None:
+            gaps = self._sums(block.missing)
+            fill = (sums[NEGATIVE] + sums[POSITIVE]) / np.maximum(self.size[:, None] - gaps[SQUARES], 1)
+            gaps[SQUARES] *= fill
+            sums += gaps * fill
+        if self.regression is None:
+            return sums, sums[SQUARES], None
+
+        magnitude = sums[SQUARES].copy()
+        cross = sums[CROSS:].transpose(1, 0, 2)
+        cross -= self._confound_means * (sums[NEGATIVE] + sums[POSITIVE])[:, None, :]
+        slopes = self.regression.inverse @ cross
+        sums[SQUARES] -= np.einsum("skj,skj->sj", slopes, cross)
+        explained = (self._positive_confounds @ slopes)[:, 0]
+        sums[POSITIVE] -= explained
+        sums[NEGATIVE] += explained
+        return sums, magnitude, slopes

@@ -1,0 +1,76 @@
+"""From the votes of half-samples to each fold's stable features."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.fold_fit import Selection, unpack_columns
+from neuroprct.core.folds import Fold, Pool
+from neuroprct.core.rules import apply_rules
+from neuroprct.core.run import Run
+
+
+def votes_needed(prob: float, n_votes: np.ndarray) -> np.ndarray:
+    """The least count whose share reaches `prob`. In floating point, 0.07 * 100 is above 7."""
+    return np.maximum(np.ceil(np.round(prob * n_votes, 9)), 1).astype(int)
+
+
+def count_votes(votes: np.ndarray, n_features: int) -> np.ndarray:
+    """Add up (halves, features) packed bits."""
+    counts = np.zeros(n_features, np.int32)
+    for start in range(0, len(votes), 32):
+        counts += np.unpackbits(votes[start : start + 32], axis=1, count=n_features).sum(
+            axis=0, dtype=np.uint8
+        )
+    return counts
+
+
+def stable_selections(
+    votes: np.ndarray, used: np.ndarray, prob: float, cohort: Cohort, folds: Sequence[Fold], run: Run
+) -> list[Selection]:
+    """Each fold keeps the features that a share `prob` of its own halves voted for.
+
+    `votes` is (halves, features) packed bits, and `used` is `HalfSamples.used_by(folds)`.
+    """
+    n_features = cohort.n_features
+    needed = votes_needed(prob, used.sum(axis=1))
+    candidates = np.flatnonzero(count_votes(votes, n_features) >= needed.min())
+    kept = np.zeros((len(folds), votes.shape[1]), np.uint8)
+    weights, least = used.astype(np.float32), needed[:, None].astype(np.float32)
+
+    def tally(columns: np.ndarray) -> None:
+        first, after = columns[0] // 8, columns[-1] // 8 + 1
+        stable = np.zeros((len(folds), 8 * (after - first)), bool)
+        stable[:, columns - 8 * first] = weights @ unpack_columns(votes, columns).astype(np.float32) >= least
+        kept[:, first:after] = np.packbits(stable, axis=1)
+
+    # Blocks end on whole bytes, so no two threads write to the same one.
+    blocks = np.split(candidates, np.searchsorted(candidates, np.arange(0, n_features, 8192)))
+    run.each(tally, [block for block in blocks if len(block)])
+
+    fits, unranked = [], []
+    for index, (fold, halves) in enumerate(zip(folds, used, strict=True)):
+        fit = Selection.of_bits(fold, kept[index])
+        if fold.final or not fit.nsel:
+            counts = count_votes(votes[halves], n_features)
+            fit = replace(
+                fit, fallback=int(counts.argmax()), perc=counts / halves.sum() if fold.final else None
+            )
+            if not counts.any():
+                unranked.append(index)
+        fits.append(fit)
+    return with_fallbacks(fits, unranked, cohort, run.part(1, 1))
+
+
+def with_fallbacks(
+    fits: list[Selection], unranked: Sequence[int], cohort: Cohort, run: Run
+) -> list[Selection]:
+    """Let the fits numbered in `unranked`, which favour no feature, fall back on their best by t-test."""
+    if unranked:
+        pool = Pool(cohort, fits[0].fold.pool)
+        votes = apply_rules([], pool, pool.members([fits[index].fold for index in unranked]), run)
+        for index, best in zip(unranked, votes.best, strict=True):
+            fits[index] = replace(fits[index], fallback=int(best))
+    return fits

@@ -1,0 +1,52 @@
+"""A cohort whose rows are the means of each unit's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.confounds import Confounds
+from neuroprct.core.folds import Fold, Pool
+
+
+@dataclass(frozen=True)
+class _Means:
+    """Stands in for the matrix of means, and makes columns as they are asked for."""
+
+    cohort: Cohort
+    cells: sparse.csr_array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.cells.shape[0], self.cohort.n_features
+
+    def __getitem__(self, key: tuple[slice, Columns]) -> np.ndarray:
+        values = self.cohort.block(key[1])
+        if not self.cohort.has_missing:
+            return self.cells @ values / self.cells.sum(axis=1)[:, None]
+        with np.errstate(invalid="ignore"):
+            return self.cells @ np.nan_to_num(values) / (self.cells @ ~np.isnan(values))
+
+
+def independent_sets(cohort: Cohort, folds: Sequence[Fold]) -> tuple[Pool, np.ndarray]:
+    """The pool and the folds' members for a t-test, which must not count a unit's repeats as evidence.
+
+    Repeats of one label are averaged. Where every unit has both labels, the rows are tested as they are.
+    """
+    pool = Pool(cohort, folds[0].pool)
+    members = pool.members(folds)
+    if pool.counts.max() == 1 or pool.counts.all():
+        return pool, members
+
+    codes, cell = np.unique(2 * cohort.units[pool.rows] + cohort.y[pool.rows], return_inverse=True)
+    cells = sparse.csr_array((np.ones(len(cell)), (cell, pool.rows)), shape=(len(codes), cohort.n_rows))
+    confounds = cohort.confounds
+    if confounds is not None:
+        confounds = Confounds(cells @ confounds.values / cells.sum(axis=1)[:, None], confounds.category)
+    rows = np.arange(len(codes))
+    means = Cohort(_Means(cohort, cells), codes % 2 == 1, codes // 2, rows, cohort.has_missing, confounds)
+    return Pool(means, rows), members

@@ -1,0 +1,242 @@
+"""The protocol between the cross-validation loop and whatever it runs, and the scikit-learn side of it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import ClassifierTags, Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from neuroprct.core.adjustment import collapse
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.confounds import Confounds
+from neuroprct.core.errors import InputError, refuse
+from neuroprct.core.fold_fit import FoldFit, Projection, Selection, Verdict
+from neuroprct.core.folds import Fold
+from neuroprct.core.run import Run
+
+Setting = dict[str, Any]
+Notes = dict[str, Any]
+
+
+@dataclass
+class Extras:
+    """What a step reports beyond its selections: arrays by feature, tables by column, and JSON values.
+
+    A map called "perc" becomes the method's `perc`. A table's "feature" column holds feature indices.
+    The fact "note" is a sentence that users must see.
+    """
+
+    maps: dict[str, np.ndarray] = field(default_factory=dict)
+    tables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+class Step(BaseEstimator):
+    """What methods and classifiers have in common."""
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        """Why these parameters cannot work, on this cohort or at all. Asked before any long work."""
+        return []
+
+    def describe(self) -> str:
+        """What the step does, in sentences for a paper."""
+        raise NotImplementedError
+
+    def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
+        """Turn the notes of the tested folds, and of the whole cohort's, into extra results."""
+        return Extras()
+
+    def parameters(self) -> Setting:
+        """What `with_setting` can change."""
+        return {name: value for name, value in self.get_params().items() if name != "n_jobs"}
+
+    def with_setting(self, setting: Setting) -> Self:
+        return clone(self).set_params(**setting) if setting else self
+
+    def seeded(self, run: Run) -> Run:
+        """The run, with this step's own `random_state` if it has one."""
+        random_state = getattr(self, "random_state", None)
+        return run if random_state is None else run.reseeded(random_state)
+
+    def _prepare(self, X: Any, y: Any, groups: Any, confounds: Any) -> tuple[Cohort, Run]:
+        """Check the arguments of `fit`, and set `classes_`. The second class is the positive one."""
+        X, y = validate_data(
+            self, X, y, dtype="numeric", ensure_all_finite=self._finite(), ensure_min_samples=2
+        )
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) == 1:
+            raise InputError(f"y has only one class, {self.classes_.tolist()[0]!r}; two are needed.")
+        if len(self.classes_) > 2:
+            raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} classes.")
+        if groups is not None and np.shape(groups) != y.shape:
+            raise InputError(f"groups has shape {np.shape(groups)}, but X has {len(y)} rows.")
+        cohort = Cohort.of(
+            X, labels == 1, groups, confounds=as_confounds(confounds, len(y)), **self._geometry()
+        )
+        refuse(self.problems(cohort))
+        return cohort, Run.start(0, getattr(self, "n_jobs", None))
+
+    def _geometry(self) -> dict[str, Any]:
+        """Further parts of the cohort, for a step that is told where its features lie."""
+        return {}
+
+    def _finite(self) -> bool | str:
+        return "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
+
+
+def as_confounds(confounds: Any, n_rows: int) -> Confounds | None:
+    """The `confounds` argument of an estimator: numbers, one row for each row of X."""
+    if confounds is None:
+        return None
+    try:
+        values = np.asarray(confounds, np.float64)
+    except ValueError as error:
+        raise InputError(f"confounds must be numbers; code categories as 0/1 columns ({error}).") from None
+    if values.ndim not in (1, 2) or len(values) != n_rows:
+        raise InputError(f"confounds has shape {values.shape}, but X has {n_rows} rows.")
+    if not np.isfinite(values).all():
+        raise InputError("confounds has missing or infinite values.")
+    values = values.reshape(n_rows, -1)
+    return Confounds(values, np.full(values.shape[1], -1))
+
+
+class Method(Step):
+    """A way to reduce the features, fitted on each fold's training rows alone."""
+
+    def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
+        """One fit for each fold, in order. The folds of one call share their pool."""
+        raise NotImplementedError
+
+    def fit_grid(
+        self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
+    ) -> Iterator[Iterable[FoldFit]]:
+        """`fit_folds` under each setting of the parameters. Override it where settings can share work."""
+        for index, setting in enumerate(grid):
+            yield self.with_setting(setting).fit_folds(cohort, folds, run.share(index, len(grid)))
+
+
+class Selector(SelectorMixin, Method):
+    """A method that picks features. Its `fit` is the loop's final fold, so the two cannot disagree."""
+
+    def fit(self, X: Any, y: Any, groups: Any = None, confounds: Any = None) -> Self:
+        """Select features of `X`, (n_samples, n_features), that separate the two classes of `y`.
+
+        `groups` gives each row's unit, such as its participant. `confounds`, (n_samples, k) numbers, are
+        regressed out before selecting; `transform` returns the chosen columns as they are.
+        """
+        cohort, run = self._prepare(X, y, groups, confounds)
+        (fit,) = self.fit_folds(cohort, [Fold.whole(cohort)], run)
+        assert isinstance(fit, Selection)
+        self.n_selected_ = fit.nsel
+        self.support_ = np.unpackbits(fit.used, count=cohort.n_features).view(bool)
+        self._remember(fit, cohort, run)
+        if note := fit.notes.get("note"):
+            warnings.warn(note, stacklevel=2)
+        return self
+
+    def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
+        """Set the fitted attributes that are particular to this selector."""
+        if fit.perc is not None:
+            self.perc_ = fit.perc
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self, "support_")
+        if not self.n_selected_:
+            warnings.warn(
+                f"{type(self).__name__} selected no feature, and passes on its best-ranked one.", stacklevel=2
+            )
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class Classifier(Step):
+    """Decides each fold's test rows from that fold's reduced features."""
+
+    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Verdict]:
+        """One verdict for each fit. The fits of one call come from one method and share their pool."""
+        raise NotImplementedError
+
+    def problems_after(self, method: Method, cohort: Cohort) -> list[str]:
+        """`problems`, for a classifier that cares what the method before it hands over."""
+        return self.problems(cohort)
+
+
+class LinearClassifier(ClassifierMixin, Classifier):
+    """A classifier whose decision is linear in the features."""
+
+    def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
+        raise NotImplementedError
+
+    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Verdict]:
+        selections = [fit for fit in fits if isinstance(fit, Selection)]
+        if selections:
+            return self.decide_selections(cohort, selections, run)
+
+        def decide(fit: FoldFit) -> Verdict:
+            assert isinstance(fit, Projection)
+            reduced, everything = fit.as_selection(cohort)
+            return self.decide_selections(reduced, [everything], run.alone())[0]
+
+        return list(run.map(decide, fits))
+
+    def fit(self, X: Any, y: Any, groups: Any = None, confounds: Any = None) -> Self:
+        """Fit on `X`, (n_samples, n_features), and the two classes of `y`.
+
+        `confounds`, (n_samples, k) numbers, are regressed out of `X`, and predictions then need them too.
+        """
+        cohort, run = self._prepare(X, y, groups, confounds)
+        everything = Selection.of(Fold.whole(cohort), np.ones(cohort.n_features, bool))
+        (verdict,) = self.decide_selections(cohort, [everything], run)
+        assert verdict.model is not None
+        self.coef_, intercept = verdict.model[0][None], verdict.model[1]
+        self.confound_coef_ = np.empty(0)
+        if cohort.confounds is not None:
+            model = collapse(cohort, everything.fold, *verdict.model)
+            self.confound_coef_, intercept = model.confound_weights, model.intercept
+        self.intercept_ = np.array([intercept])
+        self._remember(verdict, cohort)
+        return self
+
+    def _remember(self, verdict: Verdict, cohort: Cohort) -> None:
+        """Set the fitted attributes that are particular to this classifier."""
+
+    def decision_function(self, X: Any, confounds: Any = None) -> np.ndarray:
+        """(n_samples,) above 0 for `classes_[1]`."""
+        check_is_fitted(self, "coef_")
+        X = validate_data(self, X, dtype="numeric", reset=False)
+        given = as_confounds(confounds, len(X))
+        values = np.empty((len(X), 0)) if given is None else given.values
+        if values.shape[1] != len(self.confound_coef_):
+            raise InputError(
+                f"fit had {len(self.confound_coef_)} confounds, but {values.shape[1]} are given now."
+            )
+        return np.einsum("ij,j->i", X, self.coef_[0]) + values @ self.confound_coef_ + self.intercept_[0]
+
+    def predict(self, X: Any, confounds: Any = None) -> np.ndarray:
+        """(n_samples,) labels."""
+        positive = self.decision_function(X, confounds) > 0
+        return self.classes_[positive.astype(int)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,35 @@
+"""Diagonal linear discriminant analysis."""
+
+from collections.abc import Sequence
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.diagonal_lda import lda_folds
+from neuroprct.core.fold_fit import Selection, Verdict
+from neuroprct.core.run import Run
+from neuroprct.estimators.base import LinearClassifier
+
+
+class DiagonalLDA(LinearClassifier):
+    """LDA with equal priors and a diagonal covariance, pooled over n - 2: MATLAB's `diaglinear`.
+
+    The decision is the log-likelihood ratio of the two classes.
+
+    Parameters
+    ----------
+    n_jobs : int or None
+        Threads for `fit`; None takes every core.
+
+    Attributes
+    ----------
+    coef_ : (1, n_features)
+    intercept_ : (1,)
+    """
+
+    def __init__(self, *, n_jobs: int | None = None) -> None:
+        self.n_jobs = n_jobs
+
+    def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
+        return lda_folds(cohort, fits, run)
+
+    def describe(self) -> str:
+        return "diagonal linear discriminant analysis with equal priors"

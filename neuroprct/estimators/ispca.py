@@ -1,0 +1,116 @@
+"""Intersubject principal component analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from neuroprct.core.adjustment import adjusted_rows
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.errors import refuse
+from neuroprct.core.fold_fit import FoldFit, Linear, Projection
+from neuroprct.core.folds import Fold
+from neuroprct.core.pca import pca_folds, principal_axes
+from neuroprct.core.run import Run
+from neuroprct.estimators.base import Method, as_confounds
+from neuroprct.estimators.parameters import whole
+
+
+class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
+    """Principal components, computed from the subjects' covariance matrix rather than the features'.
+
+    In a `Pipeline`, follow it with `LinearSVM(scaling="common")`: z-scoring each component whitens them.
+
+    Parameters
+    ----------
+    m : int
+        After those without variance, discard the `m` smallest components or, if `m` is negative, the
+        -`m` largest.
+
+    Attributes
+    ----------
+    components_ : (n_components, n_features) unit vectors, by falling variance.
+    explained_variance_ : (n_components,)
+    pvar_ : the share of the variance that is kept, 0..1.
+    mean_ : (n_features,)
+    """
+
+    def __init__(self, m: int = 0) -> None:
+        self.m = m
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None, confounds: Any = None) -> Self:
+        """Find the components of `X` after regressing `confounds` out. `y` and `groups` play no part."""
+        X = validate_data(self, X, dtype="numeric", ensure_min_samples=2)
+        cohort = Cohort.of(
+            X, np.arange(len(X)) == 0, confounds=as_confounds(confounds, len(X)), has_missing=False
+        )
+        refuse(self.problems(cohort))
+        return self._fit_rows(adjusted_rows(cohort, Fold.whole(cohort)))
+
+    def _fit_rows(self, rows: np.ndarray) -> Self:
+        # Counting from a row first leaves a constant feature exactly zero, which its mean might not.
+        centred = np.subtract(rows, rows[0], dtype=np.float64)
+        shift = centred.mean(axis=0)
+        centred -= shift
+        spectrum = principal_axes(centred, self.m)
+        self.mean_, self.components_, self.pvar_ = rows[0] + shift, spectrum.vectors.T, spectrum.share
+        self.explained_variance_ = spectrum.values / (len(rows) - 1)
+        self.n_components_ = self._n_features_out = len(spectrum.values)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """(n_samples, n_components) scores."""
+        check_is_fitted(self, "components_")
+        return (validate_data(self, X, dtype="numeric", reset=False) - self.mean_) @ self.components_.T
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """From scores back to features."""
+        check_is_fitted(self, "components_")
+        return np.asarray(X) @ self.components_ + self.mean_
+
+    def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
+        # Folds fill missing cells differently, so they share no Gram matrix; and few features need none.
+        if cohort.n_features >= len(folds[0].train) and not cohort.has_missing:
+            return pca_folds(cohort, folds, self.m, run)
+
+        def project(fold: Fold) -> Projection:
+            rows = adjusted_rows(cohort, fold)
+            fitted = IsPCA(self.m)._fit_rows(rows[fold.train])
+            return Projection(
+                fold=fold,
+                nsel=fitted.n_components_,
+                reduced=(rows - fitted.mean_) @ fitted.components_.T,
+                back=fitted._to_features if fold.final else None,
+                common_scale=True,
+            )
+
+        return run.map(project, folds)
+
+    def _to_features(self, model: Linear) -> Linear:
+        weights = model[0] @ self.components_
+        return weights, model[1] - float(weights @ self.mean_)
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        most = min(cohort.n_rows - 1, cohort.n_features) - 1
+        if (found := whole("m", self.m, None)) or abs(self.m) <= most:
+            return found
+        return [
+            f"m = {self.m} would discard every component of {cohort.matrix.shape} data; the limit is {most}."
+        ]
+
+    def describe(self) -> str:
+        dropped = f" but the {abs(self.m)} {'smallest' if self.m > 0 else 'largest'}" if self.m else ""
+        return (
+            "Features were reduced by intersubject principal component analysis (isPCA) of each training "
+            f"fold, keeping all components{dropped}. For the SVM they were put on one common scale."
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required, tags.classifier_tags = False, None
+        return tags

@@ -1,0 +1,48 @@
+"""The linear support vector machine."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.fold_fit import Selection, Verdict
+from neuroprct.core.linear_svm import svm_folds
+from neuroprct.core.run import Run
+from neuroprct.estimators.base import LinearClassifier
+from neuroprct.estimators.parameters import between, one_of
+
+
+class LinearSVM(LinearClassifier):
+    """A linear SVM with MATLAB's `svmtrain` defaults: z-scored features, hinge loss, balanced classes.
+
+    It equals `SVC(kernel="linear", class_weight="balanced")` on the z-scores, except where the intercept
+    is not unique: this one takes the middle of its interval, whatever the class counts are.
+
+    Parameters
+    ----------
+    C : float
+        The cost of a margin violation; each class's is weighted by n / (2 n_class).
+    scaling : "auto", "each" or "common"
+        "each" z-scores every feature; "common" divides all by one number, so that their mean variance
+        is 1. "auto" is "common" after isPCA in `evaluate`, and "each" otherwise.
+    n_jobs : int or None
+        Threads for `fit`; None takes every core.
+
+    Attributes
+    ----------
+    coef_ : (1, n_features) on the features' own scale.
+    intercept_ : (1,)
+    """
+
+    def __init__(self, C: float = 1.0, *, scaling: str = "auto", n_jobs: int | None = None) -> None:
+        self.C, self.scaling, self.n_jobs = C, scaling, n_jobs
+
+    def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
+        if self.scaling != "auto":
+            fits = [replace(fit, common_scale=self.scaling == "common") for fit in fits]
+        return svm_folds(cohort, fits, self.C, run)
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        return between("C", self.C, 0) + one_of("scaling", self.scaling, "auto", "each", "common")
+
+    def describe(self) -> str:
+        return f"a linear support vector machine on scaled features (C = {self.C:g}, equal class weights)"

@@ -1,0 +1,205 @@
+"""pLDA and pLR stability selection. Both threshold one statistic, and differ only in where."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.error_bounds import error_bounds
+from neuroprct.core.fold_fit import FoldFit, Selection
+from neuroprct.core.folds import Fold, Pool
+from neuroprct.core.half_samples import HalfSamples
+from neuroprct.core.row_sets import RowSets
+from neuroprct.core.rules import Best, PenalisedLDA, PenalisedRegression, Rule, Scores, apply_rules
+from neuroprct.core.run import Run
+from neuroprct.core.stability import stable_selections
+from neuroprct.estimators.base import Extras, Notes, Selector, Setting
+from neuroprct.estimators.parameters import between, whole
+
+
+class PenalisedSelector(Selector):
+    """What `StabilityPLDA` and `StabilityPLR` share."""
+
+    title: str
+    default_penalty: float
+    penalty: float | None
+    n_features: int | None
+    lam: float | None
+    prob: float
+    n_pairs: int
+    random_state: Any
+
+    def threshold(self, strength: float, relative: bool) -> PenalisedLDA | PenalisedRegression:
+        raise NotImplementedError
+
+    def rule(self) -> Rule:
+        if self.n_features is not None:
+            return Best(self.n_features)
+        if self.lam is not None:
+            return self.threshold(self.lam, relative=False)
+        return self.threshold(self.penalty or self.default_penalty, relative=True)
+
+    def draw(self, pool: Pool, folds: Sequence[Fold], run: Run) -> tuple[HalfSamples, np.ndarray]:
+        """The half-samples, and (folds, halves) which of them each fold counts."""
+        halves = HalfSamples.draw(pool, self.n_pairs, self.seeded(run))
+        return halves, halves.used_by(folds)
+
+    def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
+        return iter(next(self.fit_grid([{}], cohort, folds, run)))
+
+    def fit_grid(
+        self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
+    ) -> Iterator[Iterable[FoldFit]]:
+        """The half-samples are scored once, however many penalties and probabilities the grid has."""
+        if any({"n_pairs", "random_state"} & setting.keys() for setting in grid):
+            yield from super().fit_grid(grid, cohort, folds, run)
+            return
+        halves, used = self.draw(Pool(cohort, folds[0].pool), folds, run)
+        variants = [self.with_setting(setting) for setting in grid]
+        rules = list(dict.fromkeys(variant.rule() for variant in variants))
+        votes = apply_rules(rules, halves.pool, halves.members, run.part(0, 0.9))
+        for index, variant in enumerate(variants):
+            which = rules.index(variant.rule())
+            step = run.part(0.9, 1).share(index, len(grid))
+            fits = stable_selections(votes.bits[which], used, variant.prob, cohort, folds, step)
+            notes = {"q": np.bitwise_count(votes.bits[which]).sum() / len(halves.members)}
+            notes |= variant._advice(fits, halves, run.alone())
+            yield [
+                replace(fit, notes=notes | {"iterations": votes.iterations[which, own]})
+                for fit, own in zip(fits, used, strict=True)
+            ]
+
+    def _advice(self, fits: Sequence[Selection], halves: HalfSamples, run: Run) -> Notes:
+        """Where an absolute `lam` selects nothing or everything, say which would suit these data."""
+        kept = np.array([fit.nsel for fit in fits]) / halves.pool.cohort.n_features
+        if self.lam is None or (kept.max() > 0 and kept.min() < 0.99):
+            return {}
+        sets = RowSets(halves.pool, halves.members[:10])
+        limit = np.median(self.threshold(1, relative=True).lambda_max(Scores.of(sets, sets.scores(run))))
+        outcome = "selects nothing" if kept.max() == 0 else "selects (nearly) everything"
+        advice = f"try values from about {0.2 * limit:.2g} to {0.8 * limit:.2g}"
+        if kept.max() == 0 and self.lam < 0.8 * limit:
+            advice = f"no feature is stable enough for prob = {self.prob:g}; lower that, or lam"
+        return {
+            "note": f"lam = {self.lam:g} {outcome} on these data, where a half-sample selects nothing "
+            f"above lam = {limit:.3g}: {advice}."
+        }
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        given = [name for name in ("penalty", "n_features", "lam") if getattr(self, name) is not None]
+        found = (
+            [f"Give only one of penalty, n_features and lam; got {' and '.join(given)}."] if given[1:] else []
+        )
+        if self.penalty is not None:
+            found += between("penalty", self.penalty, 0, 1)
+        if self.n_features is not None:
+            found += whole("n_features", self.n_features)
+        if self.lam is not None:
+            found += between("lam", self.lam, 0, closed="low")
+        return found + between("prob", self.prob, 0, 1, closed="high") + whole("n_pairs", self.n_pairs)
+
+    def describe(self) -> str:
+        if self.n_features is not None:
+            strength = f"keeping {self.n_features:,} features"
+        elif self.lam is not None:
+            strength = f"with lambda = {self.lam:g}"
+        else:
+            strength = (
+                f"with lambda at {self.penalty or self.default_penalty:g} of the least that selects nothing"
+            )
+        return (
+            f"Features were chosen by stability selection on {self.n_pairs} complementary pairs of "
+            f"half-samples. {self.title} was fitted to each half, {strength}, and a fold kept the features "
+            f"selected in at least {100 * self.prob:g}% of its halves, none of which held a test row."
+        )
+
+    def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
+        bounds = error_bounds(cohort.n_features, final["q"], self.prob, self.n_pairs)
+        known = {"q": float(final["q"]), "prob": self.prob, "n_selected": final["nsel"]}
+        return Extras(facts={"error_bounds": known | bounds})
+
+
+class StabilityPLDA(PenalisedSelector):
+    """Stability selection by penalised linear discriminant analysis.
+
+    Parameters
+    ----------
+    penalty : float in (0, 1), optional
+        Lambda, as a share of the least one that selects nothing on each half-sample. 0.9 is used when
+        none of `penalty`, `n_features` and `lam` is given; give at most one.
+    n_features : int, optional
+        Keep this many on each half-sample. pLDA and pLR then coincide.
+    lam : float, optional
+        Lambda itself. What it selects depends on the numbers of rows and features.
+    prob : float in (0, 1]
+        Keep the features that this share of the half-samples selects.
+    n_pairs : int
+        Pairs of complementary half-samples.
+    thresh : float
+        pLDA stops when the cosine between successive directions is within this of 1.
+    random_state : int, RandomState or None
+        None takes the seed of `evaluate`, or 0 outside it.
+    n_jobs : int or None
+        Threads for `fit`; None takes every core.
+
+    Attributes
+    ----------
+    perc_ : (n_features,) the share of half-samples that selected each feature.
+    n_selected_ : features that reached `prob`. If 0, the support is the best-ranked feature.
+    """
+
+    title = "Penalised linear discriminant analysis (pLDA)"
+    default_penalty = 0.9
+
+    def __init__(
+        self,
+        penalty: float | None = None,
+        *,
+        n_features: int | None = None,
+        lam: float | None = None,
+        prob: float = 0.9,
+        n_pairs: int = 100,
+        thresh: float = 1e-7,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty, self.n_features, self.lam, self.prob = penalty, n_features, lam, prob
+        self.n_pairs, self.thresh, self.random_state, self.n_jobs = n_pairs, thresh, random_state, n_jobs
+
+    def threshold(self, strength: float, relative: bool) -> PenalisedLDA:
+        return PenalisedLDA(strength, relative, self.thresh)
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        return super().problems(cohort) + between("thresh", self.thresh, 0, 1)
+
+
+class StabilityPLR(PenalisedSelector):
+    """Stability selection by penalised linear regression, which thresholds each correlation with y.
+
+    The parameters and attributes are those of `StabilityPLDA`, without `thresh`. The default `penalty`
+    is 0.5, and `prob` 0.8.
+    """
+
+    title = "Penalised linear regression (pLR)"
+    default_penalty = 0.5
+
+    def __init__(
+        self,
+        penalty: float | None = None,
+        *,
+        n_features: int | None = None,
+        lam: float | None = None,
+        prob: float = 0.8,
+        n_pairs: int = 100,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty, self.n_features, self.lam, self.prob = penalty, n_features, lam, prob
+        self.n_pairs, self.random_state, self.n_jobs = n_pairs, random_state, n_jobs
+
+    def threshold(self, strength: float, relative: bool) -> PenalisedRegression:
+        return PenalisedRegression(strength, relative)

@@ -1,0 +1,198 @@
+"""The front door for Python: data in, `Results` out."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.cluster import Cluster
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.confounds import Confounds
+from neuroprct.core.errors import InputError, refuse
+from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
+from neuroprct.estimators.names import DEFAULT_CLASSIFIERS, DEFAULT_METHODS
+from neuroprct.estimators.parameters import whole
+from neuroprct.inputs.array_study import prepare_study
+from neuroprct.inputs.study import Study
+from neuroprct.inputs.table_study import read_study
+from neuroprct.outputs.results import Results
+from neuroprct.validation.analysis import Analysis
+from neuroprct.validation.method_findings import reorder_features
+from neuroprct.validation.pipelines import Lineup
+from neuroprct.validation.schemes import names_a_column, scheme_for
+from neuroprct.validation.tables import RowNames
+
+
+def evaluate(
+    data: Any,
+    y: Any,
+    *,
+    positive: Any = None,
+    negative: Any = None,
+    methods: Any = DEFAULT_METHODS,
+    classifiers: Any = DEFAULT_CLASSIFIERS,
+    settings: Mapping[str, Any] | None = None,
+    groups: Any = None,
+    confounds: Any = None,
+    cv: Any = None,
+    permutations: int = 0,
+    show_leak: bool = False,
+    balance: bool = True,
+    checkpoint: str | PathLike[str] | None = None,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+    progress: Progress = no_progress,
+    **image_options: Any,
+) -> Results:
+    """Cross-validate each method with each classifier, and map the features that they select.
+
+    Parameters
+    ----------
+    data : (n, p) array, memory map or DataFrame; a list of n paths or images; or a 4-D image.
+    y : (n,) labels.
+    positive, negative : the two labels. `positive` may be left out for 0/1 and booleans; `negative` picks
+        a pair out of more than two.
+    methods, classifiers : names, estimators, or a dict of name to either. Any scikit-learn selector,
+        transformer or classifier works.
+    settings : "name.parameter" to a value, or to a list of values for inner cross-validation to choose
+        among: ``{"plda.penalty": [0.7, 0.9], "svm.C": 0.1}``.
+    groups : (n,) ids of the rows that must stay together, such as one participant's.
+    confounds : array, Series, DataFrame or dict, regressed out inside every fold and half-sample. Text
+        columns are categories.
+    cv : "loo" (one unit at a time, the default), 5, "5x10", a splitter, a list of (train, test) row
+        numbers, or (n,) sites to leave out in turn.
+    permutations : how many times to repeat everything on shuffled labels, for p-values.
+    show_leak : also score each pipeline with its reduction fitted on all rows, as `biased_` columns.
+    balance : train on class-balanced subsets where one class is over 1.2 times the other.
+    checkpoint : a file in which permutations are recorded, and from which the same call resumes.
+    n_jobs : threads; None takes every core that this process may use.
+    random_state : one seed gives one result for any `n_jobs`.
+    progress : called with a task's name and the share of it that is done.
+    **image_options : mask, smooth, resample, space, lesion_share, standardize_within, atlas,
+        atlas_labels and regions, as on the command line.
+    """
+    run, sites = Run.start(random_state, n_jobs, progress), None
+    cv = list(cv) if isinstance(cv, Iterator) else cv
+    if hasattr(cv, "__len__") and not isinstance(cv, str) and np.isscalar(next(iter(cv), None)):
+        sites, cv = cv, str(getattr(cv, "name", None) or "site")
+    request = _Request(methods, classifiers, settings, cv, permutations, show_leak, balance, checkpoint, run)
+    study = prepare_study(
+        data,
+        y,
+        positive=positive,
+        negative=negative,
+        groups=groups,
+        confounds=confounds,
+        sites=sites,
+        run=run,
+        check=request.check,
+        **image_options,
+    )
+    return request.plan(study)()
+
+
+def evaluate_table(
+    table: str | PathLike[str],
+    *,
+    target: str,
+    methods: Any = DEFAULT_METHODS,
+    classifiers: Any = DEFAULT_CLASSIFIERS,
+    settings: Mapping[str, Any] | None = None,
+    cv: Any = None,
+    permutations: int = 0,
+    show_leak: bool = False,
+    balance: bool = True,
+    checkpoint: str | PathLike[str] | None = None,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+    progress: Progress = no_progress,
+    dry_run: bool = False,
+    on_study: Callable[[Study], object] | None = None,
+    **input_options: Any,
+) -> Any:
+    """`evaluate` for a cohort described by a table on disk: what `neuroprct run` does.
+
+    `target` and the `input_options` (positive, negative, images, features, groups, confounds, where,
+    recode, sheet and the image options) are the command's, and `cv` may name a column. `on_study` is
+    called with the checked `Study` before the long work; `dry_run` returns that instead of `Results`.
+    """
+    run = Run.start(random_state, n_jobs, progress)
+    request = _Request(methods, classifiers, settings, cv, permutations, show_leak, balance, checkpoint, run)
+    sites = cv if names_a_column(cv) else None
+    study = read_study(table, target=target, sites=sites, run=run, check=request.check, **input_options)
+    analyse = request.plan(study)
+    if on_study is not None:
+        on_study(study)
+    return study if dry_run else analyse()
+
+
+class _Request:
+    """The analysis options, checked as early as what they depend on is known."""
+
+    def __init__(
+        self,
+        methods: Any,
+        classifiers: Any,
+        settings: Mapping[str, Any] | None,
+        cv: Any,
+        permutations: int,
+        show_leak: bool,
+        balance: bool,
+        checkpoint: str | PathLike[str] | None,
+        run: Run,
+    ) -> None:
+        refuse(whole("permutations", permutations, 0))
+        lineup = Lineup.of(methods, classifiers, settings)
+        cv, self.run = lineup.cv if cv is None else cv, run
+        self.analysis = lambda sites: Analysis(
+            lineup, scheme_for(cv, sites), permutations, show_leak, balance, checkpoint
+        )
+
+    def check(self, y: np.ndarray, groups: np.ndarray | None, sites: np.ndarray | None) -> list[str]:
+        """What is wrong with the design, before any image is read."""
+        design = Cohort.of(np.empty((len(y), 0)), y, groups, has_missing=False)
+        try:
+            return self.analysis(sites).design_problems(design, self.run)
+        except InputError as error:
+            return [str(error)]
+
+    def plan(self, study: Study) -> Callable[[], Results]:
+        """Check the rest, and return the long work."""
+        analysis, cohort = self.analysis(study.sites), _cohort(study)
+        refuse(analysis.problems(cohort))
+        dataset, record = study.dataset, study.record
+        groups = np.arange(cohort.n_rows) if study.groups is None else study.groups
+        rows = RowNames(record.labels, groups, [term for term, _ in record.confound_columns])
+
+        def analyse() -> Results:
+            with single_threaded_blas():
+                findings = analysis.run(
+                    cohort, replace(self.run, cluster=Cluster.configured(cohort.matrix)), rows
+                )
+            if dataset.column_order is not None:
+                reorder_features(findings, dataset.column_order)
+            for name, found in findings.methods.items():
+                if "note" in found.facts:
+                    warnings.warn(f"{name}: {found.facts['note']}", stacklevel=3)
+            return Results(findings, dataset.space, record)
+
+        return analyse
+
+
+def _cohort(study: Study) -> Cohort:
+    dataset = study.dataset
+    by_column = slice(None) if dataset.column_order is None else np.argsort(dataset.column_order)
+    places = {name: getattr(dataset.space, name) for name in ("grid", "coords")}
+    parts: dict[str, Any] = {name: place[by_column] for name, place in places.items() if place is not None}
+    if study.confounds is not None:
+        terms = [term for term, _ in study.record.confound_columns]
+        category = [
+            terms.index(term) if is_category else -1 for term, is_category in study.record.confound_columns
+        ]
+        parts["confounds"] = Confounds(study.confounds, np.array(category))
+    return Cohort.of(dataset.matrix, study.y, study.groups, dataset.row_names, **parts)

@@ -1,0 +1,161 @@
+"""A whole analysis: every method through the loop, then the permutations, gathered as `Findings`."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neuroprct import __version__
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.confounds import Regression
+from neuroprct.core.effects import cohens_d, paired_d
+from neuroprct.core.run import Run
+from neuroprct.estimators.all_features import AllFeatures
+from neuroprct.validation import permutations, tables
+from neuroprct.validation.balance import subsets_needed
+from neuroprct.validation.findings import Findings
+from neuroprct.validation.method_findings import method_findings
+from neuroprct.validation.pipelines import BASELINE, Lineup, Pipelines, Tunable
+from neuroprct.validation.schemes import LEAST_UNITS, Scheme
+from neuroprct.validation.scores import score_tested
+from neuroprct.validation.trial import Trial
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What to run, and how. See `neuroprct.evaluate` for the meaning of each part."""
+
+    lineup: Lineup
+    scheme: Scheme
+    permutations: int = 0
+    show_leak: bool = False
+    balance: bool = True
+    checkpoint: str | PathLike[str] | None = None
+
+    def design_problems(self, cohort: Cohort, run: Run) -> list[str]:
+        """Those that labels and units alone reveal."""
+        tuned = any(pipelines.tuned for pipelines in self.lineup.by_method.values())
+        return self.scheme.problems(cohort, run, LEAST_UNITS + tuned)
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        """Those that need the features' number and geometry, or the confounds."""
+        found = [
+            problem
+            for name, pipelines in self.lineup.by_method.items()
+            for problem in pipelines.problems(name, cohort)
+        ]
+        if cohort.confounds is not None:
+            rank = Regression(cohort.confounds, np.ones((1, cohort.n_rows), bool)).rank[0]
+            if rank > (half := cohort.class_counts.sum(axis=0).min()) - 3:
+                found.append(
+                    f"The confounds use {rank} degrees of freedom, too many for half-samples of {half} rows. "
+                    "Use fewer confounds, or merge levels of a category."
+                )
+        if self.permutations and self.checkpoint is not None:
+            permutations.check_checkpoint(Path(self.checkpoint))
+        return list(dict.fromkeys(found))
+
+    def run(self, cohort: Cohort, run: Run, rows: tables.RowNames) -> Findings:
+        folds = self.scheme.folds(cohort, run)
+        trials = {
+            name: Trial.run(subject, pipelines, folds, run.named(name), balance=self.balance, models=True)
+            for name, (subject, pipelines) in self._entrants(cohort).items()
+        }
+        quiet = replace(run, progress=Run().progress)
+        effect = cohens_d(cohort, quiet)
+        findings = Findings(
+            performance=tables.performance(trials, self.scheme.n_repeats),
+            predictions=tables.predictions(trials, rows),
+            comparisons=tables.comparisons(trials),
+            tables={}
+            if cohort.confounds is None
+            else {"confounds": tables.confound_following(trials, cohort, rows)},
+            effect=effect,
+            paired_effect=paired_d(cohort, quiet),
+            methods={
+                name: method_findings(trial, quiet) for name, trial in trials.items() if name != BASELINE
+            },
+            settings={
+                "seed": run.seed,
+                "cv": self.scheme.name,
+                "cv_description": self.scheme.description,
+                "n_folds": len(folds),
+                "n_repeats": self.scheme.n_repeats,
+                "permutations": self.permutations,
+                "balanced_subsets": subsets_needed(cohort) if self.balance else 0,
+                "classifiers": {
+                    name: classifier.describe()
+                    for trial in trials.values()
+                    for name, classifier in trial.classifiers.items()
+                },
+            },
+        )
+        if self.show_leak:
+            biased = [
+                score_tested(cohort.y, decisions)
+                for name, trial in trials.items()
+                for decisions in trial.biased_decisions(run.named(f"{name}, biased"))
+            ]
+            for score in "accuracy", "balanced_accuracy":
+                findings.performance[f"biased_{score}"] = [row[score] for row in biased]
+        if self.permutations:
+            self._test(cohort, findings, run.named("Permutations"))
+        return findings
+
+    def _entrants(
+        self, cohort: Cohort, original: Cohort | None = None
+    ) -> dict[str, tuple[Cohort, Pipelines]]:
+        """Each method with its cohort. The baseline's features are the `original` cohort's confounds."""
+        entrants = {name: (cohort, pipelines) for name, pipelines in self.lineup.by_method.items()}
+        if (confounds := (original or cohort).confounds) is not None:
+            alone = Cohort(confounds.values, cohort.y, cohort.units, cohort.row_order)
+            entrants[BASELINE] = alone, Pipelines(Tunable(AllFeatures(), [{}]), self.lineup.classifiers)
+        return entrants
+
+    def _test(self, cohort: Cohort, findings: Findings, run: Run) -> None:
+        """Add p-values. Under one permutation's number, every pipeline gets the same labels."""
+
+        def measure(number: int, step: Run) -> dict[str, Any]:
+            source = permutations.shuffled_rows(cohort, self.scheme.sites, step.stream("permutation", number))
+            shuffled = permutations.relabelled(cohort, source)
+            folds, entrants = self.scheme.folds(shuffled, step), self._entrants(shuffled, cohort)
+            scores, maxima = [], {}
+            for index, (name, (subject, pipelines)) in enumerate(entrants.items()):
+                part = step.share(index, len(entrants))
+                trial = Trial.run(subject, pipelines, folds, part, balance=self.balance, models=False)
+                scores += [score_tested(subject.y, row)["balanced_accuracy"] for row in trial.decisions]
+                maxima[name] = trial.largest_finding(part.part(1, 1))
+            return {"scores": scores, "maxima": maxima}
+
+        nulls = permutations.repeat(
+            measure, self.permutations, run, self.checkpoint, self._identity(findings)
+        )
+        scores, performance = np.array([null["scores"] for null in nulls]), findings.performance
+        performance["p_value"] = list(map(permutations.p_value, performance["balanced_accuracy"], scores.T))
+        names = pd.concat([performance[["method", "classifier"]]] * len(nulls), ignore_index=True)
+        names.insert(0, "permutation", np.repeat(np.arange(len(nulls)), len(performance)))
+        findings.tables["permutations"] = names.assign(balanced_accuracy=scores.ravel())
+        for name, found in findings.methods.items():
+            if found.stable is not None:
+                found.null_maxima = np.array([null["maxima"][name] for null in nulls])
+
+    def _identity(self, findings: Findings) -> str:
+        """Changes with the data, through the effects and decisions, and with any setting."""
+        settings = [
+            findings.settings | {"permutations": None},
+            [found.settings for found in findings.methods.values()],
+        ]
+        grids = [
+            [part.grid for part in (pipelines.method, *pipelines.classifiers.values())]
+            for pipelines in self.lineup.by_method.values()
+        ]
+        digest = hashlib.sha256(repr([__version__, list(findings.methods), settings, grids]).encode())
+        digest.update(findings.effect.tobytes())
+        digest.update(findings.predictions.to_csv().encode())
+        return digest.hexdigest()

@@ -1,0 +1,29 @@
+"""The biased way to cross-validate: reduce with every row, and only then hold rows out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.fold_fit import FoldFit
+from neuroprct.core.folds import Fold
+from neuroprct.core.run import Run
+from neuroprct.estimators.base import Method, Setting
+
+
+class Leaky(Method):
+    """Gives every fold the same `fits`, one for each setting, which were made with the test rows too."""
+
+    def __init__(self, fits: Sequence[FoldFit]) -> None:
+        self.fits = fits
+
+    @classmethod
+    def of(cls, method: Method, cohort: Cohort, run: Run, grid: Sequence[Setting] = ({},)) -> Leaky:
+        return cls([fit for (fit,) in method.fit_grid(grid, cohort, [Fold.whole(cohort)], run)])
+
+    def fit_grid(
+        self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
+    ) -> Iterator[Iterable[FoldFit]]:
+        for fit in self.fits:
+            yield [replace(fit, fold=fold) for fold in folds]

@@ -1,0 +1,189 @@
+"""The one cross-validation loop. Tuning, permutations and the toolbox all call it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neuroprct.core.adjustment import collapse
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.fold_fit import FoldFit, Verdict
+from neuroprct.core.folds import Fold
+from neuroprct.core.linear_model import LinearModel
+from neuroprct.core.run import Run
+from neuroprct.estimators.base import Classifier, Method, Notes, Setting
+from neuroprct.validation.balance import balanced_subsets
+
+BATCH_BYTES = 2**26
+"""Fits reach the classifiers in batches of about this size."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one fold gave under one setting. `kept`, `nsel`, `perc` and `notes` are its `FoldFit`'s.
+
+    Attributes
+    ----------
+    decisions : (classifiers, test rows).
+    models : for a final fold, each classifier's whole pipeline; None where that is not linear.
+    classifier_notes : for each classifier, the notes of every model that it fitted for this fold.
+    """
+
+    kept: np.ndarray | None
+    nsel: int
+    perc: np.ndarray | None
+    notes: Notes
+    decisions: np.ndarray
+    models: list[LinearModel | None]
+    classifier_notes: list[list[Notes]]
+
+    def of_classifiers(self, chosen: Sequence[int]) -> Outcome:
+        return replace(
+            self,
+            decisions=self.decisions[list(chosen)],
+            models=[self.models[index] for index in chosen],
+            classifier_notes=[self.classifier_notes[index] for index in chosen],
+        )
+
+
+def cross_validate(
+    cohort: Cohort,
+    method: Method,
+    classifiers: Sequence[Classifier],
+    folds: Sequence[Fold],
+    run: Run,
+    *,
+    grid: Sequence[Setting] = ({},),
+    n_subsets: int = 0,
+) -> Iterator[list[Outcome]]:
+    """For each setting in `grid`, the outcome of each fold.
+
+    With `n_subsets`, every fold is fitted on that many class-balanced subsets, and their decisions averaged.
+    """
+    jobs = _Jobs(cohort, folds, n_subsets, run)
+
+    def run_pool(pool_folds: list[Fold], step: Run) -> list[list[Outcome]]:
+        by_setting = method.fit_grid(grid, cohort, pool_folds, step.part(0, 0.6))
+        return [
+            _classify(cohort, fits, len(pool_folds), classifiers, step.part(0.6, 1).share(index, len(grid)))
+            for index, fits in enumerate(by_setting)
+        ]
+
+    by_pool = list(run.steps(run_pool, jobs.by_pool))
+    for setting in range(len(grid)):
+        yield [
+            _merged([(by_pool[pool][setting][job], jobs.by_pool[pool][job]) for pool, job in parts], fold)
+            for fold, parts in zip(folds, jobs.of_fold, strict=True)
+        ]
+
+
+class _Jobs:
+    """The distinct fits that some folds need, grouped by pool; `of_fold` lists each fold's (pool, job)."""
+
+    def __init__(self, cohort: Cohort, folds: Sequence[Fold], n_subsets: int, run: Run) -> None:
+        self.by_pool: list[list[Fold]] = []
+        self.of_fold: list[list[tuple[int, int]]] = []
+        self._pools: dict[bytes, int] = {}
+        self._places: dict[tuple[int, bytes], int] = {}
+        subsets: dict[bytes, list[tuple[np.ndarray, np.ndarray]]] = {}
+        for fold in folds:
+            parts = [fold]
+            if n_subsets:
+                if (key := fold.pool.tobytes()) not in subsets:
+                    masks = balanced_subsets(cohort, fold.pool, n_subsets, run)
+                    subsets[key] = [(mask, np.flatnonzero(mask)) for mask in masks]
+                parts = [
+                    replace(fold, train=fold.train[mask[fold.train]], pool=pool)
+                    for mask, pool in subsets[key]
+                ]
+            self.of_fold.append([self._add(part) for part in parts])
+
+    def _add(self, fold: Fold) -> tuple[int, int]:
+        pool = self._pools.setdefault(fold.pool.tobytes(), len(self._pools))
+        if pool == len(self.by_pool):
+            self.by_pool.append([])
+        jobs = self.by_pool[pool]
+        job = self._places.setdefault((pool, fold.train.tobytes()), len(jobs))
+        if job == len(jobs):
+            jobs.append(fold)
+        else:
+            jobs[job] = replace(
+                fold, test=np.union1d(fold.test, jobs[job].test), final=fold.final or jobs[job].final
+            )
+        return pool, job
+
+
+def _classify(
+    cohort: Cohort, fits: Iterable[FoldFit], count: int, classifiers: Sequence[Classifier], run: Run
+) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    for batch in _batches(fits):
+        step = run.part(len(outcomes) / count, (len(outcomes) + len(batch)) / count)
+        verdicts = [
+            classifier.decide_folds(cohort, batch, step.share(index, len(classifiers)))
+            for index, classifier in enumerate(classifiers)
+        ]
+        outcomes += [_outcome(cohort, fit, own) for fit, *own in zip(batch, *verdicts, strict=True)]
+    return outcomes
+
+
+def _batches(fits: Iterable[FoldFit]) -> Iterator[list[FoldFit]]:
+    batch: list[FoldFit] = []
+    size = 0
+    for fit in fits:
+        batch.append(fit)
+        size += fit.nbytes
+        if size > BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _outcome(cohort: Cohort, fit: FoldFit, verdicts: Sequence[Verdict]) -> Outcome:
+    def pipeline(verdict: Verdict) -> LinearModel | None:
+        on_features = None if verdict.model is None else fit.to_features(cohort, verdict.model)
+        return None if on_features is None else collapse(cohort, fit.fold, *on_features)
+
+    decisions = np.array([verdict.decisions for verdict in verdicts]).reshape(
+        len(verdicts), len(fit.fold.test)
+    )
+    models, notes = [pipeline(verdict) for verdict in verdicts], [[verdict.notes] for verdict in verdicts]
+    return Outcome(fit.kept, fit.nsel, fit.perc, fit.notes, decisions, models, notes)
+
+
+def _merged(parts: Sequence[tuple[Outcome, Fold]], fold: Fold) -> Outcome:
+    """One fold's outcome from those of its jobs. It keeps what any of them kept."""
+    first = parts[0][0]
+    if len(parts) == 1 and parts[0][1] is fold:
+        return first
+    outcomes = [outcome for outcome, _ in parts]
+    decisions = sum(outcome.decisions[:, np.searchsorted(job.test, fold.test)] for outcome, job in parts)
+    bits = [outcome.kept for outcome in outcomes if outcome.kept is not None]
+    kept = np.bitwise_or.reduce(bits) if bits else None
+    return replace(
+        first,
+        kept=kept,
+        nsel=first.nsel if kept is None else int(np.bitwise_count(kept).sum()),
+        decisions=np.divide(decisions, len(parts)),
+        models=[
+            LinearModel.mean(models) if fold.final and all(models) else None
+            for models in zip(*(outcome.models for outcome in outcomes), strict=True)
+        ],
+        classifier_notes=[
+            [note for notes in by_part for note in notes]
+            for by_part in zip(*(outcome.classifier_notes for outcome in outcomes), strict=True)
+        ],
+    )
+
+
+def mean_decisions(cohort: Cohort, folds: Sequence[Fold], outcomes: Sequence[Outcome]) -> np.ndarray:
+    """(classifiers, rows) each row's mean decision over the folds that tested it; NaN if none did."""
+    sums, times = np.zeros((len(outcomes[0].decisions), cohort.n_rows)), np.zeros(cohort.n_rows)
+    for fold, outcome in zip(folds, outcomes, strict=True):
+        sums[:, fold.test] += outcome.decisions
+        times[fold.test] += 1
+    with np.errstate(invalid="ignore"):
+        return sums / times

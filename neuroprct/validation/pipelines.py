@@ -1,0 +1,156 @@
+"""From the names, estimators and settings that users give to the pipelines that the loop runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.errors import InputError, refuse
+from neuroprct.estimators.adapters import ForeignClassifier, ForeignMethod
+from neuroprct.estimators.base import Classifier, Method, Setting, Step
+from neuroprct.estimators.names import CLASSIFIERS, METHODS, Recipe
+
+BASELINE = "confounds"
+"""The name of the pipelines that see the confounds alone."""
+
+EXCLUSIVE = {"penalty", "n_features", "lam", "alpha"}
+"""Ways to say how much to select. One that a user sets replaces one that a name stands for."""
+
+
+@dataclass(frozen=True)
+class Tunable:
+    """A step, and the settings to choose among: one empty setting where nothing is tuned."""
+
+    step: Any
+    grid: list[Setting]
+
+    @property
+    def variants(self) -> list[Any]:
+        return [self.step.with_setting(setting) for setting in self.grid]
+
+
+@dataclass(frozen=True)
+class Pipelines:
+    """One method, and the classifiers that follow it."""
+
+    method: Tunable
+    classifiers: dict[str, Tunable]
+
+    @property
+    def tuned(self) -> bool:
+        return any(len(part.grid) > 1 for part in (self.method, *self.classifiers.values()))
+
+    def problems(self, name: str, cohort: Cohort) -> list[str]:
+        methods = self.method.variants
+        found = [f"{name}: {problem}" for method in methods for problem in method.problems(cohort)]
+        for classifier_name, classifier in self.classifiers.items():
+            for variant in classifier.variants:
+                found += [
+                    f"{classifier_name}: {problem}" for problem in variant.problems_after(methods[0], cohort)
+                ]
+        return found
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """Everything that users asked to run. `cv` is the scheme that the methods would choose."""
+
+    by_method: dict[str, Pipelines]
+    classifiers: dict[str, Tunable]
+    cv: str
+
+    @classmethod
+    def of(cls, methods: Any, classifiers: Any, settings: Mapping[str, Any] | None) -> Lineup:
+        """`settings` maps "name.parameter" to a value, or to a list of values to tune among."""
+        named_methods = _named(methods, METHODS, "method")
+        named_classifiers = _named(classifiers, CLASSIFIERS, "classifier")
+        if BASELINE in named_methods:
+            raise InputError(f"The method name {BASELINE!r} is reserved for the confounds' own baseline.")
+        own: dict[str, Setting] = {name: {} for name in (*named_methods, *named_classifiers)}
+        for key, values in (settings or {}).items():
+            name, _, parameter = key.rpartition(".")
+            if name not in own:
+                raise InputError(f"The setting {key!r} must be NAME.PARAMETER, for one of: {', '.join(own)}.")
+            own[name][parameter] = values
+
+        shared = {
+            name: _tunable(name, given, own[name], Classifier) for name, given in named_classifiers.items()
+        }
+        by_method, cv = {}, "loo"
+        for name, given in named_methods.items():
+            if isinstance(given, Recipe) and given.classifier:
+                only = _tunable(name, CLASSIFIERS[given.classifier], own[name], Classifier)
+                by_method[name] = Pipelines(_tunable(name, given, {}, Method), {given.classifier: only})
+            else:
+                by_method[name] = Pipelines(_tunable(name, given, own[name], Method), shared)
+        for given in (*named_methods.values(), *named_classifiers.values()):
+            cv = given.cv if isinstance(given, Recipe) and given.cv else cv
+        return cls(by_method, shared, cv)
+
+
+def _named(given: Any, table: dict[str, Recipe], kind: str) -> dict[str, Any]:
+    """Recipes and estimators by name."""
+    if isinstance(given, Mapping):
+        named = {str(name): item for name, item in given.items()}
+    else:
+        named = {}
+        items = [given] if isinstance(given, str) or hasattr(given, "get_params") else given
+        for item in items:
+            name = stem = item.lower() if isinstance(item, str) else _default_name(item, table)
+            number = 1
+            while name in named and not (isinstance(item, str) and named[name] == item):
+                number += 1
+                name = f"{stem}-{number}"
+            named[name] = item
+    unknown = [item for item in named.values() if isinstance(item, str) and item.lower() not in table]
+    refuse([f"Unknown {kind} {item!r}. Choose from: {', '.join(table)}." for item in unknown])
+    refuse([] if named else [f"Give at least one {kind}."])
+    return {name: table[item.lower()] if isinstance(item, str) else item for name, item in named.items()}
+
+
+def _default_name(estimator: Any, table: dict[str, Recipe]) -> str:
+    title = type(estimator).__name__
+    ours = (name for name, recipe in table.items() if recipe.estimator.endswith(f".{title}"))
+    return next(ours, title) if isinstance(estimator, Step) else title
+
+
+def _tunable(name: str, given: Any, setting: Setting, role: type[Method] | type[Classifier]) -> Tunable:
+    if isinstance(given, Recipe):
+        module, _, title = given.estimator.rpartition(".")
+        replaced = EXCLUSIVE if EXCLUSIVE & setting.keys() else set()
+        setting = {key: value for key, value in given.parameters.items() if key not in replaced} | setting
+        given = getattr(import_module(f"neuroprct.estimators.{module}"), title)()
+    step = given if isinstance(given, role) else _adapted(name, given, role)
+
+    known = step.parameters()
+    unknown = [key for key in setting if key not in known]
+    refuse([f"{name} has no parameter {key!r}. It has: {', '.join(known) or 'none'}." for key in unknown])
+    choices = {
+        key: np.asarray(values, object).tolist()
+        if isinstance(values, list | range | np.ndarray)
+        else [values]
+        for key, values in setting.items()
+    }
+    refuse([f"{name}.{key} has no value." for key, values in choices.items() if not values])
+    fixed = {key: values[0] for key, values in choices.items() if len(values) == 1}
+    tuned = {key: values for key, values in choices.items() if len(values) > 1}
+    grid = [dict(zip(tuned, values, strict=True)) for values in product(*tuned.values())]
+    return Tunable(step.with_setting(fixed), grid)
+
+
+def _adapted(name: str, estimator: Any, role: type[Method] | type[Classifier]) -> Step:
+    needs = "transform" if role is Method else "predict"
+    if isinstance(estimator, type) or not all(
+        hasattr(estimator, part) for part in ("fit", "get_params", needs)
+    ):
+        raise InputError(
+            f"{name} cannot serve as a {role.__name__.lower()}: give a name, or an instance of a "
+            f"scikit-learn estimator with fit and {needs}."
+        )
+    return ForeignMethod(estimator) if role is Method else ForeignClassifier(estimator)

@@ -1,0 +1,180 @@
+"""Ways to cut a cohort into folds. None of them splits a unit."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.errors import InputError
+from neuroprct.core.folds import Fold
+from neuroprct.core.run import Run
+
+Split = tuple[np.ndarray, np.ndarray]
+
+LEAST_UNITS = 4
+"""Of each class, for half-samples to have any variance within a class."""
+
+
+class Scheme:
+    """`n_repeats` equal runs of folds each test every row; `sites` limit where permutations move labels."""
+
+    name: str
+    description: str
+    n_repeats = 1
+    sites: np.ndarray | None = None
+
+    def splits(self, cohort: Cohort, run: Run) -> Iterable[Split]:
+        raise NotImplementedError
+
+    def folds(self, cohort: Cohort, run: Run) -> list[Fold]:
+        """Folds that leave out a single unit share the whole cohort as their pool."""
+        everyone, folds = np.arange(cohort.n_rows), []
+        for train, test in self.splits(cohort, run):
+            held = cohort.units[test]
+            alone = len(train) + len(test) == cohort.n_rows and (held == held[0]).all()
+            folds.append(Fold(train, test, everyone if alone else train))
+        return folds
+
+    def problems(self, cohort: Cohort, run: Run, least: int = LEAST_UNITS) -> list[str]:
+        """Why these folds cannot work on a cohort, of which only the labels and units are needed."""
+        negative, positive = np.count_nonzero(cohort.class_counts, axis=0)
+        if min(negative, positive) < least:
+            return [
+                f"Too few units (participants, or rows where there are no groups): {positive} positive and "
+                f"{negative} negative. This analysis needs at least {least} of each class."
+            ]
+        try:
+            folds = self.folds(cohort, run)
+        except InputError as error:
+            return [str(error)]
+        for number, fold in enumerate(folds, 1):
+            negative, positive = np.count_nonzero(cohort.count_classes(fold.pool), axis=0)
+            if min(negative, positive) < least:
+                return [
+                    f"With cv {self.name}, fold {number} would train on {positive} positive and {negative} "
+                    f"negative units; at least {least} of each are needed. Use more folds, or cv loo."
+                ]
+        if len(set(cohort.y[np.concatenate([fold.test for fold in folds])])) < 2:
+            return [f"cv {self.name} tests rows of only one class."]
+        return []
+
+
+def _leave_out(keys: np.ndarray) -> Iterable[Split]:
+    """Each value of `keys` in turn, in the order of first appearance."""
+    for first in np.sort(np.unique(keys, return_index=True)[1]):
+        held = keys == keys[first]
+        yield np.flatnonzero(~held), np.flatnonzero(held)
+
+
+class LeaveOneOut(Scheme):
+    name = "loo"
+    description = "leave-one-out cross-validation"
+
+    def splits(self, cohort: Cohort, run: Run) -> Iterable[Split]:
+        return _leave_out(cohort.units)
+
+
+@dataclass
+class LeaveSiteOut(Scheme):
+    name: str
+    sites: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.description = f"cross-validation that left out one {self.name} at a time"
+
+    def splits(self, cohort: Cohort, run: Run) -> Iterable[Split]:
+        if len(set(self.sites)) < 2:
+            raise InputError(
+                f"cv {self.name}: every row has the same value, so there is nothing to leave out."
+            )
+        return _whole_units(_leave_out(self.sites), cohort, f"Leaving out by {self.name}")
+
+
+@dataclass
+class Stratified(Scheme):
+    n_folds: int
+    n_repeats: int = 1
+
+    def __post_init__(self) -> None:
+        repeats = self.n_repeats > 1
+        self.name = f"{self.n_folds}x{self.n_repeats}" if repeats else str(self.n_folds)
+        self.description = f"stratified {self.n_folds}-fold cross-validation"
+        self.description += f", repeated {self.n_repeats} times" if repeats else ""
+
+    def splits(self, cohort: Cohort, run: Run) -> Iterable[Split]:
+        from sklearn.model_selection import StratifiedGroupKFold
+
+        n_units = len(cohort.class_counts)
+        most = np.count_nonzero(cohort.class_counts, axis=0).min()
+        if not 2 <= self.n_folds <= most or self.n_repeats < 1:
+            raise InputError(f"cv {self.name}: this cohort allows 2 to {most} folds, repeated once or more.")
+        for repeat in range(self.n_repeats):
+            # Renumbering the units shuffles them; the splitter's own shuffle loses the stratification
+            # in some scikit-learn releases.
+            shuffled = run.stream("folds", repeat).permutation(n_units)[cohort.units]
+            yield from StratifiedGroupKFold(self.n_folds).split(shuffled, cohort.y, shuffled)
+
+
+@dataclass
+class Foreign(Scheme):
+    """A scikit-learn splitter, or a list of (train, test) row numbers."""
+
+    splitter: Any
+
+    def __post_init__(self) -> None:
+        self.name = (
+            " ".join(repr(self.splitter).split()) if hasattr(self.splitter, "split") else "given splits"
+        )
+        self.description = f"cross-validation by {self.name}"
+
+    def splits(self, cohort: Cohort, run: Run) -> Iterable[Split]:
+        rows = np.arange(cohort.n_rows)
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The groups parameter is ignored")
+                given = self.splitter
+                pairs = (
+                    given.split(rows[:, None], cohort.y, cohort.units) if hasattr(given, "split") else given
+                )
+                splits = [(np.unique(rows[train]), np.unique(rows[test])) for train, test in pairs]
+        except (ValueError, IndexError) as error:
+            raise InputError(f"cv {self.name} does not fit these {len(rows)} rows: {error}") from None
+        if not splits or not all(len(test) and len(train) for train, test in splits):
+            raise InputError(f"cv {self.name} gives no folds, or a fold without rows.")
+        return _whole_units(splits, cohort, f"cv {self.name}")
+
+
+def _whole_units(splits: Iterable[Split], cohort: Cohort, source: str) -> Iterable[Split]:
+    for train, test in splits:
+        if len(shared := np.intersect1d(cohort.units[train], cohort.units[test])):
+            rows = ", ".join(map(str, np.flatnonzero(cohort.units == shared[0])[:6]))
+            raise InputError(
+                f"{source} splits a unit between training and test (rows {rows}, counting from 0), "
+                "which would leak. Choose folds that keep each group together."
+            )
+        yield train, test
+
+
+def names_a_column(cv: Any) -> bool:
+    return isinstance(cv, str) and not re.fullmatch(r"loo|\d+(x\d+)?", cv.strip().lower())
+
+
+def scheme_for(cv: Any, sites: np.ndarray | None = None) -> Scheme:
+    """From "loo", 5, "5", "5x10", a splitter or a list of splits; or, given `sites`, their name."""
+    if sites is not None:
+        return LeaveSiteOut(cv if isinstance(cv, str) else "site", sites)
+    if isinstance(cv, list | tuple) or (hasattr(cv, "split") and not isinstance(cv, str)):
+        return Foreign(cv)
+    text = str(cv).strip().lower()
+    if names_a_column(text):
+        raise InputError(
+            f'cv must be "loo", a number of folds, repeated folds such as "5x10", a splitter, or the site of '
+            f"each row; got {cv!r}."
+        )
+    return LeaveOneOut() if text == "loo" else Stratified(*map(int, text.split("x")))

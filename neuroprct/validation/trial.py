@@ -1,0 +1,103 @@
+"""One method's pipelines on one labelling of a cohort: the real one, or a permutation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from neuroprct.core.clusters import label_clusters
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.effects import cohens_d
+from neuroprct.core.folds import Fold
+from neuroprct.core.run import Run
+from neuroprct.estimators.base import Classifier, Method
+from neuroprct.validation.balance import subsets_needed
+from neuroprct.validation.leak import Leaky
+from neuroprct.validation.loop import Outcome, cross_validate, mean_decisions
+from neuroprct.validation.pipelines import Pipelines
+from neuroprct.validation.tuning import Tuned, tune
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`tuned` has the outcomes of `folds`, and then of a fold that trains on every row.
+
+    `whole` is the method's fit of every row at once, even where the models rest on balanced subsets.
+    """
+
+    cohort: Cohort
+    pipelines: Pipelines
+    folds: list[Fold]
+    n_subsets: int
+    tuned: Tuned
+    whole: Outcome
+
+    @classmethod
+    def run(
+        cls, cohort: Cohort, pipelines: Pipelines, folds: list[Fold], run: Run, *, balance: bool, models: bool
+    ) -> Trial:
+        n_subsets = subsets_needed(cohort) if balance else 0
+        everyone = Fold(np.arange(cohort.n_rows), final=models)
+        tuned = tune(cohort, pipelines, [*folds, everyone], run.part(0, 0.8 if n_subsets else 1), n_subsets)
+        whole = tuned.outcomes[-1]
+        if n_subsets and whole.kept is not None:
+            method = pipelines.method.variants[tuned.settings[-1]]
+            ((whole,),) = cross_validate(cohort, method, [], [everyone], run.part(0.8, 1))
+        run.report(1)
+        return cls(cohort, pipelines, folds, n_subsets, tuned, whole)
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """Of the folds that test rows."""
+        return self.tuned.outcomes[:-1]
+
+    @property
+    def final(self) -> Outcome:
+        return self.tuned.outcomes[-1]
+
+    @cached_property
+    def decisions(self) -> np.ndarray:
+        """(classifiers, rows)."""
+        return mean_decisions(self.cohort, self.folds, self.outcomes)
+
+    @cached_property
+    def method(self) -> Method:
+        """With the setting that the final model chose."""
+        return self.pipelines.method.variants[self.tuned.settings[-1]]
+
+    @cached_property
+    def classifiers(self) -> dict[str, Classifier]:
+        """With the settings that the final model chose."""
+        variants = [
+            variant for classifier in self.pipelines.classifiers.values() for variant in classifier.variants
+        ]
+        chosen = [variants[index] for index in self.tuned.variants[-1]]
+        return dict(zip(self.pipelines.classifiers, chosen, strict=True))
+
+    @cached_property
+    def stable(self) -> np.ndarray | None:
+        """What the method selects on the whole cohort, where it selects."""
+        kept = self.whole.kept
+        return None if kept is None else np.unpackbits(kept, count=self.cohort.n_features).view(bool)
+
+    def largest_finding(self, run: Run) -> float | None:
+        """The size of the largest cluster of `stable`; without a grid, the largest effect of any feature."""
+        if self.stable is None:
+            return None
+        if self.cohort.grid is None:
+            return float(np.abs(cohens_d(self.cohort, run)).max())
+        columns = np.flatnonzero(self.stable)
+        effect = cohens_d(self.cohort, run, columns)
+        labels = label_clusters(np.ones(len(columns), bool), effect, self.cohort.grid[columns])
+        return float(np.bincount(labels, minlength=1).max())
+
+    def biased_decisions(self, run: Run) -> np.ndarray:
+        """The decisions when the reduction is allowed to see the test rows."""
+        classifiers = list(self.classifiers.values())
+        leaky, step = Leaky.of(self.method, self.cohort, run.part(0, 0.5)), run.part(0.5, 1)
+        (outcomes,) = cross_validate(
+            self.cohort, leaky, classifiers, self.folds, step, n_subsets=self.n_subsets
+        )
+        return mean_decisions(self.cohort, self.folds, outcomes)

@@ -1,0 +1,89 @@
+"""Small seeded cohorts of every kind that the engine must get right."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.confounds import Confounds
+
+
+@dataclass
+class Sample:
+    X: np.ndarray
+    y: np.ndarray
+    groups: np.ndarray | None = None
+    confounds: np.ndarray | None = None
+
+    @property
+    def cohort(self):
+        confounds = self.confounds
+        if confounds is not None:
+            confounds = Confounds(confounds, np.full(confounds.shape[1], -1))
+        return Cohort.of(self.X, self.y, self.groups, confounds=confounds)
+
+
+def planted(n_positive=12, n_negative=12, p=60, effect=1.2, n_planted=8, seed=0):
+    """Gaussian noise, with the first `n_planted` features raised in the positive class."""
+    random = np.random.default_rng(seed)
+    y = random.permutation(np.arange(n_positive + n_negative) < n_positive)
+    X = random.normal(size=(len(y), p))
+    X[:, :n_planted] += effect * y[:, None]
+    return Sample(X, y)
+
+
+def _binary(seed):
+    sample = planted(seed=seed)
+    X = (sample.X > 0.9).astype(np.uint8)
+    X[:, 20], X[:, 21], X[:, 22], X[:, 23] = 0, 1, X[:, 0], 1 - X[:, 1]
+    return Sample(X, sample.y)
+
+
+def _tied(seed):
+    sample = planted(seed=seed)
+    X = np.round(sample.X) * 0.1 + 7
+    X[:, 30:36] = X[:, :6]
+    X[:, 40], X[:, 41] = 0.3, 0.1 + 0.2 * sample.y
+    return Sample(X, sample.y)
+
+
+def _paired(seed):
+    random = np.random.default_rng(seed)
+    groups, y = np.tile(np.arange(11), 2), np.arange(22) < 11
+    X = random.normal(size=(22, 60)) + random.normal(size=(11, 60))[groups]
+    X[:, :8] += 1.6 * y[:, None]
+    return Sample(X, y, groups)
+
+
+def _repeated(seed):
+    random, people = np.random.default_rng(seed), planted(8, 8, effect=1.6, seed=seed)
+    groups = random.permutation(
+        np.repeat(np.arange(16), np.where(np.argsort(np.argsort(people.y)) % 2, 2, 3))
+    )
+    return Sample(people.X[groups] + 0.5 * random.normal(size=(len(groups), 60)), people.y[groups], groups)
+
+
+def _confounded(seed):
+    sample, random = planted(13, 13, effect=1.6, seed=seed), np.random.default_rng([seed, 1])
+    confounds = np.column_stack([60 + 10 * random.normal(size=26) + 3 * sample.y, random.normal(size=26)])
+    return Sample(sample.X + confounds @ random.normal(size=(2, 60)) / 10, sample.y, None, confounds)
+
+
+def _with_gaps(sample, seed):
+    sample.X[np.random.default_rng([seed, 2]).random(sample.X.shape) < 0.08] = np.nan
+    sample.X[:, 50] = np.nan
+    return sample
+
+
+KINDS = {
+    "continuous": lambda seed: planted(seed=seed),
+    "binary": _binary,
+    "tied": _tied,
+    "odd": lambda seed: planted(11, 13, seed=seed),
+    "unequal": lambda seed: planted(9, 17, seed=seed),
+    "paired": _paired,
+    "repeated": _repeated,
+    "confounded": _confounded,
+    "missing": lambda seed: _with_gaps(planted(seed=seed), seed),
+    "missing and confounded": lambda seed: _with_gaps(_confounded(seed), seed),
+}
