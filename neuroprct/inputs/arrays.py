@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
+from neuroprct.inputs.cells import listed
 from neuroprct.inputs.digests import digest
-from neuroprct.inputs.image_set import some
 from neuroprct.inputs.storage import allocate
 
 # Tiles stay in the cache, and suit matrices stored by rows or by columns alike.
 _TILE_ROWS, _TILE_COLUMNS = 32, 2**14
 
 
-def as_matrix(data: Any) -> tuple[np.ndarray, list[str] | None]:
-    """The rows x features matrix and its column names. Arrays of numbers are not copied."""
+def as_matrix(data: Any, wanted: list[str] | None = None) -> tuple[np.ndarray, list[str] | None]:
+    """The rows x features matrix and its column names. Arrays of numbers are not copied.
+
+    Of a DataFrame, only the `wanted` columns are taken, in that order.
+    """
     names = None
-    if hasattr(data, "columns"):
+    if hasattr(data, "iloc") and data.ndim == 2:
         names = [str(name) for name in data.columns]
+        if wanted and wanted != names:
+            data, names = _columns(data, names, wanted)
         data = _frame_values(data, names)
     elif hasattr(data, "toarray"):
         raise InputError("The data are a sparse matrix. Pass data.toarray().")
     elif isinstance(data, np.ma.MaskedArray):
-        data = data.astype(float).filled(np.nan)
+        data = np.ma.filled(data.astype(float), np.nan)
     try:
         matrix = data if isinstance(data, np.memmap) else np.asarray(data)
         if matrix.dtype == object:
@@ -44,32 +49,39 @@ def as_matrix(data: Any) -> tuple[np.ndarray, list[str] | None]:
     return matrix.view(np.uint8) if matrix.dtype == bool else matrix, names
 
 
+def _columns(frame: Any, names: list[str], wanted: list[str]) -> tuple[Any, list[str]]:
+    places = defaultdict(list)
+    for column, name in enumerate(names):
+        places[name].append(column)
+    if absent := [name for name in wanted if name not in places]:
+        raise InputError(f"The model needs these features, which are absent: {listed(absent)}.")
+    columns = [column for name in wanted for column in places[name]]
+    return frame.iloc[:, columns], [names[column] for column in columns]
+
+
 def _frame_values(frame: Any, names: list[str]) -> np.ndarray:
-    if not hasattr(frame, "iloc"):
-        return np.asarray(frame)
     types = list(frame.dtypes)
     problems = []
     if text := [name for name, kind in zip(names, types, strict=True) if kind.kind not in "biuf"]:
         problems.append(
-            f"These columns are not numeric: {some(text)}. Drop ids and labels from the data, "
+            f"These columns are not numeric: {listed(text)}. Drop ids and labels from the data, "
             "and convert numbers held as text with pandas.to_numeric."
         )
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        problems.append(f"Several columns share each of these names: {some(repeated)}. Rename them.")
+        problems.append(f"Several columns share each of these names: {listed(repeated)}. Rename them.")
     refuse(problems)
     if len(set(types)) == 1 and isinstance(types[0], np.dtype):
         return frame.to_numpy()
     return frame.to_numpy(np.float64, na_value=np.nan)
 
 
-def take_rows(matrix: np.ndarray, keep: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+def take_rows(matrix: np.ndarray, keep: np.ndarray) -> np.ndarray:
     """The matrix itself if nothing is dropped; otherwise a copy, on disk if it is large."""
-    if keep.all() and columns is None:
+    if keep.all():
         return matrix
-    width = matrix.shape[1] if columns is None else len(columns)
-    taken = allocate((int(keep.sum()), width), matrix.dtype)
-    for position, row in enumerate(np.flatnonzero(keep)):
-        taken[position] = matrix[row] if columns is None else matrix[row][columns]
+    taken = allocate((int(keep.sum()), matrix.shape[1]), matrix.dtype)
+    for left in range(0, matrix.shape[1], _TILE_COLUMNS):
+        taken[:, left : left + _TILE_COLUMNS] = matrix[keep, left : left + _TILE_COLUMNS]
     return taken
 
 
@@ -102,7 +114,7 @@ def inspect_rows(
         )
     if (missing == p).any():
         problems.append(
-            f"Every feature is missing in the rows {some(list(rows[missing == p]))} (counted from 0). "
+            f"Every feature is missing in the rows {listed(rows[missing == p])} (counted from 0). "
             "Leave them out."
         )
     refuse(problems)

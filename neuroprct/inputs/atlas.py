@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.image_set import some
+from neuroprct.inputs.cells import listed
 from neuroprct.inputs.masks import ROUNDING, Overlay
 from neuroprct.inputs.sources import is_path
 
@@ -51,10 +51,10 @@ class Atlas:
         elif unnamed := [region for region in ids if not known.get(region)]:
             if unnamed == ids:
                 raise InputError(
-                    f"The label table names none of the atlas's regions ({some(ids)}). "
+                    f"The label table names none of the atlas's regions ({listed(ids)}). "
                     "Give --atlas-labels a table with the columns index and name."
                 )
-            notes.append(f"The atlas's label table has no name for the regions {some(unnamed)}.")
+            notes.append(f"The atlas's label table has no name for the regions {listed(unnamed)}.")
         names = {region: known.get(region) or f"region {region}" for region in ids}
         means = isinstance(regions, str) and regions.strip().lower() == "mean"
         chosen = None if regions is None or means else _choose(regions, names)
@@ -116,7 +116,7 @@ def _names_in_file(path: Path, ids: list[int]) -> dict[int, str]:
 def _name_in(rest: str) -> str:
     if quoted := re.search(r'"([^"]*)"', rest):
         return quoted[1]
-    return re.sub(r"( +[\d.]+){3,}$| +\d{4}$", "", re.split(r"[\t,;]", rest)[0].strip())
+    return re.sub(r"( +\d+){3,4}$| +\d{4}$", "", re.split(r"[\t,;]", rest)[0].strip())
 
 
 def _names_in_columns(table: Any) -> dict[int, str] | None:
@@ -161,7 +161,7 @@ def _choose(regions: Any, names: dict[int, str]) -> list[int]:
             unknown.append(repr(word))
     if unknown or not chosen:
         raise InputError(
-            f"--regions: the atlas has no region {some(unknown)}. Give 'mean', or some of "
-            f"{some([f'{region} ({name})' for region, name in names.items()], 8)}."
+            f"--regions: the atlas has no region {listed(unknown)}. Give 'mean', or some of "
+            f"{listed([f'{region} ({name})' for region, name in names.items()], 8)}."
         )
     return sorted(chosen)

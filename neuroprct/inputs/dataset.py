@@ -10,8 +10,9 @@ import numpy as np
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
 from neuroprct.inputs.arrays import as_matrix, inspect_rows, take_rows
+from neuroprct.inputs.cells import listed
 from neuroprct.inputs.image_rows import ImageRows, all_problems, read_images, read_images_like
-from neuroprct.inputs.image_set import ImageSet, count_rows, holds_images, some
+from neuroprct.inputs.image_set import ImageSet, count_rows, holds_images
 from neuroprct.inputs.recipe import Recipe
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.space_fitting import space_of_mask
@@ -54,7 +55,7 @@ def load_dataset(
     if holds_images(data):
         images = ImageSet.open(data, needed)
         dataset = _from_images(read_images(images, recipe, run, _units(images, keep, units)), images)
-        dataset.files += _listed(recipe.checksums)
+        dataset.files += _file_records(recipe.checksums)
     else:
         dataset = _read_array(data, needed, run)
         if given := [name for name, value in options.items() if value is not None]:
@@ -100,23 +101,17 @@ def check_files(data: Any, keep: Any = None, units: Any = None) -> list[str]:
 
 
 def _from_images(rows: ImageRows, images: ImageSet) -> Dataset:
-    names, files = images.names if images.named_by_file else None, _listed(images.checksums)
+    names, files = images.names if images.named_by_file else None, _file_records(images.checksums)
     return Dataset(
         rows.matrix, rows.space, rows.column_order, names, rows.digests, files, rows.notes, rows.facts
     )
 
 
 def _read_array(data: Any, needed: np.ndarray, run: Run, like: Space | None = None) -> Dataset:
-    matrix, names = as_matrix(data)
-    columns = None
-    if like and like.feature_names and names and names != like.feature_names:
-        place = {name: column for column, name in enumerate(names)}
-        if absent := [name for name in like.feature_names if name not in place]:
-            raise InputError(f"The model needs these features, which are absent: {some(absent)}.")
-        columns, names = np.array([place[name] for name in like.feature_names]), like.feature_names
-    elif like and matrix.shape[1] != like.n_features:
+    matrix, names = as_matrix(data, like.feature_names if like else None)
+    if like and matrix.shape[1] != like.n_features:
         raise InputError(f"The model takes {like.n_features} features, but the data have {matrix.shape[1]}.")
-    matrix = take_rows(matrix, needed, columns)
+    matrix = take_rows(matrix, needed)
     digests, missing = inspect_rows(matrix, np.flatnonzero(needed), names, run.named("Checking the data"))
     p = matrix.shape[1]
     space = like or Space("table", p, names, f"The data had {p:,} features.")
@@ -134,7 +129,7 @@ def _place_array(dataset: Dataset, recipe: Recipe, given: list[str]) -> None:
     refuse(recipe.problems)
     unusable = set(given) - {"mask", "space", "atlas", "atlas_labels"} if recipe.mask else set(given)
     if unusable or not recipe.mask:
-        flags = some([f"--{name.replace('_', '-')}" for name in given if name in unusable], 8)
+        flags = listed([f"--{name.replace('_', '-')}" for name in given if name in unusable], 8)
         raise InputError(f"These options need images, but the data are a table of features: {flags}.")
     space = space_of_mask(recipe.mask, recipe, dataset.notes)
     if space.n_features != dataset.space.n_features:
@@ -143,16 +138,16 @@ def _place_array(dataset: Dataset, recipe: Recipe, given: list[str]) -> None:
             f"{dataset.space.n_features:,} columns. Give the mask that made these columns."
         )
     space.mean = recipe.mask.values.astype(np.float32)  # the only background there is
-    dataset.space, dataset.files = space, _listed(recipe.checksums)
+    dataset.space, dataset.files = space, _file_records(recipe.checksums)
 
 
 def _rows(data: Any, keep: Any, within: Any) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
     """The rows to return, the keys to z-score within, and the rows to read."""
     n = count_rows(data)
-    keep = np.ones(n, bool) if keep is None else by_row(keep, n, "the labels").astype(bool)
+    keep = np.ones(n, bool) if keep is None else by_row(keep, n, "labels").astype(bool)
     if not keep.any():
         raise InputError("There are no rows to read.")
-    keys = None if within is None else by_row(within, n, "standardize_within").astype(str)
+    keys = None if within is None else by_row(within, n, "values of standardize_within").astype(str)
     return keep, keys, rows_needed(keep, keys)
 
 
@@ -162,7 +157,7 @@ def _units(images: ImageSet, keep: np.ndarray, units: Any) -> dict[int, str]:
     return {position: str(ids[row]) for position, row in enumerate(images.rows) if keep[row]}
 
 
-def _listed(checksums: dict[str, str]) -> list[dict[str, str]]:
+def _file_records(checksums: dict[str, str]) -> list[dict[str, str]]:
     return [{"path": path, "sha256": checksum} for path, checksum in checksums.items()]
 
 

@@ -91,10 +91,10 @@ def read_images_like(space: Space, images: ImageSet, run: Run) -> ImageRows:
     gaps = [
         f"{images.names[position]} has no data in {missing[position] / space.n_features:.0%} of the "
         "training mask. Check its coverage and registration, or leave its row out."
-        for position in np.flatnonzero(missing > space.n_features / 2)
+        for position in np.flatnonzero(missing > space.n_features / 2).tolist()
         if summaries[position].n_filled
     ]
-    refuse(_problems(images, summaries, {}) + gaps)
+    refuse(_problems(images, summaries, None) + images.mixed_depths(space.depth) + gaps)
     notes = images.notes
     if missing.any():
         notes.append(
@@ -107,7 +107,7 @@ def read_images_like(space: Space, images: ImageSet, run: Run) -> ImageRows:
 
 def all_problems(images: ImageSet, units: Units, run: Run) -> list[str]:
     """For a run that is lost anyway: a small cohort is read through, so that the list is complete."""
-    quick = len(images.sources) * images.geometry.size <= _QUICK_VOXELS
+    quick = images.problems and len(images.rows) * images.geometry.size <= _QUICK_VOXELS
     summaries = dict(images.read(lambda _, volume: summarise(volume)[0], run)) if quick else {}
     return _problems(images, summaries, units)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
+from neuroprct.inputs.cells import listed
 from neuroprct.inputs.geometry import Geometry
 from neuroprct.inputs.sources import Source, is_image, is_path, open_source
 
@@ -36,12 +37,6 @@ def count_rows(data: Any) -> int:
         )
     items = [data] if is_image(data) else list(data)
     return open_source(items[0], "The image").count if len(items) == 1 else len(items)
-
-
-def some(names: Sequence[Any], limit: int = 5) -> str:
-    """The first few names, and how many more there are."""
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(map(str, names[:limit])) + more
 
 
 @dataclass(eq=False)
@@ -91,7 +86,7 @@ class ImageSet:
     def read(self, function: Callable[[int, np.ndarray], Result], run: Run) -> Iterator[tuple[int, Result]]:
         """Yield each position with `function(position, volume)`, in order. Volumes are float32 or uint8.
 
-        Files that turn out to be damaged are skipped, and join `problems`.
+        Files that turn out to be damaged are skipped, and join `problems`; a damaged series raises.
         """
 
         def apply(position: int, source: Source, volume: np.ndarray) -> tuple[int, Result]:
@@ -103,20 +98,18 @@ class ImageSet:
 
         def read_file(position: int) -> tuple[int, Result] | InputError:
             try:
-                return apply(position, self.sources[position], self.sources[position].volume())
+                volume = self.sources[position].volume()
             except InputError as error:
                 return error
+            return apply(position, self.sources[position], volume)
 
         series = self.sources.get(0)
         if series and series.count > 1:
             positions = {row: position for position, row in enumerate(self.rows.tolist())}
-            try:
-                for row, volume in enumerate(series.volumes()):
-                    if row in positions:
-                        yield apply(positions[row], series, volume)
-                    run.report((row + 1) / series.count)
-            except InputError as error:
-                self.problems.append(str(error))
+            for row, volume in enumerate(series.volumes()):
+                if row in positions:
+                    yield apply(positions[row], series, volume)
+                run.report((row + 1) / series.count)
             return
         for outcome in run.map(read_file, self.sources):
             if isinstance(outcome, InputError):
@@ -134,19 +127,21 @@ class ImageSet:
         if not unsure:
             return []
         return [
-            f"Left and right are not certain in {some(unsure, 2)}: Analyze headers do not record them, nor "
+            f"Left and right are not certain in {listed(unsure, 2)}: Analyze headers do not record them, nor "
             "do NIfTI headers whose sform and qform are missing or disagree. The sform was followed where "
             "there is one; otherwise the first axis was taken to run from right to left, as in SPM. "
             "Check a known landmark before reporting a side."
         ]
 
-    def mixed_depths(self) -> list[str]:
+    def mixed_depths(self, trained: int | None = None) -> list[str]:
         """8-bit and 16-bit pictures are on scales 257 times apart, which would pass for a difference."""
         shallow, deep = ([s.name for s in self.sources.values() if s.depth == bits] for bits in (8, 16))
+        if trained:
+            (shallow if trained == 8 else deep).insert(0, "the training pictures")
         if not (shallow and deep):
             return []
         return [
-            f"Grey levels are on two scales: 16-bit in {some(deep)}, and 8-bit in {some(shallow)}. "
+            f"Grey levels are on two scales: 16-bit in {listed(deep)}, and 8-bit in {listed(shallow)}. "
             "Save every picture at one depth."
         ]
 

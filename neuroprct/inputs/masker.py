@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
+from neuroprct.inputs.cells import listed
 from neuroprct.inputs.extraction import Extractor
 from neuroprct.inputs.geometry import Geometry
 from neuroprct.inputs.image_rows import find_space, read_images
-from neuroprct.inputs.image_set import ImageSet, count_rows, holds_images, some
+from neuroprct.inputs.image_set import ImageSet, count_rows, holds_images
 from neuroprct.inputs.recipe import Recipe
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.space_fitting import space_of_mask
@@ -108,7 +109,7 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
                 for position in gappy:
                     np.copyto(matrix[position], means, where=np.isnan(matrix[position]))
             warnings.warn(
-                f"Voxels of the mask are not finite in {some([images.names[i] for i in gappy])}; "
+                f"Voxels of the mask are not finite in {listed([images.names[i] for i in gappy])}; "
                 + ("they are NaN." if mean is None else "they were given the training mean."),
                 stacklevel=2,
             )

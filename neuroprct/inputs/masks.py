@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.errors import InputError, refuse
+from neuroprct.inputs.cells import listed
 from neuroprct.inputs.geometry import Geometry
-from neuroprct.inputs.image_set import some
 from neuroprct.inputs.sources import open_source
 from neuroprct.inputs.survey import Survey
 
@@ -153,6 +153,6 @@ def choose_mask(
         if outside:
             notes.append(
                 f"In {len(outside):,} of the {n:,} images the lesion lies wholly outside the mask, so their "
-                f"rows are all zero: {some(outside, 2)}."
+                f"rows are all zero: {listed(outside, 2)}."
             )
     return MaskChoice(mask, rule, footprint, lesions, zeros_leave and survey.signed, notes, facts)

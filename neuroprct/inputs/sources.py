@@ -39,7 +39,7 @@ class Source:
     paths: list[str] = field(default_factory=list)
     checksums: dict[str, str] = field(default_factory=dict)
     sides_known: bool = True
-    depth: int | None = None  # bits to a pixel, for pictures
+    depth: int | None = None  # bits to a pixel, for pictures whose values show it
 
     def volumes(self) -> Iterator[np.ndarray]:
         with _blaming(self.name):
@@ -94,6 +94,8 @@ def _blaming(name: str) -> Iterator[None]:
         raise
     except PermissionError as error:
         raise InputError(f"{name} may not be read. Check its permissions.") from error
+    except ImportError as error:
+        raise InputError(f"{name} can be read once {error.name} is installed, as with pip.") from error
     except Exception as error:
         cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
         raise InputError(f"{name} is damaged ({cause:.150}). Copy or download it again.") from error
@@ -143,7 +145,7 @@ def _open_volume(image: Any, name: str) -> Source:
     _check_size(shape[:3], name)
     if min(shape) < 1 or sum(length > 1 for length in shape[3:]) > 1:
         raise InputError(f"{name} has the shape {sized}. Give 3-D volumes, or one 4-D series.")
-    if data.dtype.kind not in "biuf":
+    if getattr(data, "dtype", image.get_data_dtype()).kind not in "biuf":
         raise InputError(f"{name} holds colours or complex numbers. Save one real number to a voxel.")
     geometry = Geometry.of_volume(image)
     affines = [geometry.affine] if geometry.qform is None else [geometry.affine, geometry.qform]
@@ -197,5 +199,5 @@ def _open_picture(picture: Image.Image, name: str) -> Source:
     if not deep and upright.mode != "L":
         upright = upright.convert("RGBA").convert("L")
     pixels = np.asarray(upright)
-    depth = 16 if deep and pixels.max() > 255 else 8
+    depth = (16 if pixels.max() > 255 else None) if deep else 8
     return Source(name, Geometry.of_picture(pixels.shape), pixels, depth=depth)

@@ -39,6 +39,7 @@ class Space:
 
     # The grid of the files, and what was done to them.
     source: Geometry | None = None
+    depth: int | None = None  # bits to a pixel
     smooth: float | None = None
     resample: float | None = None
     usable: np.ndarray | None = None  # the source voxels that smoothing and resampling draw on

@@ -8,8 +8,9 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.atlas import Atlas
+from neuroprct.inputs.cells import listed
 from neuroprct.inputs.filtering import Filter, resample_mask, resampled_geometry
-from neuroprct.inputs.image_set import some
+from neuroprct.inputs.geometry import Geometry
 from neuroprct.inputs.masks import MaskChoice, Overlay, choose_mask
 from neuroprct.inputs.mni import lies_in_mni
 from neuroprct.inputs.recipe import Recipe
@@ -31,6 +32,7 @@ def fit_space(
     geometry, space.mean = space.geometry, survey.mean
     if recipe.resample:
         space.mean = geometry.from_canonical(Filter(source, geometry, None)(source.to_canonical(survey.mean)))
+    space.depth = next((one.depth for one in survey.images.sources.values() if one.depth), None)
     if choice.zero_is_missing:
         space.never_zero = survey.n_filled == survey.n
     if recipe.filters:
@@ -112,7 +114,7 @@ def _describe(space: Space, recipe: Recipe, rule: str, size: int) -> str:
     text = f"The analysis kept the {noun}{inside} that were {rule}."
     if recipe.atlas and recipe.atlas.chosen:
         names = [recipe.atlas.names[region] for region in recipe.atlas.chosen]
-        text += f" It was restricted to the atlas regions {some(names, 10)}."
+        text += f" It was restricted to the atlas regions {listed(names, 10)}."
     if recipe.smooth:
         text += f" Images were smoothed with a Gaussian of {recipe.smooth:g} {unit} FWHM."
     if recipe.resample:
@@ -139,7 +141,7 @@ def _add_atlas(space: Space, atlas: Atlas, notes: list[str]) -> None:
         if not present:
             raise InputError("No voxel of these regions is in the mask. Choose other --regions or --mask.")
         if absent := [atlas.names[region] for region in wanted if region not in present]:
-            notes.append(f"These regions have no voxel in the mask, and were left out: {some(absent)}.")
+            notes.append(f"These regions have no voxel in the mask, and were left out: {listed(absent)}.")
         if atlas.means:
             space.region_means, space.n_features = True, len(present)
             space.feature_names = [atlas.names[region] for region in present]

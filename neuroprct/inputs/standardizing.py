@@ -6,7 +6,7 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
-from neuroprct.inputs.image_set import some
+from neuroprct.inputs.cells import listed
 from neuroprct.inputs.storage import allocate
 
 _BLOCK_CELLS = 2**21
@@ -16,7 +16,7 @@ def by_row(values: Any, n: int, name: str) -> np.ndarray:
     array = np.asarray(values)
     if array.shape != (n,):
         raise InputError(
-            f"The data have {n} rows, but {name} has the shape {array.shape}. Give one to a row."
+            f"The data have {n} rows, but the {name} have the shape {array.shape}. Give one to a row."
         )
     return array
 
@@ -30,7 +30,7 @@ def rows_needed(keep: np.ndarray, keys: np.ndarray | None) -> np.ndarray:
     if (counts == 1).any():
         raise InputError(
             f"--standardize-within needs several rows to each value, but there is one for "
-            f"{some(list(names[counts == 1]))}. Choose a column such as the run or the session."
+            f"{listed(names[counts == 1])}. Choose a column such as the run or the session."
         )
     return needed
 

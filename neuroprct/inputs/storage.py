@@ -56,7 +56,9 @@ class Stash:
             # The arrays so far foretell the rest, so a full disk shows at the first image.
             expected = (self._size + values.nbytes) / len(self._places) * self._count
             if expected > self._limit:
-                require_disk(expected - (self._size if self._size > self._limit else 0))
+                written = self._size if self._size > self._limit else 0
+                matrix = expected if expected > memory_limit() else 0
+                require_disk(expected - written + matrix)
             self._size += self._file.write(values.data)
 
     def get(self, key: int) -> np.ndarray:

@@ -48,16 +48,18 @@ def can_stream(proxy: Any) -> bool:
 
 def stream_volumes(proxy: ArrayProxy, shape: tuple[int, ...], checksum: Any) -> Iterator[np.ndarray]:
     """Yield each volume, scaled as nibabel scales it. `checksum` has seen the whole file at the end."""
-    path = str(proxy.file_like)
+    path, length = str(proxy.file_like), math.prod(shape) * proxy.dtype.itemsize
     with open(path, "rb") as file:
-        stream: Any = _Hashed(file, checksum)
-        if path.lower().endswith(_GZIP):
-            stream = igzip.IGzipFile(fileobj=stream)
+        hashed = _Hashed(file, checksum)
+        stream = (
+            igzip.IGzipFile(fileobj=hashed) if path.lower().endswith(_GZIP) else io.BufferedReader(hashed)
+        )
         stream.read(proxy.offset)
         for _ in range(math.prod(map(int, proxy.shape)) // math.prod(shape)):
-            stored = np.empty(math.prod(shape), proxy.dtype)
-            if stream.readinto(stored.view(np.uint8).data) < stored.nbytes:
+            content = stream.read(length)
+            if len(content) < length:
                 raise EOFError("it ends before its last voxel")
+            stored = np.frombuffer(content, proxy.dtype)
             yield apply_read_scaling(stored, proxy.slope, proxy.inter).reshape(shape, order="F")
         while stream.read(2**14):  # gzip keeps its own check at the very end
             pass

@@ -10,8 +10,9 @@ import numpy as np
 from isal import isal_zlib
 
 from neuroprct.core.run import Run
+from neuroprct.inputs.cells import listed
 from neuroprct.inputs.digests import digest
-from neuroprct.inputs.image_set import ImageSet, some
+from neuroprct.inputs.image_set import ImageSet
 from neuroprct.inputs.storage import Stash
 
 CLEARLY_NEGATIVE = 0.01
@@ -62,22 +63,24 @@ def _bits(compressed: bytes) -> np.ndarray:
 class Survey:
     """Counts and sums by voxel, and a summary by image.
 
-    With a `stash`, the non-zero values (those `within` a mask, if given) are kept for `volume`.
+    With a `stash`, the non-zero values (only those `within` a small mask) are kept for `volume`.
     """
 
     def __init__(
         self, images: ImageSet, run: Run, stash: Stash | None = None, within: np.ndarray | None = None
     ) -> None:
         self.images, self.geometry, self._stash = images, images.geometry, stash
-        self._within = None if within is None else within.ravel(order="F")
+        self._within = None
+        if within is not None and np.count_nonzero(within) < within.size / 4:
+            self._within = within.ravel(order="F")
         self.summaries: dict[int, Summary] = {}
         size = self.geometry.size
         counter = np.min_scalar_type(len(images.rows))
         n_filled, n_missing, total = np.zeros(size, counter), np.zeros(size, counter), np.zeros(size)
-        for position, (summary, filled, values, missing) in images.read(self._take, run):
+        for position, (summary, filled, flat, missing) in images.read(self._take, run):
             self.summaries[position] = summary
             n_filled += filled.view(np.uint8)
-            total[filled] += values
+            np.add(total, flat, out=total, where=filled)
             if missing is not None:
                 n_missing += missing.view(np.uint8)
         self.n = len(self.summaries)
@@ -87,11 +90,14 @@ class Survey:
             for flat in (n_filled, n_missing, total.astype(np.float32))
         )
 
-    def _take(self, position: int, volume: np.ndarray) -> Any:
-        summary, filled, values, _ = taken = summarise(volume)
+    def _take(
+        self, position: int, volume: np.ndarray
+    ) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray | None]:
+        flat = volume.ravel(order="F")
+        summary, filled, values, missing = summarise(flat)
         if self._stash:
             self._stash.put(position, values if self._within is None else values[self._within[filled]])
-        return taken
+        return summary, filled, flat, missing
 
     def volume(self, position: int) -> np.ndarray:
         """An image again, from the stash, with 0 wherever it was not finite."""
@@ -117,7 +123,9 @@ class Survey:
     def sparse(self) -> bool:
         """Whether these are lesion maps, in which zero is a finding rather than a gap."""
         typical = np.median([image.n_filled for image in self.summaries.values()])
-        return self.binary or bool(typical < np.count_nonzero(self.n_filled) / 2)
+        # A brain that all share is no lesion, even if one unmasked image touches far more.
+        shared = np.count_nonzero(self.n_filled == self.n) > 0.75 * typical
+        return self.binary or bool(typical < np.count_nonzero(self.n_filled) / 2 and not shared)
 
     def filled_in(self, region: np.ndarray) -> np.ndarray:
         """For each image, how many voxels of `region` are finite and not zero."""
@@ -151,7 +159,7 @@ def shared_images(summaries: dict[int, Summary], names: list[str], units: dict[i
         if position in units and image.n_filled:
             copies[image.digest].append(position)
     return [
-        f"{some([f'{names[position]} ({units[position]})' for position in same])} hold the same image, "
+        f"{listed([f'{names[position]} ({units[position]})' for position in same])} hold the same image, "
         "which would be in training and test at once. Mend the paths, or leave the copies out with --where."
         for same in copies.values()
         if len({units[position] for position in same}) > 1
