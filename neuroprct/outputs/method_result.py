@@ -49,7 +49,9 @@ class MethodResult:
     @property
     def selects(self) -> bool:
         """Whether the method picks among the features, rather than use them all."""
-        return self.stable is not None and (self.perc is not None or not self.stable.all())
+        if self.stable is None:
+            return False
+        return self.perc is not None or not (self.stable.all() and (self.nsel == len(self.stable)).all())
 
     @cached_property
     def selected(self) -> sparse.csr_array | None:

@@ -69,10 +69,13 @@ def _scores(results: Results) -> str:
     interval = f"approximate 95% interval {low} to {high}"
     if len(scored) == 1:
         return f"{_name(best)} had a held-out balanced accuracy of {score} ({interval}). Guessing gives 50%."
-    spread = score if w.percent(lowest) == score else f"{w.percent(lowest)} to {score}"
+    opening = f"On held-out data, the {len(scored)} pipelines had balanced accuracies of {w.percent(lowest)}"
+    if w.percent(lowest) == score:
+        return f"{opening} each ({interval}). Guessing gives 50%."
+    top = scored[np.isclose(scored["balanced_accuracy"], best["balanced_accuracy"])]
     return (
-        f"On held-out data, the {len(scored)} pipelines had balanced accuracies of {spread}. Guessing gives "
-        f"50%. The top score belongs to {_name(best)} ({interval}), but picking the best of several "
+        f"{opening} to {score}. Guessing gives 50%. The top score belongs to "
+        f"{w.listing(_name(row) for _, row in top.iterrows())} ({interval}), but picking the best of several "
         "overstates it: report them all."
     )
 
@@ -147,7 +150,7 @@ def map_notes(method: MethodResult) -> list[str]:
     """What one method's map holds, and how far it can be trusted."""
     noun, facts = w.feature_noun(method.space), method.facts
     if not method.selects:
-        notes = [f"This method does not choose among the {noun}s."]
+        notes = [f"It used every {noun}, so there is no selection to show."]
     else:
         notes = _selection(method, noun)
     if facts.get("error_bounds") and method.selects and np.any(method.stable):

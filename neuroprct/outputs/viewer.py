@@ -53,6 +53,7 @@ def _layer(title: str, layer: Layer, scene: Scene, method: str | None = None) ->
         "method": method,
         "label": layer.label,
         "range": [layer.low, layer.high],
+        "ends": layer.ends,
         "colours": b64encode(layer.colours().tobytes()).decode(),
         "peak": None if layer.empty else (volume.origin + volume.step * cell).tolist(),
         **_packed(volume),

@@ -74,3 +74,11 @@ def test_the_roc_curve_is_scikit_learns_even_with_ties():
     assert np.allclose(
         roc_points(positive, decision), roc_curve(positive, decision, drop_intermediate=False)[:2]
     )
+
+
+def test_a_perfect_separator_and_foreign_letters_do_not_spoil_the_colour_key():
+    space = volume_space()
+    effect = np.append(6e4, np.linspace(-1, 2, space.n_features - 1))
+    found = results_of(space, {"m": method(effect > 1.5)}, effect, labels=("对照", "病人"))["m"]
+    _, texts = marks(found.plot())
+    assert {"-2", "≥ 2", "Cohen's d, positive minus negative class"} <= set(texts)

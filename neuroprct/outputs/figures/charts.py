@@ -138,7 +138,7 @@ def draw_ranking(figure: Figure, method: MethodResult, title: str, names: Sequen
     panels = _rows(figure, [w.shorten(feature, 28) for feature in top["feature"]], labels, title)
     for axes, name, layer in zip(panels, names, layers, strict=True):
         values = top[name].to_numpy(float)
-        high = 1.05 * largest(values) if layer.low < 0 else layer.high
+        high = 1.05 * largest(values, 1.01 * layer.high) if layer.low < 0 else layer.high
         values = np.clip(np.nan_to_num(values), -high, high)
         colours = [RED if value > 0 else BLUE for value in values] if layer.low < 0 else [GREY] * len(top)
         bars = [[(0, y - 0.35), (x, y - 0.35), (x, y + 0.35), (0, y + 0.35)] for y, x in enumerate(values)]

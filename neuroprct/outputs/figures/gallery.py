@@ -127,7 +127,7 @@ def _overlay(figure: Figure, scene: Scene, layer: images.Layer, title: str) -> N
 def _title(method: MethodResult) -> str:
     name = w.shorten(method.name, 40)
     if not method.selects:
-        return f"{name}: no selection"
+        return f"{name}: every {w.feature_noun(method.space)} used"
     return f"{name}: {w.count(int(method.maps['stable'].sum()), w.feature_noun(method.space))} selected"
 
 
@@ -155,4 +155,7 @@ def _backdrop(method: MethodResult) -> str:
     if method.space.in_mni:
         return "Drawn on the MNI152 template; coordinates are in mm."
     backdrop = "the mask" if method.space.mean is None else "the cohort's mean image"
-    return f"Drawn on {backdrop}, not in MNI space. Left, right and mm follow the image headers."
+    return (
+        f"Drawn on {backdrop}, as the images were not taken to be in MNI space (see --space). "
+        "Left, right and mm follow their headers."
+    )

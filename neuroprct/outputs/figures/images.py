@@ -72,8 +72,8 @@ class _Sheet:
         elif layer.label:
             left, right = x - width / 2, x + width / 2
             self.axes.imshow(layer.palette[None], extent=(left, right, 0.27, 0.35), aspect="auto")
-            self.text(left - 0.04, 0.31, f"{layer.low:.3g}", ha="right", size=7)
-            self.text(right + 0.04, 0.31, f"{layer.high:.3g}", ha="left", size=7)
+            self.text(left - 0.04, 0.31, layer.ends[0], ha="right", size=7)
+            self.text(right + 0.04, 0.31, layer.ends[1], ha="left", size=7)
             self.text(x, 0.15, layer.label, size=7)
 
 

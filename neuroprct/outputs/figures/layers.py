@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.font_manager import findfont, get_font
 
 from neuroprct.outputs import wording as w
 
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 
 TOP_WEIGHTS = 0.02
 """The share of a dense model's weights that its figure shows."""
+
+PERFECT_EFFECT = 100
+"""An effect this large separates the classes perfectly, and must not set the scale for the rest."""
 
 
 def _palette(colours: list[str]) -> np.ndarray:
@@ -54,17 +58,26 @@ class Layer:
         return np.vstack([np.zeros(4, np.uint8), self.palette[1:]])
 
     @property
+    def ends(self) -> tuple[str, str]:
+        """The ends of the colour key, marked where values lie beyond them."""
+        under, over = (self.values < self.low).any(), (self.values > self.high).any()
+        return f"{'≤ ' if under else ''}{self.low:.3g}", f"{'≥ ' if over else ''}{self.high:.3g}"
+
+    @property
     def empty(self) -> bool:
         return bool(np.isnan(self.values).all())
 
 
-def largest(values: np.ndarray) -> float:
-    """The largest finite magnitude, or 1: a feature that separates perfectly has an infinite effect."""
-    return float(np.abs(values[np.isfinite(values)]).max(initial=0)) or 1.0
+def largest(values: np.ndarray, below: float = np.inf) -> float:
+    """The largest magnitude under `below`, or else 1."""
+    return float(np.abs(values[np.abs(values) < below]).max(initial=0)) or 1.0
 
 
 def effect_label(labels: tuple[Any, Any], statistic: str = "d") -> str:
-    return f"Cohen's {statistic}, {w.shorten(labels[1], 20)} minus {w.shorten(labels[0], 20)}"
+    contrast = f"{w.shorten(labels[1], 20)} minus {w.shorten(labels[0], 20)}"
+    font = get_font(findfont("DejaVu Sans"))
+    drawable = all(font.get_char_index(ord(letter)) for letter in contrast)
+    return f"Cohen's {statistic}, {contrast if drawable else 'positive minus negative class'}"
 
 
 def mask_layer(n_features: int) -> Layer:
@@ -86,10 +99,10 @@ def named_layer(method: MethodResult, name: str) -> Layer:
     """One of the method's `maps`."""
     values = method.maps[name]
     if name == "stable":
-        return _signed(method.effect, values, _SIGNED, effect_label(method.labels))
+        return _signed(method.effect, values, _SIGNED, effect_label(method.labels), PERFECT_EFFECT)
     if name in ("effect", "paired_effect"):
         label = effect_label(method.labels, "d" if name == "effect" else "dz")
-        return _signed(values, True, _THROUGH_WHITE, label)
+        return _signed(values, True, _THROUGH_WHITE, label, PERFECT_EFFECT)
     label = w.shorten(name.replace("_", " "), 40)
     if (values < 0).any() or name.startswith(("weight", "pattern")):
         return _signed(values, values != 0, _THROUGH_WHITE if values.all() else _SIGNED, label)
@@ -101,6 +114,8 @@ def named_layer(method: MethodResult, name: str) -> Layer:
     return Layer(np.where(values > low, values, np.nan), _RISING, low, high, label)
 
 
-def _signed(values: np.ndarray, shown: np.ndarray | bool, palette: np.ndarray, label: str) -> Layer:
-    limit = largest(values)
+def _signed(
+    values: np.ndarray, shown: np.ndarray | bool, palette: np.ndarray, label: str, below: float = np.inf
+) -> Layer:
+    limit = largest(values, below)
     return Layer(np.where(shown, values, np.nan), palette, -limit, limit, label)

@@ -64,7 +64,8 @@ function draw() {
   const [x, y, z] = scene.toWorld.map((row) => Math.round(row[3] + cursor.reduce((sum, c, i) => sum + c * row[i], 0)));
   const place = scene.isPicture ? `row ${x}, column ${y}` : `x = ${x}, y = ${y}, z = ${z} mm`;
   const code = codeAt(layer, cellAt(layer));
-  const value = code ? `${layer.label}: ${rounded(valueOf(code))}` : layer.peak ? "Not in this map" : "The map is empty";
+  const amount = { 1: layer.ends[0], 255: layer.ends[1] }[code] ?? rounded(valueOf(code));
+  const value = code ? `${layer.label}: ${amount}` : layer.peak ? "Not in this map" : "The map is empty";
   part("#readout").value = `${place}. ${value}`;
   part("#threshold").value = rounded(threshold);
 }
@@ -84,7 +85,7 @@ async function show(index, place) {
   layer = scene.layers[index];
   colours = bytes(layer.colours);
   part("input").value = 0;
-  [part("#low").value, part("#high").value] = layer.range.map(rounded);
+  [part("#low").value, part("#high").value] = layer.ends;
   part(".key canvas").getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(colours.slice(4)), 255), 0, 0);
   moveTo(place ?? layer.peak ?? cursor);
 }
