@@ -1,6 +1,8 @@
 """Timing and printing, shared by the benchmarks."""
 
 import os
+import re
+import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -41,3 +43,19 @@ def overhead(job: str, ours: float, baseline: float, at_most: float) -> None:
         f"| {job} | {ours:.3g} s | {baseline:.4g} s | {ratio:.2f} times | at most {at_most:g}{verdict} |",
         flush=True,
     )
+
+
+def peak_memory(command: list[str], field: str = "RssAnon") -> float:
+    """The most memory, in GB, that a command held, sampled from Linux's /proc.
+
+    `RssAnon` is what it allocated; `VmHWM` also counts libraries and memory-mapped files.
+    """
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            found = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peak = max(peak, int(found[1]) if found else 0)
+            time.sleep(0.005)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return peak * 1024 / 1e9

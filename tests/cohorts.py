@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.confounds import Confounds
@@ -30,6 +31,31 @@ def planted(n_positive=12, n_negative=12, p=60, effect=1.2, n_planted=8, seed=0)
     X = random.normal(size=(len(y), p))
     X[:, :n_planted] += effect * y[:, None]
     return Sample(X, y)
+
+
+def smooth_noise(random, n, shape):
+    """Rows of unit variance that are smooth on a grid of this shape."""
+    fields = ndimage.gaussian_filter(random.normal(size=(n, *shape)), (0, *[1] * len(shape)), mode="wrap")
+    return fields.reshape(n, -1) / fields.std()
+
+
+def null_cohort(design, seed, n_units=24, shape=(10, 10, 8)):
+    """No effect. "repeated" units have three rows of one label, and "paired" ones a row of each."""
+    random = np.random.default_rng(seed)
+    groups = np.tile(np.arange(n_units), {"independent": 1, "repeated": 3, "paired": 2}[design])
+    y = np.arange(len(groups)) < n_units if design == "paired" else groups % 2 == 0
+    X = smooth_noise(random, n_units, shape)[groups] + 0.7 * smooth_noise(random, len(groups), shape)
+    return Sample(X, y, groups)
+
+
+def age_only(seed, n=40, shape=(10, 10, 8)):
+    """Patients are 2.2 SDs older, and a tenth of the features change with age. Nothing else differs."""
+    random = np.random.default_rng(seed)
+    y = np.arange(n) % 2 == 0
+    age = random.normal(size=n) + 2.2 * y
+    X = smooth_noise(random, n, shape)
+    X[:, : X.shape[1] // 10] += age[:, None]
+    return Sample(X, y, None, 55 + 8 * age[:, None])
 
 
 def _binary(seed):

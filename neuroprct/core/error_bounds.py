@@ -11,6 +11,7 @@ from neuroprct.core.stability import votes_needed
 
 def error_bounds(n_features: int, q: float, prob: float, n_pairs: int) -> dict[str, float | None]:
     """For `q` features selected per half-sample on average. A bound is None where it does not apply."""
+    q = float(q)
     theta = q / n_features
     bounds: dict[str, float | None] = dict.fromkeys(("plain", "unimodal", "r_concave"))
     if q <= 0 or prob <= theta:

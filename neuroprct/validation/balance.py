@@ -27,7 +27,7 @@ def balanced_subsets(cohort: Cohort, pool: np.ndarray, count: int, run: Run) -> 
     """
     counts = cohort.count_classes(pool)
     larger = int(counts[:, 1].sum() > counts[:, 0].sum())
-    wanted, mixed = counts[:, 1 - larger].sum(), counts.all(axis=1)
+    wanted, mixed = counts[:, 1 - larger].sum(), counts.min(axis=1) > 0
     quota = wanted - counts[mixed, larger].sum()
     in_pool, random = cohort.mask(pool), run.stream("balance")
     smaller_rows = in_pool & (cohort.y != larger)

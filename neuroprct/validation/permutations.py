@@ -25,7 +25,7 @@ def shuffled_rows(cohort: Cohort, sites: np.ndarray | None, random: np.random.Ge
     """
     order, sizes = cohort.row_order, cohort.class_counts.sum(axis=1)
     starts, units = np.cumsum(sizes) - sizes, cohort.units[order]
-    mixed = cohort.class_counts.all(axis=1)
+    mixed = cohort.class_counts.min(axis=1) > 0
 
     site = (
         np.zeros(len(sizes), int)

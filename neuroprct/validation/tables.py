@@ -63,9 +63,9 @@ def performance(trials: Mapping[str, Trial], n_repeats: int) -> pd.DataFrame:
         after_auc = 1 + [name for name, _ in scores].index("auc")
         scores[after_auc:after_auc] = [
             ("n_features", nsel.mean()),
-            ("empty_folds", np.count_nonzero(nsel == 0)),
+            ("empty_folds", int(np.sum(nsel == 0))),
         ]
-        row = pipeline.names | dict(scores)
+        row: dict[str, Any] = pipeline.names | dict(scores)
         if n_repeats > 1:
             size = len(trial.folds) // n_repeats
             repeats = [slice(start, start + size) for start in range(0, len(trial.folds), size)]

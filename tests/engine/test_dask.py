@@ -1,0 +1,55 @@
+"""A real scheduler and two worker processes, on loopback."""
+
+import os
+import signal
+
+import joblib
+import pandas as pd
+import pytest
+from sklearn.feature_selection import SelectKBest
+
+from neuroprct import evaluate
+from tests.cohorts import planted
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 2, "threads_per_worker": 1}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+def assert_identical(first, second):
+    pd.testing.assert_frame_equal(first.performance, second.performance, check_exact=True)
+    pd.testing.assert_frame_equal(first.predictions, second.predictions, check_exact=True)
+    assert (first["plda"].perc == second["plda"].perc).all()
+
+
+@pytest.mark.parametrize("cv", ["loo", "3x2"])
+def test_folds_and_half_samples_run_on_the_workers(client, cv):
+    sample = planted(p=3000)
+    options = {"cv": cv, "methods": ["plda", "ttest", "ispca", SelectKBest()]}
+    with joblib.parallel_config(backend="dask"), distributed.get_task_stream(client) as stream:
+        remote = evaluate(sample.X, sample.y, **options)
+    assert len({task["worker"] for task in stream.data}) == 2
+    assert_identical(remote, evaluate(sample.X, sample.y, **options))
+
+
+def test_killing_a_worker_changes_nothing(client):
+    sample, options = planted(p=500), {"methods": "plda", "permutations": 30}
+    victims = list(client.run(os.getpid).values())[:1]
+
+    def kill(task, done):
+        if task == "Permutations" and done > 0.2 and victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    with joblib.parallel_config(backend="dask"):
+        remote = evaluate(sample.X, sample.y, progress=kill, **options)
+    assert not victims
+    local = evaluate(sample.X, sample.y, **options)
+    assert_identical(remote, local)
+    pd.testing.assert_frame_equal(
+        remote.findings.tables["permutations"], local.findings.tables["permutations"]
+    )

@@ -1,0 +1,112 @@
+"""A held-out unit's data reach nothing that is fitted for its fold."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.feature_selection import SelectKBest
+
+from neuroprct.core.folds import Fold
+from neuroprct.core.run import Run
+from neuroprct.estimators.names import METHODS
+from neuroprct.validation.balance import subsets_needed
+from neuroprct.validation.leak import Leaky
+from neuroprct.validation.pipelines import Lineup
+from neuroprct.validation.schemes import LeaveOneOut, Stratified
+from neuroprct.validation.tuning import tune
+from tests.cohorts import KINDS
+
+RUN = Run(seed=1)
+SMALL = {
+    "plda": {"prob": 0.6},
+    "ttest-top": {"n_features": 10},
+    "ttest-fdr": {"alpha": 0.3},
+}
+"""Settings under which a method selects some, but not all, of 60 features."""
+
+
+def cohort_of(sample):
+    grid = np.argwhere(np.ones((5, 4, 3)))
+    return replace(sample.cohort, grid=grid, coords=4.0 * grid)
+
+
+def assert_sealed(pipelines, kind, scheme, distance):
+    """Overwrite a fold's test rows. Its selection, its tuning and its final model must not change."""
+    sample = KINDS[kind](0)
+    cohort = cohort_of(sample)
+    folds = scheme.folds(cohort, RUN)
+    # The first unit is one of the rows that sums are centred on, so it is the hardest case.
+    index = next(index for index, fold in enumerate(folds) if cohort.row_order[0] in fold.test)
+    folds = [replace(folds[index], final=True), folds[index - 1]]
+    before = tune(cohort, pipelines, folds, RUN, subsets_needed(cohort))
+
+    random, held = np.random.default_rng(5), folds[0].test
+    sample.X = sample.X.astype(np.result_type(sample.X, np.float32))
+    sample.X[held] = distance * random.normal(size=sample.X[held].shape)
+    if sample.confounds is not None:
+        sample.confounds[held] = 10 * distance * random.normal(size=sample.confounds[held].shape)
+    after = tune(cohort_of(sample), pipelines, folds, RUN, subsets_needed(cohort))
+
+    first, second = before.outcomes[0], after.outcomes[0]
+    assert first.nsel > 0
+    assert not np.allclose(first.decisions, second.decisions)
+    assert (first.nsel, before.settings[0]) == (second.nsel, after.settings[0])
+    np.testing.assert_array_equal(first.kept, second.kept)
+    for one, other in zip(first.models, second.models, strict=True):
+        scale = np.abs(one.weights).max()
+        np.testing.assert_allclose(one.weights, other.weights, atol=1e-5 * scale)
+        np.testing.assert_allclose(one.confound_weights, other.confound_weights, atol=1e-5 * scale)
+
+
+def pipelines_of(method, classifiers=("lda", "svm"), **settings):
+    own = {f"m.{key}": value for key, value in settings.items()}
+    return Lineup.of({"m": method}, classifiers, own).by_method["m"]
+
+
+@pytest.mark.parametrize(
+    "kind", ["continuous", "binary", "unequal", "paired", "repeated", "missing and confounded"]
+)
+@pytest.mark.parametrize("name", METHODS)
+def test_every_method(name, kind):
+    assert_sealed(pipelines_of(name, **SMALL.get(name, {})), kind, LeaveOneOut(), 1e6)
+
+
+@pytest.mark.parametrize("distance", [1, 1e3])
+@pytest.mark.parametrize("name", ["plda", "plr", "ttest", "ispca"])
+def test_nearer_values(name, distance):
+    assert_sealed(pipelines_of(name), "tied", LeaveOneOut(), distance)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_folds_of_several_units(name):
+    assert_sealed(pipelines_of(name, **SMALL.get(name, {})), "confounded", Stratified(4), 1e6)
+
+
+@pytest.mark.parametrize("scheme", [LeaveOneOut(), Stratified(5)], ids=["loo", "5-fold"])
+@pytest.mark.parametrize("kind", ["unequal", "missing and confounded"])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("plda", {"penalty": [0.3, 0.6], "prob": [0.5, 0.7]}),
+        ("ttest-top", {"n_features": [2, 5, 20]}),
+        ("ispca", {"m": [0, 3]}),
+    ],
+)
+def test_with_tuning(name, settings, kind, scheme):
+    assert_sealed(pipelines_of(name, **settings), kind, scheme, 1e6)
+
+
+def test_a_scikit_learn_selector():
+    assert_sealed(pipelines_of(SelectKBest(k=5)), "paired", LeaveOneOut(), 1e6)
+
+
+def test_the_test_can_fail():
+    class Peeking(Leaky):
+        def fit_grid(self, grid, cohort, folds, run):
+            (fit,) = pipelines_of("ttest-top", n_features=10).method.step.fit_folds(
+                cohort, [Fold.whole(cohort)], run
+            )
+            return Leaky([fit]).fit_grid(grid, cohort, folds, run)
+
+    with pytest.raises(AssertionError, match="not equal"):
+        assert_sealed(pipelines_of(Peeking([])), "continuous", LeaveOneOut(), 1e6)

@@ -1,0 +1,40 @@
+"""Imports point one way."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import neuroprct
+
+PACKAGE = Path(neuroprct.__file__).parent
+LAYERS = ["core", "inputs", "estimators", "validation", "outputs"]
+FORBIDDEN = {
+    "core": {"pandas", "nibabel", "nilearn", "PIL", "sklearn", "matplotlib", "pathlib"},
+    "estimators": {"pandas", "nibabel", "nilearn", "PIL", "matplotlib", "pathlib"},
+    "validation": {"nibabel", "nilearn", "PIL", "matplotlib"},
+}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, "imports are absolute"
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    "part", sorted(path.name for path in PACKAGE.iterdir() if path.name != "__pycache__")
+)
+def test_import_order(part):
+    for path in PACKAGE.glob(f"{part}/**/*.py" if (PACKAGE / part).is_dir() else part):
+        for top, *rest in imports(path):
+            assert top not in FORBIDDEN.get(part, ()), path
+            assert top != "numba" or part == "core", path
+            assert top == "neuroprct" or not any(n.startswith("_") and not n.endswith("__") for n in rest), (
+                path
+            )
+            if top == "neuroprct" and part in LAYERS and rest != ["__version__"]:
+                assert rest[0] in LAYERS[: LAYERS.index(part) + 1], path
