@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neuroprct.core.errors import InputError
+from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress
 from neuroprct.inputs import new_rows
 from neuroprct.inputs.cells import as_text, counted, listed
@@ -95,7 +95,7 @@ def _loaded(results: Saved) -> Results:
 def _apply(source: Saved, results: Results, roster: Roster, new_participants: bool, run: Run) -> Predictions:
     record, keep = results.record, roster.keep
     truth, labelled = _truth(roster, record.labels)
-    roster.refuse_problems()
+    refuse(roster.problems())
     within = roster.of_data("standardize_within")
     dataset = load_like(
         results.space, roster.data, keep=keep[roster.in_data], standardize_within=within, run=run

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from neuroprct.cli.terminal import ProgressDisplay, say
 from neuroprct.core.errors import InputError, refuse
+from neuroprct.estimators.names import METHODS
 from neuroprct.outputs.destination import check_destination
 from neuroprct.outputs.input_summary import describe_left_out, describe_study
 
@@ -33,6 +35,9 @@ def run(args: Namespace) -> None:
     options |= {"methods": args.method, "classifiers": args.classifier, "settings": _settings(args.set)}
     options = {name: value for name, value in options.items() if value is not None}
     options |= {"balance": not args.no_balance, "random_state": args.seed, "n_jobs": args.jobs}
+
+    if not args.quiet:  # The summary has the methods' notes.
+        warnings.filterwarnings("ignore", f"({'|'.join(METHODS)}): ", UserWarning)
 
     with ProgressDisplay(args.quiet) as progress:
         if args.dry_run:

@@ -75,6 +75,11 @@ def decimal_mark(cells: Iterable[str]) -> str:
     return max(".,", key=lambda mark: marks[mark]) if marks else ""
 
 
+def sure_point(text: str) -> str:
+    """Text whose point is known to be decimal, in a form that no column can take for thousands."""
+    return f"{text}0" if "." in text and _EITHER_WAY.fullmatch(text) else text
+
+
 def to_number(cell: str, mark: str = ".") -> float:
     """The cell's value, or NaN. `mark` settles 1,234 and 1.234; without one, 1,234 is not read."""
     text = fold(cell)

@@ -22,8 +22,8 @@ def choose_features(table: Table, choices: Sequence[str], reserved: Collection[i
     roles = {fold(table.names[column]) for column in reserved}
     barred = {c for c in picked if fold(table.names[c]) in roles or _is_id(table, c)}
     if barred:
-        names = listed(table.names[column] for column in sorted(barred))
-        table.notes.append(f"Not used as features, being ids, labels or confounds: {names}.")
+        dropped = listed(table.names[column] for column in sorted(barred))
+        table.notes.append(f"Not used as features, being ids, labels or confounds: {dropped}.")
     columns = [column for column in picked if column not in barred]
     if not columns:
         raise InputError(f"--features {' '.join(choices)} picks only ids, labels or confounds.")
@@ -70,7 +70,11 @@ def read_features(table: Table, columns: Sequence[int], needed: np.ndarray) -> p
             problems.append(
                 f"The feature {name!r} is not a number in {table.at(np.flatnonzero(needed)[stray])}: "
                 f"{listed(map(repr, dict.fromkeys(column[stray])), 4)}. "
-                + (f"{advice} marks it as missing." if stray.size < len(column) else "Narrow --features.")
+                + (
+                    f"Mend it, or mark it missing with {advice}"
+                    if stray.size < len(column)
+                    else "Narrow --features."
+                )
             )
     if problems:
         more = [f"{len(problems) - 8} more features have such cells."] * (len(problems) > 8)
@@ -133,7 +137,7 @@ def _globbed(table: Table, pattern: str) -> list[int]:
     folded = fold(pattern)
     found = [column for column, name in enumerate(table.names) if fnmatchcase(fold(name), folded)]
     if not found:
-        raise InputError(f"--features {pattern!r} matches none of the columns: {listed(table.names, 15)}.")
+        raise InputError(f"--features {pattern!r} matches no column. {table.contents()}")
     # m7 among M1 to M149 is a slip of the shift key; mmse is another thing altogether.
     stems = {column: re.sub(r"\d", "", fold(table.names[column])) for column in found}
     sure = {stems[column] for column in found if fnmatchcase(table.names[column], pattern)}

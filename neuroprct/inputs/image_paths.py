@@ -31,7 +31,7 @@ def locate_images(table: Table, images: str | None, needed: np.ndarray) -> list[
         raise InputError(
             f"{table.path} has no column 'image'. Say where the data are: --images with a column of paths, "
             "a pattern such as 'vbm/{participant_id}_*.nii.gz' or one 4-D file; or --features with columns "
-            f"of the table. The columns are {listed(table.names, 15)}."
+            f"of the table. {table.contents()}"
         )
     images = images or DEFAULT_IMAGES
     if table.matching(images):
@@ -62,8 +62,8 @@ def _one_file(table: Table, given: Path, folder: Path) -> Path:
     found = [path for path in (folder / given, given) if os.path.lexists(path) and not path.is_dir()]
     if not found:
         raise InputError(
-            f"--images {str(given)!r} is not a file, a pattern with a column in braces, or one of the "
-            f"columns: {listed(table.names, 15)}."
+            f"--images {str(given)!r} is not a file, a column, or a pattern with a column in braces. "
+            + table.contents()
         )
     if found[0].resolve() != found[-1].resolve():
         raise InputError(f"--images could mean {found[0]} or ./{given}. Give the full path.")
@@ -96,6 +96,8 @@ def _from_pattern(table: Table, pattern: str, folder: Path, needed: np.ndarray) 
         table.problems.append(
             f"No file matches {folder / _filled(texts, ids[none[0]])}. Rows without a file: {who}. "
             "Mend the pattern, or leave rows out with --where."
+            + f" {{{parts[1]}:03}} would pad ids with zeros to three digits."
+            * ids[none[0]][0].isdigit()
         )
     table.problems += [
         f"{len(found[row])} files match row {table.rows[row]}: {listed(found[row], 4)}. Narrow the pattern."
@@ -136,7 +138,7 @@ def _matches(texts: list[str], ids: set[tuple[str, ...]], folder: Path) -> dict[
     matches: dict[tuple[str, ...], list[str]] = {values: [] for values in ids}
     for file, claimants in sorted(claims.items()):
         for values in claimants:
-            # HC01's file is not C01's, and sub-1b's is not sub-1's.
+            # hc01's file is not c01's, and sub-1_b's is not sub-1's.
             own = fold("/".join(values))
             if not any(own in other != own for other in (fold("/".join(each)) for each in claimants)):
                 matches[values].append(file)
@@ -145,6 +147,7 @@ def _matches(texts: list[str], ids: set[tuple[str, ...]], folder: Path) -> dict[
 
 def _whole(value: str, before: str, after: str) -> str:
     """A regex for an id, in any letter case, that a wildcard cannot lengthen: sub-1 is not sub-10."""
-    start = r"(?<!\d)" if before.endswith("*") and value[0].isdigit() else ""
-    end = "" if not after.startswith("*") else r"(?!\d)" if value[-1].isdigit() else r"(?![^\W_])"
+    # Small letters may come before an id, since SPM prefixes them: wsub-01.
+    start = r"(?<!\d)" if value[0].isdigit() else "(?<![A-Z])"
+    start, end = start * before.endswith(("*", "?")), r"(?![^\W_])" * after.startswith(("*", "?"))
     return f"{start}(?i:{re.escape(value)}){end}"

@@ -14,6 +14,7 @@ from neuroprct.core.run import Run
 from neuroprct.inputs.dataset import check_files, load_dataset
 from neuroprct.inputs.ids import read_ids
 from neuroprct.inputs.labels import choose_labels, has_label, why_unlabelled
+from neuroprct.inputs.recipe import Recipe
 from neuroprct.inputs.study import ConfoundTerm, Study, StudyRecord
 from neuroprct.inputs.tables import Table
 
@@ -85,8 +86,8 @@ class Roster:
             for row in np.flatnonzero(~self.keep)
         ]
 
-    def refuse_problems(self) -> None:
-        """Raise all that is wrong with the table and with its files' headers."""
+    def problems(self) -> list[str]:
+        """All that is wrong with the table and with its files' headers."""
         if self.data is not None:
             keep = self.needed[self.in_data]
             if self.table.path and isinstance(self.data, list):
@@ -94,7 +95,7 @@ class Roster:
             if keep.any():
                 with self.table.checking():
                     refuse(check_files(self.data, keep, self.of_data("groups")))
-        refuse(list(dict.fromkeys(self.table.problems)))
+        return list(dict.fromkeys(self.table.problems))
 
     def files(self) -> list[dict[str, str]]:
         table = self.table
@@ -109,7 +110,8 @@ def assemble(
     if roster.labels and roster.written_labels is not None:
         y = has_label(roster.written_labels[roster.keep], roster.labels[1])
         roster.table.problems += check(y, groups, sites) if check else []
-    roster.refuse_problems()
+    if problems := roster.problems():
+        refuse(problems + Recipe.read(**loading).problems)
     assert roster.labels is not None
     dataset = load_dataset(
         roster.data,

@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.cells import MISSING, counted, fold, is_missing, to_number, value_key
+from neuroprct.inputs.cells import MISSING, counted, fold, is_missing, sure_point, to_number, value_key
 from neuroprct.inputs.tables import Table
 
 _TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|`[^`]*`|[<>=!]=|&&|\|\||[<>=()\[\],&|]|[^\s<>=!()\[\],&|"'`]+)""")
@@ -69,7 +69,7 @@ def _read_rule(table: Table, rule: str) -> tuple[int, np.ndarray, str]:
     chosen = np.array([value_key(cell) == value_key(old) for cell in cells])
     if not chosen.any():
         raise InputError(f"--recode: no cell of {name!r} is {old!r}. It holds {counted(cells)}.")
-    return column, chosen, new.strip()
+    return column, chosen, sure_point(new.strip()) if table.mark == "," else new.strip()
 
 
 def rows_left_out(table: Table, expressions: str | Sequence[str] | None) -> np.ndarray:
@@ -115,9 +115,12 @@ class _Condition:
         self.tokens = _TOKEN.findall(text)
 
     def rows(self, in_play: np.ndarray) -> np.ndarray:
-        if _TOKEN.sub("", self.text).strip() or self.tokens.count("(") > 50:
+        if _TOKEN.sub("", self.text).strip():
             raise self._malformed()
-        met = self._either(in_play)
+        try:
+            met = self._either(in_play)
+        except RecursionError:
+            raise self._malformed() from None
         if self.tokens:
             raise self._malformed()
         return met

@@ -9,17 +9,19 @@ import io
 import os
 import re
 import shlex
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.cells import as_text, decimal_mark, fold, listed, to_number, to_numbers
+from neuroprct.inputs.cells import as_text, decimal_mark, fold, listed, sure_point, to_number, to_numbers
 
 WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".xlsb", ".ods")
 _ROWS_TO_JUDGE_BY = 60
@@ -56,9 +58,15 @@ class Table:
         except OSError as error:
             raise InputError(f"Cannot read the table {path}: {error.strerror}.") from None
         if path.suffix.lower() in WORKBOOKS:
-            lines, sheet, others = _worksheet(path, content, sheet)
-            table = _under_header(path, lines)
-            table.other_sheets = others
+            values, sheet, others = _worksheet(path, content, sheet)
+            # Only numbers typed as text have a decimal mark to be found.
+            mark = decimal_mark(cell.strip() for line in values for cell in line if isinstance(cell, str))
+            if others and sum(map(any, values)) < 2:
+                raise InputError(
+                    f"{path}: the sheet {sheet!r} holds no table. Give --sheet: {listed(others)}."
+                )
+            table = _under_header(path, [[_cell_text(cell, mark) for cell in line] for line in values])
+            table.mark, table.other_sheets = mark, others
             if others:
                 table.notes.append(f"Read the sheet {sheet!r} of {path.name}.")
         elif sheet is not None:
@@ -91,13 +99,17 @@ class Table:
             raise InputError(
                 f"{self.option(option)}: there is no column {name!r}{f' in {self.path}' * bool(self.path)}. "
                 + (f"Did you mean {close[0]!r}? " if close else "")
-                + f"The columns are {listed(self.names, 15)}."
-                + f" --sheet picks another sheet: {listed(self.other_sheets)}." * bool(self.other_sheets)
+                + self.contents()
             )
         if (self.cells[:, found] != self.cells[:, found[:1]]).any():
             numbers = listed(column + 1 for column in found)
             raise InputError(f"{self.option(option)}: columns {numbers} are all named {name!r}. Rename one.")
         return found[0]
+
+    def contents(self) -> str:
+        """What there is to choose from, for a message."""
+        sheets = f" --sheet picks another sheet: {listed(self.other_sheets)}." if self.other_sheets else ""
+        return f"The columns are {listed(self.names, 15)}.{sheets}"
 
     def numbers(self, column: int) -> np.ndarray:
         return to_numbers(self.cells[:, column], self.mark)
@@ -122,7 +134,7 @@ class Table:
             self.problems.append(str(error))
 
 
-def _worksheet(path: Path, content: bytes, sheet: str | None) -> tuple[list[list[str]], str, list[str]]:
+def _worksheet(path: Path, content: bytes, sheet: str | None) -> tuple[list[list[Any]], str, list[str]]:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -132,7 +144,9 @@ def _worksheet(path: Path, content: bytes, sheet: str | None) -> tuple[list[list
         else:
             names = [name for name in book.sheet_names if fold(name) == fold(sheet)]
         sheets = ((name, book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in names)
-        name, lines = next(((name, lines) for name, lines in sheets if lines), ("", []))
+        # It warns that it will stop listing merged cells, which are not used here.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            name, lines = next(((name, lines) for name, lines in sheets if lines), ("", []))
     except (KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in the reader's Rust is not an Exception.
@@ -140,7 +154,11 @@ def _worksheet(path: Path, content: bytes, sheet: str | None) -> tuple[list[list
     if not names:
         raise InputError(f"{path} has no sheet {sheet!r}. Its sheets are {listed(book.sheet_names, 20)}.")
     others = [other for other in book.sheet_names if other != name]
-    return [[as_text(cell) for cell in line] for line in lines], name, others
+    return lines, name, others
+
+
+def _cell_text(cell: Any, mark: str) -> str:
+    return sure_point(as_text(cell)) if mark == "," and isinstance(cell, float) else as_text(cell)
 
 
 def _delimited(path: Path, content: bytes) -> tuple[list[list[str]], str]:

@@ -1,0 +1,94 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from neuroprct.inputs.array_study import prepare_study
+from tests.studies import refusal, samples, scans
+
+TABLE = samples()
+X, Y = TABLE.filter(like="M"), np.array([1, 0] * 10)
+
+
+@pytest.mark.parametrize(
+    ("y", "positive", "labels"),
+    [
+        (Y, None, (0, 1)),
+        (Y == 1, None, (False, True)),
+        (Y[:, None].astype(np.float32), 1, (0.0, 1.0)),
+        (2 * Y - 1, 1, (-1, 1)),
+        (TABLE["group"].astype("category"), "Patient", ("control", "patient")),
+        (["a ", "b", "a", "b"] * 5, "a", ("b", "a")),
+    ],
+)
+def test_labels_stay_the_users_own_values(y, positive, labels):
+    study = prepare_study(X, y, positive=positive)
+    assert study.y.tolist() == [True, False] * 10
+    assert repr(study.record.labels) == repr(labels)
+    assert json.loads(json.dumps(study.record.to_json()))["labels"] == list(labels)
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA, "n/a"])
+def test_a_missing_label_leaves_its_row_out_of_everything(missing):
+    study = prepare_study(
+        X, [missing, *Y[1:]], groups=np.arange(20) // 2, confounds=[np.nan, *TABLE["age"][1:]]
+    )
+    np.testing.assert_array_equal(study.dataset.matrix, X[1:])
+    np.testing.assert_array_equal(study.confounds[:, 0], TABLE["age"][1:])
+    assert study.groups[:3].tolist() == ["0", "1", "1"]
+    assert [row["row"] for row in study.record.left_out] == [0]
+
+
+@pytest.mark.parametrize(
+    "confounds",
+    [
+        TABLE[["age", "sex"]],
+        TABLE[["age", "sex"]].to_numpy(),
+        {"age": TABLE["age"].tolist(), "y": TABLE["sex"].to_numpy(str)},
+        {"age": TABLE["age"].astype(str), "sex": pd.Categorical((TABLE["sex"] == "M").astype(int))},
+        {"age": TABLE["age"], "sex": TABLE["sex"].map({"F": "1", "M": "2"})},
+        {"age": TABLE["age"], "C(sex)": TABLE["sex"].map({"F": 1, "M": 2})},
+    ],
+)
+def test_confounds_in_every_container(confounds):
+    expected = np.column_stack([TABLE["age"], TABLE["sex"] == "F", TABLE["sex"] == "M"])
+    np.testing.assert_array_equal(prepare_study(X, Y, confounds=confounds).confounds, expected)
+
+
+@pytest.mark.parametrize("cell", ["89+", np.nan, np.inf, -9999])
+def test_a_stray_confound_is_refused_in_pythons_terms(cell):
+    message = refusal(prepare_study, X, Y, confounds=pd.Series([*TABLE["age"][:-1], cell], name="age"))
+    assert "'age', row 19" in message
+    assert "--" not in message
+
+
+def test_lengths_must_agree():
+    message = refusal(prepare_study, X, Y[1:], groups=range(21), confounds={"age": [1, 2]})
+    assert all(part in message for part in ("y has 19", "groups has 21", "'age' has 2"))
+    assert "one value for each row" in refusal(prepare_study, X, Y, groups="participant_id")
+
+
+def test_pandas_indexes_must_agree():
+    y, named = pd.Series(Y), TABLE.set_index("participant_id")
+    assert "indexes" in refusal(prepare_study, X, y.sample(frac=1, random_state=0))
+    assert "indexes" in refusal(prepare_study, X.to_numpy(), y, confounds=TABLE[["age"]][::-1])
+    assert "indexes" in refusal(prepare_study, named[["M1"]], named["group"][::-1], positive="patient")
+    assert prepare_study(X[::-1], y[::-1]).y.tolist() == [False, True] * 10
+    assert prepare_study(X, named["group"], positive="patient").y.tolist() == [True, False] * 10
+
+
+def test_an_index_of_ids_names_the_rows():
+    assert prepare_study(X.set_axis(TABLE["participant_id"]), Y).dataset.row_names[:2] == ["sub-01", "sub-02"]
+
+
+def test_an_array_is_not_copied():
+    data = X.to_numpy(np.float32)
+    assert np.shares_memory(prepare_study(data, Y).dataset.matrix, data)
+
+
+def test_paths_of_one_subject_need_groups(tmp_path):
+    paths = [tmp_path / name for name in scans(tmp_path)["image"]]
+    paths[1] = paths[1].rename(tmp_path / "sub-01_ses-2.nii.gz")
+    assert "groups='none'" in refusal(prepare_study, paths, Y[:12])
+    assert prepare_study(pd.Series(paths), Y[:12], groups="none").record.n_units == 12

@@ -1,0 +1,158 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from neuroprct.core.errors import InputError
+from neuroprct.inputs.cells import to_numbers
+from neuroprct.inputs.table_study import read_study
+from neuroprct.inputs.tables import read_table
+from tests.studies import refusal, samples
+
+CLEAN = samples().replace({"control": "contrôle"})
+CSV, TSV = CLEAN.to_csv(index=False), CLEAN.to_csv(index=False, sep="\t")
+EUROPEAN = CLEAN.to_csv(index=False, sep=";", decimal=",")
+LINES = CSV.splitlines(keepends=True)
+
+SAVED_AS = {
+    "csv": CSV.encode(),
+    "tsv": TSV.encode(),
+    "semicolons and decimal commas": EUROPEAN.encode(),
+    "tabs and decimal commas": CLEAN.to_csv(index=False, sep="\t", decimal=",").encode(),
+    "quoted decimal commas": CLEAN.to_csv(index=False, decimal=",").encode(),
+    "aligned with spaces": CLEAN.to_string(index=False).encode(),
+    "byte-order mark": CSV.encode("utf-8-sig"),
+    "utf-16": TSV.encode("utf-16"),
+    "windows-1252": EUROPEAN.encode("cp1252"),
+    "crlf": CSV.replace("\n", "\r\n").encode(),
+    "cr": CSV.replace("\n", "\r").encode(),
+    "blank rows": ("\n" + CSV.replace("\n", "\n,,,\n\n")).encode(),
+    "title": ("Cohort, second wave\nExported:,3 May,,,,,,,,\n\n" + CSV).encode(),
+    "title with commas over semicolons": ("Wave 2, Oslo\nDraft, May\n" + EUROPEAN).encode(),
+    "separator hint": ("sep=;\n" + EUROPEAN).encode(),
+    "header repeated": "".join(LINES[:9] + LINES[:1] + LINES[9:]).encode(),
+    "pandas index": CLEAN.to_csv().encode(),
+    "empty columns": "".join(f",{line.strip()},,\n" for line in LINES).encode(),
+    "spaces around cells": CSV.replace(",", " ,\u00a0").encode(),
+    "other letter case": CSV.replace("group", " Group").replace("participant_id", "Participant ID").encode(),
+    "labels retyped": CSV.replace("patient", "Patient ", 3).encode(),
+    "true minus signs": CSV.replace(",-", ",\u2212").encode(),
+    "footnote": (CSV + "\nAges are at the first visit\n").encode(),
+}
+
+
+def assert_reads_as_clean(path, **options):
+    study = read_study(path, target="group", positive="patient", features="M*", confounds=["age"], **options)
+    np.testing.assert_array_equal(study.dataset.matrix, CLEAN.filter(like="M"))
+    np.testing.assert_array_equal(study.confounds[:, 0], CLEAN["age"])
+    assert study.y.tolist() == [True, False] * 10
+    assert study.groups.tolist() == CLEAN["participant_id"].tolist()
+    assert study.record.labels == ("contrôle", "patient")
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_text_as_people_save_it(tmp_path, form):
+    (tmp_path / "table.csv").write_bytes(SAVED_AS[form])
+    assert_reads_as_clean(tmp_path / "table.csv")
+
+
+def test_workbook_with_a_title_and_several_sheets(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"Read me": ["Second wave"]}).to_excel(book, sheet_name="About", index=False)
+        CLEAN.to_excel(book, sheet_name="Data", index=False, startrow=3, startcol=1)
+        book.sheets["Data"]["A1"] = "Cohort"
+    assert_reads_as_clean(path, sheet="data")
+    assert read_table(path, "Data").index[0] == 5
+    assert "--sheet picks another sheet: Data" in refusal(assert_reads_as_clean, path)
+    assert "About, Data" in refusal(read_table, path, "Results")
+
+
+def test_a_workbooks_text_with_decimal_commas_does_not_rescale_its_numbers(tmp_path):
+    cells = {"M1": ["1,5", "2,25", 1.234, "3,5"], "M2": ["1.234", "12.500", "7", "950"]}
+    pd.DataFrame({"group": [0, 1, 0, 1], **cells}).to_excel(tmp_path / "book.xlsx", index=False)
+    study = read_study(tmp_path / "book.xlsx", target="group", features="M*")
+    assert study.dataset.matrix.T.tolist() == [[1.5, 2.25, 1.234, 3.5], [1234, 12500, 7, 950]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "mark", "expected"),
+    [
+        (["1,234", "0,5"], ".", [1.234, 0.5]),
+        (["1,234", "1,234.5", "1,000,000"], "", [1234, 1234.5, 1e6]),
+        (["1.234", "1.234,5", "1 234,5"], "", [1234, 1234.5, 1234.5]),
+        (["1.234", "7"], ",", [1234, 7]),
+        (["1.234", "0.5"], ",", [1.234, 0.5]),
+        (["1,234", "1.234"], "", [np.nan, 1.234]),
+        (["1,5E-3", "+2", ".5"], "", [0.0015, 2, 0.5]),
+        (["89+", "inf", "1_0", "1e999", "1,2,3", "5%"], ".", [np.nan] * 6),
+    ],
+)
+def test_numbers_follow_the_evidence_of_their_column(cells, mark, expected):
+    np.testing.assert_array_equal(to_numbers(np.array(cells), mark), expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("id,group\n007,NA\n1,None\n", ["id", "group"], [2, 3]),
+        ("image\nmy scans/a.nii\nmy scans/b, c.nii\n", ["image"], [2, 3]),
+        ("id,,group\na,1,x\nb,2,y\nc,3,x\n", ["id", "column 2", "group"], [2, 3, 4]),
+        (",group\na,x\nb,y\n", ["column 1", "group"], [2, 3]),
+        ("Spectra\nid,400,410\na,1,2\nb,3,4\n", ["id", "400", "410"], [3, 4]),
+        ('id,"age\nin years"\na,1\nb,2\n', ["id", "age in years"], [2, 3]),
+    ],
+)
+def test_the_header_is_found(tmp_path, text, names, rows):
+    (tmp_path / "t.csv").write_text(text)
+    table = read_table(tmp_path / "t.csv")
+    assert (table.columns.tolist(), table.index.tolist()) == (names, rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "needs a header"),
+        ("id,group\n", "needs a header"),
+        ('id,group\na,x\n"b,y\nc,x\n', "row 3: a quotation mark"),
+        ("id,age,group\na,1,x\nb,2,5,y\nc,3,x\n", "have more: 3"),
+        ("age\tsex\tgroup\nr1\t1\tF\tx\nr2\t2\tF\ty\n", "have more: 2, 3"),
+        ("\0\1\2", "is not a table"),
+    ],
+)
+def test_what_would_be_misread_is_refused(tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text)
+    assert message in refusal(read_table, tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+def test_damaged_tables_give_no_traceback(tmp_path, name):
+    path, random, refused = tmp_path / name, np.random.default_rng(0), 0
+    CLEAN.to_excel(path, index=False) if name.endswith("xlsx") else path.write_text(CSV)
+    whole = np.frombuffer(path.read_bytes(), np.uint8)
+    for trial in range(80):
+        damaged = whole[: random.integers(1, len(whole))].copy() if trial % 2 else whole.copy()
+        damaged[random.integers(len(damaged), size=3)] = random.integers(256, size=3)
+        path.write_bytes(damaged.tobytes())
+        try:
+            read_study(path, target="group", positive="patient", features="M*", confounds=["age", "sex"])
+        except InputError:
+            refused += 1
+    assert refused > 20
+
+
+def test_published_tables_read_as_pandas_reads_them(real_data):
+    paths = [*(real_data / "participant_tables").glob("*.tsv"), real_data / "tables" / "gastric.csv"]
+    for path in paths:
+        expected = pd.read_csv(path, sep=None, engine="python", dtype=str, keep_default_na=False)
+        assert read_table(path).to_numpy().tolist() == expected.map(str.strip).to_numpy().tolist()
+    ixi = read_table(real_data / "participant_tables" / "IXI.xls")
+    assert ixi.shape == (619, 12)
+    assert ixi["IXI_ID"].tolist()[:3] == ["1", "2", "12"]
+
+
+def test_the_published_workbook_equals_its_csv(real_data):
+    options = {"target": "Class", "positive": "GC", "negative": "HE", "features": "M1:M149"}
+    book, text = (read_study(real_data / "tables" / f"gastric.{kind}", **options) for kind in ("xlsx", "csv"))
+    np.testing.assert_array_equal(book.dataset.matrix, text.dataset.matrix)
+    assert book.dataset.row_names == text.dataset.row_names
+    assert len(book.record.left_out) == 57

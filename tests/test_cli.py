@@ -1,0 +1,196 @@
+import json
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+
+from neuroprct import __version__, evaluate, load_results
+from neuroprct.cli import main
+from neuroprct.cli.terminal import ProgressDisplay
+from tests.studies import changed, samples, scans, write
+
+TABLE = samples(24, 12)
+LABELS = ["--target", "group", "--positive", "patient"]
+QUICK = [*LABELS, "--features", "M*", "--method", "plda", "--classifier", "lda"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*options, table=TABLE, usual=QUICK):
+        return main(["run", str(write(table, tmp_path / "t.tsv")), *usual, *options])
+
+    return run
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+
+
+def test_help_loads_no_numerical_library():
+    code = "import neuroprct.cli, sys\ntry: neuroprct.cli.main(['run', '-h'])\nfinally: print(*sys.modules)"
+    printed = python(code)
+    assert "--standardize-within" in printed
+    assert "numpy" not in printed.split()
+
+
+def test_version():
+    command = [sys.executable, "-m", "neuroprct", "--version"]
+    assert subprocess.check_output(command, text=True).split() == ["neuroprct", __version__]
+
+
+def test_one_job_holds_blas_to_one_thread(tmp_path):
+    command = ["run", str(write(TABLE, tmp_path / "t.tsv")), *QUICK, "--jobs", "1", "--dry-run"]
+    report = "print({pool['num_threads'] for pool in threadpoolctl.threadpool_info()})"
+    assert python(f"import neuroprct.cli, threadpoolctl\nneuroprct.cli.main({command})\n{report}").endswith(
+        "{1}\n"
+    )
+
+
+def test_the_command_gives_pythons_result_in_any_row_order(run, capsys):
+    table = changed(TABLE, 0, group="n/a").rename(columns={"participant_id": "SampleID"})
+    options = ["--confounds", "age", "sex", "--set", "plda.penalty=0.5,0.8", "plda.n_pairs=20", "--seed", "3"]
+    assert run(*options, "--out", "out", table=table[::-1]) == 0
+    assert "Left out 1 row (no label): sub-01 (row 25)" in capsys.readouterr().out
+    with open("out/run.json") as file:
+        assert json.load(file)["inputs"]["left_out"][0]["id"] == "sub-01"
+
+    kept, settings = TABLE[1:], {"plda.penalty": [0.5, 0.8], "plda.n_pairs": 20}
+    options = {"methods": ["plda"], "classifiers": ["lda"], "settings": settings, "random_state": 3}
+    expected = evaluate(
+        kept.filter(like="M"), kept["group"], positive="patient", confounds=kept[["age", "sex"]], **options
+    )
+    saved = load_results("out")
+    np.testing.assert_array_equal(saved["plda"].perc, expected["plda"].perc)
+    ours, theirs = (each.predictions.query("method == 'plda'")["decision"] for each in (saved, expected))
+    np.testing.assert_allclose(ours[::-1], theirs, atol=1e-6)
+
+
+def test_a_dry_run_describes_and_writes_nothing(run, tmp_path, capsys):
+    table = scans(tmp_path)
+    before = set(tmp_path.iterdir())
+    assert run("--dry-run", "--out", "out", "--permutations", "9", table=table, usual=LABELS) == 0
+    printed = capsys.readouterr().out
+    assert re.findall(r"^(\w+):  ", printed, re.MULTILINE) == ["Rows", "Units", "Classes", "Mask", "Memory"]
+    assert "12, each with 120 features" in printed
+    assert set(tmp_path.iterdir()) - before == {tmp_path / "t.tsv"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--confounds", "iq", "--cv", "site"], "(?s)no column 'site'.*no column 'iq'"),
+        (["--method", "plad"], "plad"),
+        (["--set", "plda.penalty=2"], "penalty"),
+        (["--set", "plda.prob=0.6", "plda.prob=0.7"], "twice"),
+        (["--where", "participant_id in (sub-01, sub-02, sub-03)"], r"\b1\b"),
+        (["--permutations", "-1"], "permutations"),
+        (["--jobs", "0"], "jobs"),
+        (["--smooth", "4"], "--smooth"),
+        (["--out", "t.tsv/out"], "is a file"),
+        (["--out", ".", "--overwrite"], "did not write it"),
+    ],
+)
+def test_bad_input_exits_with_2_before_the_work(run, tmp_path, capsys, options, message):
+    assert run("--out", "out", "--permutations", "5", *options) == 2
+    printed = capsys.readouterr()
+    assert re.search(message, printed.err)
+    assert not printed.out
+    assert [path.name for path in tmp_path.iterdir()] == ["t.tsv"]
+
+
+def test_a_malformed_option_gets_two_lines(run, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run("--set", "penalty")
+    assert len(capsys.readouterr().err.splitlines()) == 2
+
+
+def test_users_text_stays_text(run, tmp_path, capsys):
+    table = TABLE.replace({"control": "=1+1<script>x</script>\x1b[2J"})
+    assert run("--out", "out", table=table) == 0
+    assert "\x1b" not in capsys.readouterr().out
+    assert "<script>x" not in (tmp_path / "out" / "report.html").read_text()
+    assert not pd.read_csv("out/predictions.tsv", sep="\t")["truth"].str.startswith("=").any()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_stopped_permutations_resume_to_the_unbroken_result(run, tmp_path, capsys):
+    options = ["--permutations", "100", "--jobs", "1", "--quiet"]
+    assert run(*options, "--out", "whole") == 0
+    assert capsys.readouterr().out == ""
+
+    checkpoint = tmp_path / ".out.permutations"
+    command = [sys.executable, "-m", "neuroprct", "run", "t.tsv", *QUICK, *options, "--out", "out"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not (checkpoint.exists() and checkpoint.read_text().count("\n") > 3):
+            time.sleep(0.005)
+        process.send_signal(signal.SIGTERM)
+        assert process.communicate()[1] == "Stopped. The same command will resume the permutations.\n"
+    assert process.returncode == 143
+    assert {path.name for path in tmp_path.iterdir()} == {"t.tsv", "whole", checkpoint.name}
+
+    assert run(*options, "--out", "out") == 0
+    assert not checkpoint.exists()
+    pd.testing.assert_frame_equal(*(load_results(name).tables["permutations"] for name in ("out", "whole")))
+
+
+def test_ctrl_c_leaves_earlier_results_alone(run, tmp_path, monkeypatch):
+    assert run("--out", "out") == 0
+    before = (tmp_path / "out" / "run.json").read_bytes()
+    monkeypatch.setattr(
+        ProgressDisplay, "__call__", lambda *_: signal.default_int_handler(signal.SIGINT, None)
+    )
+    assert run("--out", "out", "--overwrite", "--seed", "1") == 130
+    assert (tmp_path / "out" / "run.json").read_bytes() == before
+
+
+def test_a_scheduler_gives_the_local_result(run):
+    distributed = pytest.importorskip("distributed")
+    options = ["--permutations", "4", "--quiet"]
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, processes=False, **loopback) as cluster:
+        assert run(*options, "--scheduler", cluster.scheduler_address, "--out", "far") == 0
+        assert cluster.scheduler.n_tasks > 0
+    assert run(*options, "--out", "near") == 0
+    pd.testing.assert_frame_equal(load_results("far").performance, load_results("near").performance)
+
+
+def test_a_long_task_says_so_once_and_early(capsys):
+    now = [0.0]
+    progress = ProgressDisplay(quiet=False, clock=lambda: now[0])
+    progress.advice = "Try --cv 5."
+    for task, start, seconds in [("Reading", 0, 0.1), ("plda", 0.5, 6)]:
+        for step in range(40):
+            now[0] += seconds
+            progress(task, start + step / 100)
+    assert capsys.readouterr().err == "plda: about 5 minutes to go. Try --cv 5.\n"
+
+
+def test_a_terminal_gets_a_bar(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with ProgressDisplay(quiet=False) as progress:
+        progress("Reading images", 0.25)
+    assert "Reading images  25% |" in capsys.readouterr().err
+
+
+def test_the_demo_recovers_what_it_planted_and_replaces_only_a_demo(run, tmp_path, capsys):
+    assert main(["demo"]) == 0
+    printed, folder = capsys.readouterr().out, tmp_path / "neuroprct-demo"
+    assert "simulated" in printed
+    assert "simulated" in (folder / "report.html").read_text()
+    planted = nib.load(folder / "cohort" / "planted.nii.gz").get_fdata() > 0
+    stable = nib.load(folder / "plda" / "perc.nii.gz").get_fdata() > 0.899
+    assert f"plda  recovered {stable[planted].mean():.0%}" in printed
+    assert stable[planted].mean() > 0.5
+    assert planted[stable].mean() > 0.9
+    assert main([*printed.splitlines()[-1].split()[1:], "--dry-run"]) == 0
+
+    assert run("--out", "real") == 0
+    assert main(["demo", "--out", "real"]) == 2
