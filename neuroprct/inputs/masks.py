@@ -78,7 +78,7 @@ class MaskChoice:
     rule: str
     footprint: np.ndarray  # where the cohort has data, whatever the mask
     lesions: bool
-    zero_is_missing: bool
+    telling: np.ndarray  # where a zero would mean "no data"
     notes: list[str]
     facts: dict[str, Any]
 
@@ -95,8 +95,11 @@ def choose_mask(
     rule = "finite in every image"
     footprint = survey.n_filled > 0 if lesions else survey.n_filled >= n / 2
     tissue = volumes and not lesions and not survey.signed
+    telling = survey.n_filled > 0
     if tissue:
-        footprint &= survey.mean > np.percentile(survey.mean[survey.n_missing < n], 98) / 10
+        faint = np.percentile(survey.mean[survey.n_missing < n], 98) / 10
+        footprint &= survey.mean > faint
+        telling &= survey.mean * n > faint * survey.n_filled  # zeros beside faint values are true zeros
 
     wanted = np.ones_like(finite) if within is None else within
     by_rule = lesion_share is not None or (volumes and not as_given)
@@ -155,4 +158,4 @@ def choose_mask(
                 f"In {len(outside):,} of the {n:,} images the lesion lies wholly outside the mask, so their "
                 f"rows are all zero: {listed(outside, 2)}."
             )
-    return MaskChoice(mask, rule, footprint, lesions, zeros_leave and survey.signed, notes, facts)
+    return MaskChoice(mask, rule, footprint, lesions, telling & zeros_leave, notes, facts)

@@ -33,12 +33,11 @@ def fit_space(
     if recipe.resample:
         space.mean = geometry.from_canonical(Filter(source, geometry, None)(source.to_canonical(survey.mean)))
     space.depth = next((one.depth for one in survey.images.sources.values() if one.depth), None)
-    if choice.zero_is_missing:
-        space.never_zero = survey.n_filled == survey.n
+    always = survey.n_filled == survey.n
+    if choice.telling.any():
+        space.never_zero = choice.telling & always
     if recipe.filters:
-        space.usable = survey.n_missing == 0
-        if space.never_zero is not None:
-            space.usable &= space.never_zero | (survey.n_filled == 0)
+        space.usable = (survey.n_missing == 0) & (always | ~choice.telling)
 
     if recipe.atlas:
         _add_atlas(space, recipe.atlas, notes)

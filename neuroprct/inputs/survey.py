@@ -77,10 +77,10 @@ class Survey:
         size = self.geometry.size
         counter = np.min_scalar_type(len(images.rows))
         n_filled, n_missing, total = np.zeros(size, counter), np.zeros(size, counter), np.zeros(size)
-        for position, (summary, filled, flat, missing) in images.read(self._take, run):
+        for position, (summary, cells, filled, values, missing) in images.read(self._take, run):
             self.summaries[position] = summary
-            n_filled += filled.view(np.uint8)
-            np.add(total, flat, out=total, where=filled)
+            n_filled[cells] += filled
+            total[cells] += values
             if missing is not None:
                 n_missing += missing.view(np.uint8)
         self.n = len(self.summaries)
@@ -90,14 +90,16 @@ class Survey:
             for flat in (n_filled, n_missing, total.astype(np.float32))
         )
 
-    def _take(
-        self, position: int, volume: np.ndarray
-    ) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray | None]:
+    def _take(self, position: int, volume: np.ndarray) -> tuple[Summary, Any, Any, np.ndarray, Any]:
+        """Stash an image, and say what it adds to the counts and sums, and to which voxels."""
         flat = volume.ravel(order="F")
         summary, filled, values, missing = summarise(flat)
         if self._stash:
             self._stash.put(position, values if self._within is None else values[self._within[filled]])
-        return summary, filled, flat, missing
+        if values.size < flat.size / 16:  # a lesion touches few
+            return summary, np.flatnonzero(filled), 1, values, missing
+        finite = flat if missing is None else np.where(filled, flat, 0)
+        return summary, slice(None), filled.view(np.uint8), finite, missing
 
     def volume(self, position: int) -> np.ndarray:
         """An image again, from the stash, with 0 wherever it was not finite."""

@@ -39,12 +39,20 @@ def test_smoothing_is_nilearns_and_leaves_the_mask_alone():
 
 @pytest.mark.parametrize("options", [{"smooth": 6}, {"resample": 4}])
 @pytest.mark.parametrize("gap", [np.nan, 0])
-def test_dropout_in_one_group_does_not_bleed_into_its_neighbours(options, gap):
-    levels = -np.arange(1, 7, dtype=np.float32)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_dropout_in_one_group_does_not_bleed_into_its_neighbours(options, gap, sign):
+    levels = sign * np.arange(1, 7, dtype=np.float32)
     volumes = levels[:, None, None, None] * np.linspace(1, 2, 720, dtype=np.float32).reshape(SHAPE)
     volumes[:3, 3:6, 3:6, 3:5] = gap
     patterns = load_dataset(images(volumes), **options).matrix / levels[:, None]
     assert_allclose(patterns[0], patterns[5], rtol=1e-5)
+
+
+def test_true_zeros_in_a_faint_background_are_smoothed_as_data():
+    noise = np.random.default_rng(0).normal(0, 0.02, (6, *SHAPE))
+    cohort = images(np.float32(np.maximum(0, BRAIN + noise)))
+    expected = NiftiMasker(image(BRAIN), smoothing_fwhm=6).fit_transform(cohort)
+    assert_allclose(in_space_order(load_dataset(cohort, smooth=6)), expected, atol=1e-6)
 
 
 def test_resampling_keeps_each_value_in_its_place():
