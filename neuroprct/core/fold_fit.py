@@ -137,9 +137,9 @@ class Supports:
 
     def at(self, place: slice) -> np.ndarray:
         """(selections, columns[place]) booleans."""
-        return unpack_columns(self._bits, self.columns[place])
-
-
-def unpack_columns(bits: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Some columns of rows of packed bits, as booleans."""
-    return bits.take(columns >> 3, axis=1) & (128 >> (columns & 7)).astype(np.uint8) != 0
+        columns = self.columns[place]
+        first, last = columns[0] // 8, columns[-1] // 8
+        if columns[-1] - columns[0] == len(columns) - 1:
+            bits = np.unpackbits(self._bits[:, first : last + 1], axis=1)
+            return bits[:, columns[0] % 8 :][:, : len(columns)].view(bool)
+        return self._bits.take(columns >> 3, axis=1) & (128 >> (columns & 7)).astype(np.uint8) != 0

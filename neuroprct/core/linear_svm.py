@@ -9,6 +9,7 @@ matrix times a vector: 4 n p operations a round, for all folds in two matrix pro
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,9 +49,14 @@ class _Batch:
     """Folds with their scales: (folds, union of their features) 1 / SD, or 0 where a feature is unused."""
 
     def __init__(self, cohort: Cohort, fits: Sequence[Selection], C: float, run: Run) -> None:
+        supports = Supports(fits)
+        self.features = self.columns = supports.columns
+        # The columns are read many times over, and gathering scattered ones is slow: do it once.
+        if len(self.columns) < min(cohort.n_features, BATCH_BYTES / (4 * cohort.n_rows)):
+            cohort = replace(cohort, matrix=cohort.stored(self.columns), cache={})
+            self.columns = np.arange(cohort.n_features)
         self.cohort, self.fits, self.C = cohort, fits, C
-        self.sets, supports = RowSets.training(cohort, [fit.fold for fit in fits]), Supports(fits)
-        self.columns = supports.columns
+        self.sets = RowSets.training(cohort, [fit.fold for fit in fits])
         self.scales = np.empty((len(fits), len(self.columns)), np.float32)
         # Without missing cells any centre will do, and the folds share one. With them it is also the fill.
         self.centres = np.empty((len(fits) if cohort.has_missing else 1, len(self.columns)))
@@ -136,10 +142,10 @@ class _Batch:
         if not fit.fold.final:
             return Verdict(decisions)
 
-        sets, columns = RowSets.training(self.cohort, [fit.fold]), fit.columns
+        sets, used = RowSets.training(self.cohort, [fit.fold]), np.searchsorted(self.features, fit.columns)
         coefficients = _raw_coefficients(Residualiser.of(sets, 0), fit.fold.train, beta)
-        weights = self.scales[index, np.searchsorted(self.columns, columns)].astype(np.float64) ** 2
-        for place, block in sets.blocks(columns):
+        weights = self.scales[index, used].astype(np.float64) ** 2
+        for place, block in sets.blocks(self.columns[used]):
             moments = sets.moments(block)
             weights[place] *= coefficients @ moments.filled(0)
             intercept -= weights[place] @ (moments.mean[0] + moments.block.centre)

@@ -30,14 +30,21 @@ def _excess(scores: np.ndarray, tau: float) -> tuple[float, float]:
 def cutoffs(scores: np.ndarray, lam: np.ndarray, thresh: float) -> tuple[np.ndarray, np.ndarray]:
     """For each row and its lam: the final tau, and the number of iterations."""
     taus, iterations = np.zeros(len(scores)), np.zeros(len(scores), np.int64)
+    spare = np.empty(scores.shape[1], scores.dtype)
     for row in range(len(scores)):
-        tau = 0.0
-        first, second = _excess(scores[row], tau)
+        tau, active = 0.0, scores[row]
+        first, second = _excess(active, tau)
         while second > 0 and iterations[row] < MAX_ITERATIONS:
             iterations[row] += 1
             previous_tau, previous_norm = tau, np.sqrt(second)
             tau = lam[row] * previous_norm / (second + tau * first)
-            first, second = _excess(scores[row], tau)
+            if iterations[row] == 1:  # tau only rises, so what it has passed can be dropped
+                count = 0
+                for score in active:
+                    spare[np.uint64(count)] = score
+                    count += score > tau
+                active = spare[:count]
+            first, second = _excess(active, tau)
             cosine = (second + (tau - previous_tau) * first) / (np.sqrt(second) * previous_norm)
             if abs(1 - cosine) < thresh:
                 break

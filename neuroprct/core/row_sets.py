@@ -79,6 +79,10 @@ class RowSets:
         self.balance = self.counts.prod(axis=1) / np.maximum(self.size, 1)
         self.dof = self.size - 2
 
+        # Rows are first summed into atoms: the units or, for a single set, the set itself.
+        self._atoms, self._n_atoms = pool.place, len(pool.units)
+        if len(members) == 1:
+            self._atoms, self._n_atoms = pool.inside(members)[0].astype(int) - 1, 1
         absent = len(pool.units) - members.sum(axis=1)
         self._left_out = np.where(absent == 1, members.argmin(axis=1), -1) if absent.max() <= 1 else None
 
@@ -104,7 +108,7 @@ class RowSets:
 
     def blocks(self, columns: np.ndarray | None = None) -> list[tuple[slice, Columns]]:
         """`Cohort.blocks`, at a width that suits these sets."""
-        cells = (CROSS + self._confounds.shape[1]) * (len(self) + len(self.pool.units)) + self.cohort.n_rows
+        cells = (CROSS + self._confounds.shape[1]) * (len(self) + self._n_atoms) + self.cohort.n_rows
         return self.cohort.blocks(columns, max(128, CACHED_CELLS // cells // 16 * 16))
 
     def scores(self, run: Run) -> np.ndarray:
@@ -136,11 +140,13 @@ class RowSets:
     def _sums(self, values: np.ndarray) -> np.ndarray:
         """(channels, sets, columns)."""
         channels, width = CROSS + self._confounds.shape[1], values.shape[1]
-        by_unit = np.zeros((channels, len(self.pool.units), width))
-        sum_kernels.sum_by_unit(values, self.pool.place, self.cohort.y, self._confounds, by_unit)
+        by_unit = np.zeros((channels, self._n_atoms, width))
+        sum_kernels.sum_by_unit(values, self._atoms, self.cohort.y, self._confounds, by_unit)
+        if len(self) == 1:
+            return by_unit
         sums = np.empty((channels, len(self), width))
         if self._left_out is not None:
-            sum_kernels.sum_all_but_one(by_unit, self._left_out, sums)
+            sum_kernels.sum_all_but_one(by_unit, self._left_out, self._left_out.argsort(), sums)
             return sums
         # Units are sorted by stratum, so each class sum needs only the units that have that class.
         first_positive, after_negatives = np.searchsorted(self.pool.strata, [1, 2])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.fold_fit import Selection, unpack_columns
+from neuroprct.core.fold_fit import Selection
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.rules import apply_rules
 from neuroprct.core.run import Run
@@ -36,19 +36,17 @@ def stable_selections(
     """
     n_features = cohort.n_features
     needed = votes_needed(prob, used.sum(axis=1))
-    candidates = np.flatnonzero(count_votes(votes, n_features) >= needed.min())
+    # The bytes, of eight features each, in which any fold could keep something.
+    candidates = np.flatnonzero(np.packbits(count_votes(votes, n_features) >= needed.min()))
     kept = np.zeros((len(folds), votes.shape[1]), np.uint8)
     weights, least = used.astype(np.float32), needed[:, None].astype(np.float32)
 
-    def tally(columns: np.ndarray) -> None:
-        first, after = columns[0] // 8, columns[-1] // 8 + 1
-        stable = np.zeros((len(folds), 8 * (after - first)), bool)
-        stable[:, columns - 8 * first] = weights @ unpack_columns(votes, columns).astype(np.float32) >= least
-        kept[:, first:after] = np.packbits(stable, axis=1)
+    def tally(start: int) -> None:
+        some = candidates[start : start + 128]
+        counts = weights @ np.unpackbits(votes.take(some, axis=1), axis=1).astype(np.float32)
+        kept[:, some] = np.packbits(counts >= least, axis=1)
 
-    # Blocks end on whole bytes, so no two threads write to the same one.
-    blocks = np.split(candidates, np.searchsorted(candidates, np.arange(0, n_features, 8192)))
-    run.each(tally, [block for block in blocks if len(block)])
+    run.each(tally, range(0, len(candidates), 128))
 
     fits, unranked = [], []
     for index, (fold, halves) in enumerate(zip(folds, used, strict=True)):

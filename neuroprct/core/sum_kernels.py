@@ -32,25 +32,33 @@ def sum_by_unit(
 
 
 @kernel
-def sum_all_but_one(by_unit: np.ndarray, left_out: np.ndarray, sums: np.ndarray) -> None:
-    """Sum the units before and after each left-out one; -1 leaves none out.
+def sum_all_but_one(by_unit: np.ndarray, left_out: np.ndarray, order: np.ndarray, sums: np.ndarray) -> None:
+    """Sum the units before and after each left-out one; -1 leaves none out. `order` sorts `left_out`.
 
     Subtracting a unit from the total instead would leave its rounding error behind: a leak.
     """
     n_units, width = by_unit.shape[1:]
-    before, after = np.zeros((n_units + 1, width)), np.zeros((n_units + 1, width))
     for channel in range(by_unit.shape[0]):
-        for unit in range(n_units):
-            mirrored = n_units - 1 - unit
+        running, unit = np.zeros(width), 0
+        for index in order:
+            while unit < left_out[index]:
+                _add(running, by_unit[channel, unit])
+                unit += 1
+            out = sums[channel, index]
             for j in range(width):
-                before[unit + 1, j] = before[unit, j] + by_unit[channel, unit, j]
-            for j in range(width):
-                after[mirrored, j] = after[mirrored + 1, j] + by_unit[channel, mirrored, j]
-        for index in range(len(left_out)):
-            unit = left_out[index]
-            head, tail = before[max(unit, 0)], after[unit + 1]
-            for j in range(width):
-                sums[channel, index, j] = head[j] + tail[j]
+                out[j] = running[j]
+        running, unit = np.zeros(width), n_units - 1
+        for index in order[::-1]:
+            while unit > left_out[index]:
+                _add(running, by_unit[channel, unit])
+                unit -= 1
+            _add(sums[channel, index], running)
+
+
+@kernel
+def _add(total: np.ndarray, values: np.ndarray) -> None:
+    for j in range(len(total)):
+        total[j] += values[j]
 
 
 @kernel
