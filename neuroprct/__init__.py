@@ -23,10 +23,12 @@ _HOMES = {
     "predict": "prediction",
     "predict_table": "prediction",
 }
-__all__ = sorted(_HOMES)
+__all__ = [*sorted(_HOMES), "toolbox"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "toolbox":
+        return import_module("neuroprct.toolbox")
     if name not in _HOMES:
         raise AttributeError(f"module 'neuroprct' has no attribute {name!r}")
     return getattr(import_module(f"neuroprct.{_HOMES[name]}"), name)

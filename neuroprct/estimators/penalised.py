@@ -10,11 +10,11 @@ import numpy as np
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.error_bounds import error_bounds
-from neuroprct.core.fold_fit import FoldFit, Selection
+from neuroprct.core.fold_fit import FoldFit
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.half_samples import HalfSamples
-from neuroprct.core.row_sets import RowSets
-from neuroprct.core.rules import Best, PenalisedLDA, PenalisedRegression, Rule, Scores, apply_rules
+from neuroprct.core.lam_range import LamRange
+from neuroprct.core.rules import Best, PenalisedLDA, PenalisedRegression, Rule, apply_rules
 from neuroprct.core.run import Run
 from neuroprct.core.stability import stable_selections
 from neuroprct.estimators.base import Extras, Notes, Selector, Setting
@@ -62,32 +62,23 @@ class PenalisedSelector(Selector):
         variants = [self.with_setting(setting) for setting in grid]
         rules = list(dict.fromkeys(variant.rule() for variant in variants))
         votes = apply_rules(rules, halves.pool, halves.members, run.part(0, 0.9))
+        lam_range = None
         for index, variant in enumerate(variants):
             which = rules.index(variant.rule())
             step = run.part(0.9, 1).share(index, len(grid))
             fits = stable_selections(votes.bits[which], used, variant.prob, cohort, folds, step)
-            notes = {"q": np.bitwise_count(votes.bits[which]).sum() / len(halves.members)}
-            notes |= variant._advice(fits, halves, run.alone())
+            notes: Notes = {"q": np.bitwise_count(votes.bits[which]).sum() / len(halves.members)}
+            nsel = np.array([fit.nsel for fit in fits])
+            if variant.lam is not None and LamRange.in_doubt(nsel, votes.bits[which]):
+                lam_range = lam_range or LamRange.of(
+                    self.threshold(1, True), halves.pool, halves.members, step
+                )
+                if advice := lam_range.advice(variant.lam, nsel, variant.prob):
+                    notes["note"] = advice
             yield [
                 replace(fit, notes=notes | {"iterations": votes.iterations[which, own]})
                 for fit, own in zip(fits, used, strict=True)
             ]
-
-    def _advice(self, fits: Sequence[Selection], halves: HalfSamples, run: Run) -> Notes:
-        """Where an absolute `lam` selects nothing or everything, say which would suit these data."""
-        kept = np.array([fit.nsel for fit in fits]) / halves.pool.cohort.n_features
-        if self.lam is None or (kept.max() > 0 and kept.min() < 0.99):
-            return {}
-        sets = RowSets(halves.pool, halves.members[:10])
-        limit = np.median(self.threshold(1, relative=True).lambda_max(Scores.of(sets, sets.scores(run))))
-        outcome = "selects nothing" if kept.max() == 0 else "selects (nearly) everything"
-        advice = f"try values from about {0.2 * limit:.2g} to {0.8 * limit:.2g}"
-        if kept.max() == 0 and self.lam < 0.8 * limit:
-            advice = f"no feature is stable enough for prob = {self.prob:g}; lower that, or lam"
-        return {
-            "note": f"lam = {self.lam:g} {outcome} on these data, where a half-sample selects nothing "
-            f"above lam = {limit:.3g}: {advice}."
-        }
 
     def problems(self, cohort: Cohort) -> list[str]:
         given = [name for name in ("penalty", "n_features", "lam") if getattr(self, name) is not None]
