@@ -120,12 +120,14 @@ class Projection(FoldFit):
 class Verdict:
     """A classifier's decisions on a fold's test rows; above 0 is positive.
 
-    A linear classifier adds, for a final fold, its `model` of the reduced rows.
+    A linear classifier adds, for a final fold, its `model` of the reduced rows. One that selects for itself
+    says which features (after a projection, which components) it `used`, as sorted indices.
     """
 
     decisions: np.ndarray
     model: Linear | None = None
     notes: dict[str, Any] = field(default_factory=dict)
+    used: np.ndarray | None = None
 
 
 class Supports:

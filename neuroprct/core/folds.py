@@ -70,6 +70,10 @@ class Pool:
             row[self.place[fold.train]] = True
         return members
 
+    def deal(self, lots: np.ndarray, n_parts: int) -> np.ndarray:
+        """Each cohort row's stratified part, from a lot for each of `units`. Read only the pool's rows."""
+        return (np.lexsort((lots, self.strata)).argsort() % n_parts)[self.place]
+
     def inside(self, members: np.ndarray) -> np.ndarray:
         """From (sets, units) to (sets, rows of the cohort)."""
         return members[:, self.place] & (self.place >= 0)

@@ -14,6 +14,8 @@ from neuroprct.estimators.base import Method
 class AllFeatures(Method):
     """Hand every feature to the classifiers."""
 
+    reduces = False
+
     def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
         everything = np.packbits(np.ones(cohort.n_features, bool))
         return (Selection(fold=fold, kept=everything, nsel=cohort.n_features) for fold in folds)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags
@@ -79,6 +80,8 @@ class Step(BaseEstimator):
             raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} classes.")
         if groups is not None and np.shape(groups) != y.shape:
             raise InputError(f"groups has shape {np.shape(groups)}, but X has {len(y)} rows.")
+        if groups is not None and (unknown := pd.isna(np.asarray(groups, object))).any():
+            raise InputError(f"groups has no id in row {unknown.argmax()} (counted from 0).")
         cohort = Cohort.of(
             X, labels == 1, groups, confounds=as_confounds(confounds, len(y)), **self._geometry()
         )
@@ -105,7 +108,7 @@ def as_confounds(confounds: Any, n_rows: int) -> Confounds | None:
         return None
     try:
         values = np.asarray(confounds, np.float64)
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise InputError(f"confounds must be numbers; code categories as 0/1 columns ({error}).") from None
     if values.ndim not in (1, 2) or len(values) != n_rows:
         raise InputError(f"confounds has shape {values.shape}, but X has {n_rows} rows.")
@@ -117,6 +120,9 @@ def as_confounds(confounds: Any, n_rows: int) -> Confounds | None:
 
 class Method(Step):
     """A way to reduce the features, fitted on each fold's training rows alone."""
+
+    reduces = True
+    """False where every feature is handed on. A sole classifier's own selection is then the method's."""
 
     def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
         """One fit for each fold, in order. The folds of one call share their pool."""

@@ -26,10 +26,14 @@ METHODS = {
     "ttest-top": Recipe("ttest.TTestSelector", {"n_features": 400}),
     "ttest-fdr": Recipe("ttest.TTestSelector", {"fdr": True}),
     "none": Recipe("all_features.AllFeatures"),
+    "greedy": Recipe("all_features.AllFeatures", classifier="greedy", cv="3x10"),
+    "rfe": Recipe("rfe.SVMRFE"),
+    "searchlight": Recipe("searchlight.Searchlight", {"scoring": "balanced_accuracy"}),
 }
 CLASSIFIERS = {
     "lda": Recipe("diagonal_lda.DiagonalLDA"),
     "svm": Recipe("linear_svm.LinearSVM"),
+    "greedy": Recipe("ensemble.NestedEnsemble"),
 }
 DEFAULT_METHODS = ("plda", "plr", "ttest", "ispca")
 DEFAULT_CLASSIFIERS = ("lda", "svm")

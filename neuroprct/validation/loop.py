@@ -29,6 +29,7 @@ class Outcome:
     decisions : (classifiers, test rows).
     models : for a final fold, each classifier's whole pipeline; None where that is not linear.
     classifier_notes : for each classifier, the notes of every model that it fitted for this fold.
+    used : for each classifier that selects for itself, what any of those models used.
     """
 
     kept: np.ndarray | None
@@ -38,6 +39,19 @@ class Outcome:
     decisions: np.ndarray
     models: list[LinearModel | None]
     classifier_notes: list[list[Notes]]
+    used: list[np.ndarray | None]
+
+    def n_used(self, classifier: int) -> int:
+        """`nsel`, less what this classifier left aside."""
+        used = self.used[classifier]
+        return self.nsel if used is None else min(self.nsel, len(used))
+
+    def selected_by_classifier(self, cohort: Cohort) -> Outcome:
+        """With the only classifier's selection, if it made one, in place of the method's."""
+        (used,) = self.used
+        if used is None:
+            return self
+        return replace(self, kept=np.packbits(np.bincount(used, minlength=cohort.n_features)), nsel=len(used))
 
     def of_classifiers(self, chosen: Sequence[int]) -> Outcome:
         return replace(
@@ -45,6 +59,7 @@ class Outcome:
             decisions=self.decisions[list(chosen)],
             models=[self.models[index] for index in chosen],
             classifier_notes=[self.classifier_notes[index] for index in chosen],
+            used=[self.used[index] for index in chosen],
         )
 
 
@@ -151,7 +166,8 @@ def _outcome(cohort: Cohort, fit: FoldFit, verdicts: Sequence[Verdict]) -> Outco
         len(verdicts), len(fit.fold.test)
     )
     models, notes = [pipeline(verdict) for verdict in verdicts], [[verdict.notes] for verdict in verdicts]
-    return Outcome(fit.kept, fit.nsel, fit.perc, fit.notes, decisions, models, notes)
+    used = [verdict.used for verdict in verdicts]
+    return Outcome(fit.kept, fit.nsel, fit.perc, fit.notes, decisions, models, notes, used)
 
 
 def _merged(parts: Sequence[tuple[Outcome, Fold]], fold: Fold) -> Outcome:
@@ -175,6 +191,10 @@ def _merged(parts: Sequence[tuple[Outcome, Fold]], fold: Fold) -> Outcome:
         classifier_notes=[
             [note for notes in by_part for note in notes]
             for by_part in zip(*(outcome.classifier_notes for outcome in outcomes), strict=True)
+        ],
+        used=[
+            None if by_part[0] is None else np.unique(np.concatenate(by_part))
+            for by_part in zip(*(outcome.used for outcome in outcomes), strict=True)
         ],
     )
 

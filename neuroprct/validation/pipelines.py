@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import product
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -136,6 +137,12 @@ def _tunable(name: str, given: Any, setting: Setting, role: type[Method] | type[
         if isinstance(values, list | range | np.ndarray)
         else [values]
         for key, values in setting.items()
+    }
+    # A parameter that is itself a tuple takes a list of numbers whole.
+    choices |= {
+        key: [tuple(values)]
+        for key, values in choices.items()
+        if isinstance(known[key], tuple) and all(isinstance(value, Real) for value in values)
     }
     refuse([f"{name}.{key} has no value." for key, values in choices.items() if not values])
     fixed = {key: values[0] for key, values in choices.items() if len(values) == 1}

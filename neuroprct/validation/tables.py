@@ -55,7 +55,8 @@ def _pipelines(trials: Mapping[str, Trial]) -> Iterator[_Pipeline]:
 def performance(trials: Mapping[str, Trial], n_repeats: int) -> pd.DataFrame:
     table = []
     for pipeline in _pipelines(trials):
-        trial, nsel = pipeline.trial, np.array([outcome.nsel for outcome in pipeline.trial.outcomes])
+        trial = pipeline.trial
+        nsel = np.array([outcome.n_used(pipeline.index) for outcome in trial.outcomes])
         units = trial.cohort.units[pipeline.rows]
         scores = list(
             performance_row(pipeline.truth, pipeline.decisions, units, cross_validated=True).items()
@@ -160,7 +161,7 @@ def tuning(trial: Trial) -> pd.DataFrame:
                     for key in ("balanced_accuracy", "sensitivity", "specificity", "accuracy")
                 }
                 | {
-                    "n_features": np.mean([outcome.nsel for outcome in outcomes[:-1]]),
+                    "n_features": np.mean([outcome.n_used(index) for outcome in outcomes[:-1]]),
                     "times_chosen": chosen.sum(),
                 }
             )

@@ -42,7 +42,7 @@ class Trial:
         everyone = Fold(np.arange(cohort.n_rows), final=models)
         tuned = tune(cohort, pipelines, [*folds, everyone], run.part(0, 0.8 if n_subsets else 1), n_subsets)
         whole = tuned.outcomes[-1]
-        if n_subsets and whole.kept is not None:
+        if n_subsets and whole.kept is not None and pipelines.method.step.reduces:
             method = pipelines.method.variants[tuned.settings[-1]]
             ((whole,),) = cross_validate(cohort, method, [], [everyone], run.part(0.8, 1))
         run.report(1)

@@ -60,6 +60,8 @@ def tune(cohort: Cohort, pipelines: Pipelines, folds: Sequence[Fold], run: Run, 
     method, grid = pipelines.method.step, pipelines.method.grid
     every = list(cross_validate(cohort, method, variants, folds, run, grid=grid, n_subsets=n_subsets))
     outcomes = [every[settings[index]][index].of_classifiers(chosen[index]) for index in range(len(folds))]
+    if not method.reduces and len(spans) == 1:
+        outcomes = [outcome.selected_by_classifier(cohort) for outcome in outcomes]
     return Tuned(outcomes, every, settings, chosen)
 
 
@@ -95,7 +97,7 @@ def inner_folds(cohort: Cohort, folds: Sequence[Fold], run: Run) -> list[list[Fo
         if (key := fold.pool.tobytes()) not in dealt:
             pool = Pool(cohort, fold.pool)
             lots = run.stream("inner folds").random(len(cohort.class_counts))[pool.units]
-            dealt[key] = (np.lexsort((lots, pool.strata)).argsort() % INNER_FOLDS)[pool.place]
+            dealt[key] = pool.deal(lots, INNER_FOLDS)
         part_of = dealt[key]
         for part, by_outer in enumerate(inner):
             held = part_of[fold.train] == part

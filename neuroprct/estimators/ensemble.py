@@ -1,0 +1,176 @@
+"""The repeated, nested ensemble of linear SVMs with greedy feature selection."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core import greedy
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.ensemble import Ensemble, agreement, inner_splits
+from neuroprct.core.errors import refuse
+from neuroprct.core.fold_fit import FoldFit, Selection, Verdict
+from neuroprct.core.hinge_candidates import extend_hinge
+from neuroprct.core.l1_svm import extend_l1
+from neuroprct.core.run import Run
+from neuroprct.estimators.base import Extras, LinearClassifier, Method, Notes
+from neuroprct.estimators.parameters import between, one_of, whole
+
+DEFAULT_CS = tuple(2.0**power for power in range(-8, 9, 2))
+MOST_FEATURES = 20_000
+"""A wider matrix is taken for raw voxels, even where nothing says so."""
+
+
+class NestedEnsemble(LinearClassifier):
+    """The mean of many small linear SVMs, each built by greedy forward selection on one inner fold.
+
+    On each inner training set, constant features are dropped and the rest scaled to 0..1. For each C,
+    features are added one at a time while that raises balanced accuracy on the inner test fold. The
+    models at the C with the best mean score are the ensemble. Classes have equal weight in every fit.
+    Cross-validate it to learn how well it does: the inner scores are high even on noise.
+
+    Parameters
+    ----------
+    penalty : "l1" or "l2"
+        "l1" is `LinearSVC(penalty="l1", dual=False)`, with the squared hinge loss. "l2" is LIBSVM's
+        linear SVM, with the hinge loss, and is much slower.
+    Cs : sequence of float
+        The values of C to choose among; a tie goes to the smaller.
+    n_folds, n_repeats : int
+        The inner folds, which are stratified and keep `groups` whole, and how often they are reshuffled.
+    max_share : float in (0, 1]
+        A model stops at this share of the features, rounded down, but may always have one.
+    random_state : int, optional
+        Seeds the inner folds; None follows `evaluate`'s seed, which is 0 in `fit`.
+    n_jobs : int or None
+        Threads for `fit`; None takes every core.
+
+    Attributes
+    ----------
+    coef_ : (1, n_features) the mean of the models, on the features' own scale.
+    intercept_ : (1,)
+    C_ : the chosen C.
+    perc_ : (n_features,) the share of models that give the feature a weight.
+    weight_ratio_ : (n_features,) its mean weight over the models, divided by its standard deviation.
+    sign_consistency_ : (n_features,) 1 where its weights all have one sign; 0 for an even split, or none.
+    """
+
+    def __init__(
+        self,
+        penalty: str = "l1",
+        *,
+        Cs: Sequence[float] = DEFAULT_CS,
+        n_folds: int = 3,
+        n_repeats: int = 10,
+        max_share: float = 0.5,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty, self.Cs, self.n_folds, self.n_repeats = penalty, Cs, n_folds, n_repeats
+        self.max_share, self.random_state, self.n_jobs = max_share, random_state, n_jobs
+
+    def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
+        return list(self.seeded(run).steps(lambda fit, step: self._decide(cohort, fit, step), fits))
+
+    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Verdict]:
+        verdicts = super().decide_folds(cohort, fits, run)
+        for fit, verdict in zip(fits, verdicts, strict=True):
+            verdict.notes["of_features"] = isinstance(fit, Selection)
+        return verdicts
+
+    def _decide(self, cohort: Cohort, fit: Selection, run: Run) -> Verdict:
+        fold, rows, Cs = fit.fold, fit.rows(cohort), self._grid()
+        by_feature = np.array(rows.T, np.float64, order="C")
+        extend = extend_l1 if self.penalty == "l1" else extend_hinge
+        searches = run.map(
+            lambda split: greedy.search(
+                by_feature, cohort.y, split.train, split.test, Cs, self.max_share, extend
+            ),
+            inner_splits(cohort, fold.train, self.n_folds, self.n_repeats, run),
+        )
+        ensemble = Ensemble.best(list(searches), Cs)
+        weights, used = ensemble.weights(len(by_feature)), np.unique(ensemble.columns)
+        decisions = np.einsum("ij,j->i", rows[np.ix_(fold.test, used)], weights[used]) + ensemble.intercept
+        notes: Notes = {"ensemble": replace(ensemble, columns=fit.columns[ensemble.columns])}
+        model = (weights, ensemble.intercept) if fold.final else None
+        return Verdict(decisions, model, notes, fit.columns[used])
+
+    def _grid(self) -> np.ndarray:
+        return np.unique(np.asarray(self.Cs, np.float64))
+
+    def _remember(self, verdict: Verdict, cohort: Cohort) -> None:
+        self.C_ = verdict.notes["ensemble"].C
+        maps = agreement([verdict.notes["ensemble"]], cohort.n_features)
+        self.perc_, self.weight_ratio_, self.sign_consistency_ = maps.values()
+
+    def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
+        ensembles = [notes["ensemble"] for notes in folds]
+        chosen = np.array([ensemble.C for ensemble in ensembles])
+        Cs, n_models = np.union1d(self._grid(), chosen), sum(ensemble.n_models for ensemble in ensembles)
+        extras = Extras(
+            agreement(ensembles, cohort.n_features) if final["of_features"] else {},
+            {"chosen_C": {"C": Cs, "times_chosen": (chosen == Cs[:, None]).sum(axis=1)}},
+            {
+                "n_models": n_models,
+                "features_per_model": sum(len(ensemble.columns) for ensemble in ensembles) / n_models,
+                "final_C": final["ensemble"].C,
+            },
+        )
+        notes = []
+        if empty := sum(not len(ensemble.columns) for ensemble in ensembles):
+            extras.facts["empty_ensembles"] = empty
+            notes.append(
+                f"In {empty} of {len(ensembles)} ensembles no model chose a feature. Their decisions are 0, "
+                "which counts as negative. Larger values in greedy.Cs may help."
+            )
+        if n_models < len(ensembles) * self.n_folds * self.n_repeats:
+            notes.append(
+                f"Some training sets had too few units for {self.n_folds} inner folds, and had fewer."
+            )
+        if notes:
+            extras.facts["note"] = " ".join(notes)
+        return extras
+
+    def _prepare(self, X: Any, y: Any, groups: Any, confounds: Any) -> tuple[Cohort, Run]:
+        cohort, run = super()._prepare(X, y, groups, confounds)
+        refuse(_raw_voxels(cohort))
+        return cohort, run
+
+    def problems_after(self, method: Method, cohort: Cohort) -> list[str]:
+        return self.problems(cohort) + ([] if method.reduces else _raw_voxels(cohort))
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        Cs = np.asarray(self.Cs, object).ravel()
+        return [
+            *one_of("penalty", self.penalty, "l1", "l2"),
+            *(problem for C in Cs for problem in between("Each of Cs", C, 0, 2**20, closed="high")),
+            *([] if len(Cs) else ["Cs needs at least one value."]),
+            *whole("n_folds", self.n_folds, 2),
+            *whole("n_repeats", self.n_repeats),
+            *between("max_share", self.max_share, 0, 1, closed="high"),
+        ]
+
+    def describe(self) -> str:
+        kind = "L1 penalty, squared hinge loss" if self.penalty == "l1" else "L2 penalty, hinge loss"
+        return (
+            f"the mean decision of an ensemble of linear support vector machines ({kind}, equal class "
+            f"weights), one from each of {self.n_folds} x {self.n_repeats} stratified inner folds: each "
+            "scaled the features that varied to 0..1 and added them by greedy forward selection, up to "
+            f"{100 * self.max_share:g}% of them, while balanced accuracy on its inner test fold rose, and C "
+            f"({', '.join(f'{C:.3g}' for C in self._grid())}) was chosen by the mean of those scores"
+        )
+
+
+def _raw_voxels(cohort: Cohort) -> list[str]:
+    if cohort.grid is None and cohort.n_features <= MOST_FEATURES:
+        return []
+    what = f"more than {MOST_FEATURES:,} features" if cohort.grid is None else "raw voxels or pixels"
+    return [
+        f"The greedy search does not take {what} (here {cohort.n_features:,}): among so many, chance picks "
+        "the winner on a small inner fold. Either average within regions (--atlas FILE --regions mean), or "
+        "put a selector first, which is fitted inside each outer fold (--method ttest-top "
+        "--set ttest-top.n_features=100 --classifier greedy)."
+    ]
