@@ -141,12 +141,24 @@ def test_stopped_permutations_resume_to_the_unbroken_result(run, tmp_path, capsy
     pd.testing.assert_frame_equal(*(load_results(name).tables["permutations"] for name in ("out", "whole")))
 
 
+def test_a_stop_does_not_wait_for_a_busy_thread():
+    code = """
+import signal, threading
+from neuroprct.cli.stopping import stoppable
+with stoppable(patience=0.01):
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    finally:
+        threading.Event().wait()
+"""
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert (ended.returncode, ended.stderr) == (143, "Stopped.\n")
+
+
 def test_ctrl_c_leaves_earlier_results_alone(run, tmp_path, monkeypatch):
     assert run("--out", "out") == 0
     before = (tmp_path / "out" / "run.json").read_bytes()
-    monkeypatch.setattr(
-        ProgressDisplay, "__call__", lambda *_: signal.default_int_handler(signal.SIGINT, None)
-    )
+    monkeypatch.setattr(ProgressDisplay, "__call__", lambda *_: signal.raise_signal(signal.SIGINT))
     assert run("--out", "out", "--overwrite", "--seed", "1") == 130
     assert (tmp_path / "out" / "run.json").read_bytes() == before
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from neuroprct.cli.arguments import build_parser
+from neuroprct.cli.stopping import Stopped, stoppable
 from neuroprct.cli.terminal import say
 from neuroprct.core.errors import InputError
 
@@ -22,10 +21,6 @@ _THREAD_SETTINGS = (
 )
 
 
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM, as a batch scheduler sends it: unwound like Ctrl-C, so that nothing is left half written."""
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for bad input, 128 plus the signal if stopped."""
     args = build_parser().parse_args(argv)
@@ -33,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # BLAS starts its threads as it loads, so a limit set afterwards would come too late.
         os.environ.update(dict.fromkeys(_THREAD_SETTINGS, str(args.jobs)))
     try:
-        with _stopping_cleanly(), warnings.catch_warnings():
+        with stoppable(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: say(f"warning: {message}", sys.stderr)
             from neuroprct.cli import commands
 
@@ -45,19 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         say("error: Out of memory. Try a smaller --mask, a coarser --resample or fewer --jobs.", sys.stderr)
         return 1
-    except KeyboardInterrupt as stop:
-        say(" ".join(["Stopped.", *getattr(stop, "__notes__", [])]), sys.stderr)
-        return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
+    except Stopped as stop:
+        say(str(stop), sys.stderr)
+        return stop.status
     return 0
-
-
-@contextmanager
-def _stopping_cleanly() -> Iterator[None]:
-    def terminate(*_: object) -> None:
-        raise _Terminated
-
-    before = signal.signal(signal.SIGTERM, terminate)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from neuroprct.cli.stopping import stoppable
 from neuroprct.cli.terminal import ProgressDisplay, say
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.estimators.names import METHODS
@@ -60,7 +61,8 @@ def run(args: Namespace) -> None:
             )
         folder = check_destination(args.out, args.overwrite)
         with _checkpoint(folder, args.permutations) as checkpoint:
-            with _cluster(args.scheduler):
+            resumes = " The same command will resume the permutations." if checkpoint else ""
+            with _cluster(args.scheduler), stoppable(f"Stopped.{resumes}", patience=2):
                 results: Any = evaluate_table(
                     args.table, **options, checkpoint=checkpoint, progress=progress, on_study=introduce
                 )
@@ -117,11 +119,9 @@ def _checkpoint(folder: Path, permutations: int) -> Iterator[Path | None]:
     path = folder.with_name(f".{folder.name}.permutations")
     try:
         yield path
-    except BaseException as stop:
+    except BaseException:
         if path.is_file() and path.stat().st_size == 0:
             path.unlink()
-        elif path.is_file():
-            stop.add_note("The same command will resume the permutations.")
         raise
     path.unlink(missing_ok=True)
 

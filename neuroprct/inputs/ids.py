@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.cells import fold, is_missing, one_spelling
+from neuroprct.inputs.cells import fold, is_missing, one_spelling, to_number
 from neuroprct.inputs.row_filter import ways_to_mend
 from neuroprct.inputs.tables import Table
 
@@ -71,7 +71,13 @@ def groups_column(
     )
 
 
+def _has_numbers(cells: np.ndarray) -> bool:
+    return any(not np.isnan(to_number(cell)) for cell in cells)
+
+
 def _is_repeated_id(name: str, cells: np.ndarray) -> bool:
+    if not is_id_name(name) and _has_numbers(cells):
+        return False
     counts = Counter(fold(cell) for cell in cells[~is_missing(cells)])
     if len(counts) == counts.total():
         return False
@@ -90,12 +96,13 @@ def naming_column(table: Table, keep: np.ndarray, candidates: Iterable[int]) -> 
     ranked = []
     for column in candidates:
         cells, words = table.cells[keep, column], _words(table.names[column])
-        if len(set(map(fold, cells))) == len(cells) and not is_missing(cells).any():
-            numeric = not np.isnan(table.numbers(column)[keep]).any()
-            if is_id_name(words) or not numeric:
-                ranked.append(
-                    (not _UNIT_NAME.fullmatch(words), numeric, not is_id_name(words), words, column)
-                )
+        numeric, named = _has_numbers(cells), is_id_name(words)
+        if (
+            (named or not numeric)
+            and len(set(map(fold, cells))) == len(cells)
+            and not is_missing(cells).any()
+        ):
+            ranked.append((not _UNIT_NAME.fullmatch(words), numeric, not named, words, column))
     return min(ranked)[-1] if ranked else None
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from neuroprct.inputs.cells import counted, listed
@@ -30,7 +31,9 @@ def describe_study(study: Study, in_full: bool = False) -> str:
     }
     if in_full:
         lines["Mask"] = "none, as the data are a table" if space.kind == "table" else space.description
-        lines["Memory"] = f"{matrix.nbytes / 1e6:,.1f} MB for the matrix of rows x features ({matrix.dtype})"
+        lines["Memory"] = (
+            f"{max(matrix.nbytes / 1e6, 0.1):,.1f} MB for the matrix of rows x features ({matrix.dtype})"
+        )
     told = [f"{name + ':':<11}{text}" for name, text in lines.items() if text]
     notes = [f"Note: {note}" for note in record.notes]
     return "\n".join(filter(None, [*told, describe_left_out(record.left_out), *notes]))
@@ -46,11 +49,18 @@ def describe_left_out(left_out: list[dict[str, Any]]) -> str:
         if reason.startswith("neither"):
             who = counted(entry["label"] for entry in entries)
         else:
-            who = listed(
-                (f"{e['id']} (row {e['row']})" if e["id"] else f"row {e['row']}" for e in entries), 12
-            )
+            who = listed(_by_participant(entries), 12)
         lines.append(f"Left out {len(entries)} row{'s' * (len(entries) > 1)} ({reason}): {who}.")
     return "\n".join(lines)
+
+
+def _by_participant(entries: list[dict[str, Any]]) -> Iterator[str]:
+    rows = Counter(entry["id"] for entry in entries)
+    for entry in entries:
+        if not entry["id"]:
+            yield f"row {entry['row']}"
+        elif count := rows.pop(entry["id"], 0):
+            yield f"{entry['id']} ({count} rows)" if count > 1 else f"{entry['id']} (row {entry['row']})"
 
 
 def _treatment(term: ConfoundTerm) -> str:
