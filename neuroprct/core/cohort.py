@@ -47,7 +47,7 @@ class Cohort:
         """Number the units by `groups`, else by the rows' `names`, else by position."""
         by_name = np.arange(len(y)) if names is None else np.argsort(np.asarray(names), kind="stable")
         rank = np.argsort(by_name)
-        units = rank if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
+        units = rank if groups is None else _numbered(np.asarray(groups))
         if "has_missing" not in parts:
             # The minimum of anything with a NaN in it is NaN, and finding it allocates nothing.
             parts["has_missing"] = matrix.dtype.kind == "f" and bool(np.isnan(matrix.min()))
@@ -80,6 +80,8 @@ class Cohort:
     def stored(self, columns: Columns) -> np.ndarray:
         """These columns of every row, in their stored type. May be a view: do not write to it."""
         matrix = self.matrix
+        if isinstance(columns, np.ndarray) and len(columns) > 1 and (columns[1:] - columns[:-1] == 1).all():
+            columns = slice(columns[0], columns[-1] + 1)
         # `take` is the faster gather, but it first copies a matrix that is not in C order.
         if isinstance(columns, np.ndarray) and isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous:
             return np.asarray(matrix).take(columns, axis=1)
@@ -97,3 +99,10 @@ class Cohort:
         if columns is None or count == self.n_features:
             return [(place, place) for place in places]
         return [(place, columns[place]) for place in places]
+
+
+def _numbered(ids: np.ndarray) -> np.ndarray:
+    """Each id's rank. Whole numbers sort alike as numbers and as text, and so get the same random draws."""
+    if ids.dtype.kind in "OU" and np.strings.isdecimal(text := ids.astype(str)).all():
+        ids = np.strings.rjust(text, np.strings.str_len(text).max())
+    return np.unique(ids, return_inverse=True)[1]

@@ -1,6 +1,7 @@
 """Effect sizes of every feature on the whole cohort. They describe; no fold ever sees them."""
 
 import numpy as np
+from scipy import sparse
 
 from neuroprct.core.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort, Columns
@@ -27,7 +28,7 @@ def paired_d(cohort: Cohort, run: Run) -> np.ndarray | None:
     if len(paired) < 3:
         return None
     share = np.where(cohort.y, 1, -1) / cohort.class_counts[cohort.units, cohort.y.astype(int)]
-    contrasts = (cohort.units == paired[:, None]) * share
+    contrasts = sparse.csr_array((cohort.units == paired[:, None]) * share)
     whole = Fold.whole(cohort)
 
     def measure(block: tuple[slice, Columns]) -> np.ndarray:
@@ -37,4 +38,4 @@ def paired_d(cohort: Cohort, run: Run) -> np.ndarray | None:
         spread = np.maximum(differences.std(axis=0, ddof=1), 1e-4 * np.abs(mean))
         return np.divide(mean, spread, out=np.zeros_like(mean), where=spread > 0)
 
-    return np.concatenate(list(run.map(measure, cohort.blocks())))
+    return np.concatenate(list(run.map(measure, cohort.blocks(width=1024))))

@@ -85,7 +85,8 @@ class _Batch:
             beta, intercept = solve_svm(gram[train], self.cohort.y[train], self.C)
             return beta, gram @ beta, intercept
 
-        return dict(zip(indices, run.map(solve, indices), strict=True))
+        operations = self.cohort.n_rows**2 * (self.fits[0].nsel + 200)
+        return dict(zip(indices, run.for_items_of(operations).map(solve, indices), strict=True))
 
     def refining_pays(self) -> bool:
         """Compare rough operation counts, in units of n."""

@@ -65,7 +65,9 @@ def pca_folds(cohort: Cohort, folds: Sequence[Fold], m: int, run: Run) -> Iterat
         fold, residualiser = folds[index], Residualiser.of(sets, index)
         with_training = residualiser.gram(gram)[:, fold.train]
         spectrum = Spectrum.of(with_training[fold.train], m, gram[fold.train, fold.train].sum())
-        loadings = spectrum.vectors / np.sqrt(spectrum.values)
+        loadings, others = spectrum.vectors / np.sqrt(spectrum.values), ~cohort.mask(fold.train)
+        reduced = np.empty((cohort.n_rows, len(spectrum.values)))
+        reduced[fold.train], reduced[others] = loadings * spectrum.values, with_training[others] @ loadings
 
         def back(model: Linear) -> Linear:
             by_row = np.zeros(cohort.n_rows)
@@ -77,12 +79,12 @@ def pca_folds(cohort: Cohort, folds: Sequence[Fold], m: int, run: Run) -> Iterat
         return Projection(
             fold=fold,
             nsel=len(spectrum.values),
-            reduced=with_training @ loadings,
+            reduced=reduced,
             back=back if fold.final else None,
             common_scale=True,
         )
 
-    return run.part(0.3, 1).map(project, range(len(folds)))
+    return run.part(0.3, 1).for_items_of(10 * cohort.n_rows**3).map(project, range(len(folds)))
 
 
 def _cohort_gram(pool: Pool, run: Run) -> np.ndarray:

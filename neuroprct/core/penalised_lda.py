@@ -55,8 +55,8 @@ def cutoffs(scores: np.ndarray, lam: np.ndarray, thresh: float) -> tuple[np.ndar
 def lambda_max(scores: np.ndarray) -> np.ndarray:
     """For each row, the smallest lam that selects nothing: the maximum of tau (z.u(tau)).
 
-    The curve can have several peaks, so it is evaluated (exactly) at 2048 even steps up to the largest
-    score. That finds the maximum to within 0.05%.
+    The curve can have several peaks, so it is evaluated at 2048 even steps up to the largest score, from
+    a histogram. That finds the maximum to within 0.05%.
     """
     top = scores.max(axis=1)
     for row in np.flatnonzero(np.isinf(top)):
@@ -66,27 +66,24 @@ def lambda_max(scores: np.ndarray) -> np.ndarray:
 
 @kernel
 def _highest_peaks(scores: np.ndarray, top: np.ndarray) -> np.ndarray:
-    peaks = np.zeros(len(scores))
+    peaks, ticks = np.zeros(len(scores)), np.empty(scores.shape[1], np.int32)
     for row in range(len(scores)):
         if not top[row] > 0:
             continue
-        # Counted in steps: the scores in each bin, and their excess over its lower edge, and its square.
-        bins = np.zeros((BINS + 1, 4))
-        per_step = BINS / top[row]
-        for score in scores[row]:
-            if 0 < score < np.inf:
-                steps = score * per_step
-                edge = np.uint32(steps)
-                excess = steps - edge
-                bins[edge, 0] += 1
-                bins[edge, 1] += excess
-                bins[edge, 2] += excess * excess
+        # A step is 2^16 ticks. One word holds a bin's count (high bits) and its ticks above the lower edge.
+        bins, own, per_step = np.zeros(BINS + 1, np.int64), scores[row], BINS / top[row]
+        for j in range(len(own)):
+            ticks[j] = np.int32((own[j] if 0 < own[j] < np.inf else 0) * (65536 * per_step))
+        for tick in ticks:
+            bins[np.uint32(tick >> 16)] += (1 << 39) + (tick & 65535)
+
         count = first = second = 0.0
         highest = float(BINS) ** 4
         for tau in range(BINS, 0, -1):
-            second += 2 * first + count + bins[tau, 2]
-            first += count + bins[tau, 1]
-            count += bins[tau, 0]
+            new, excess = bins[tau] >> 39, (bins[tau] & ((1 << 39) - 1)) / 65536
+            second += 2 * first + count + (excess * excess / new if new else 0.0)
+            first += count + excess
+            count += new
             height = (tau * (second + tau * first)) ** 2
             if height > highest * second and second > 0:
                 highest = height / second

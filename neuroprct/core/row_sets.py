@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,9 +17,10 @@ from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.confounds import Regression
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
+from neuroprct.core.subset_sums import LANES, subset_sums, table_entries
 from neuroprct.core.sum_kernels import CROSS, NEGATIVE, POSITIVE, SQUARES
 
-CACHED_CELLS = 2**18
+CACHED_CELLS = 2**19
 """Sums held at a time, so that a block stays in the processor's cache between its steps."""
 
 
@@ -73,8 +75,7 @@ class RowSets:
 
     def __init__(self, pool: Pool, members: np.ndarray) -> None:
         self.pool, self.cohort, self.members = pool, pool.cohort, members
-        self._indicators = members.astype(np.float64)
-        self.counts = self._indicators @ pool.counts
+        self.counts = members.astype(np.float64) @ pool.counts
         self.size = self.counts.sum(axis=1)
         self.balance = self.counts.prod(axis=1) / np.maximum(self.size, 1)
         self.dof = self.size - 2
@@ -94,8 +95,10 @@ class RowSets:
             self.dof = self.dof - self.regression.rank
             centre = pool.centre(confounds.values)
             self._confounds = np.ascontiguousarray(confounds.values - centre)
-            self._confound_means = (self.regression.mean - centre)[:, :, None]
-            self._positive_confounds = (inside & self.cohort.y)[:, None, :] @ self.regression.design
+            self._confound_means = self.regression.mean - centre
+            self._positive_confounds = np.einsum(
+                "sn,snk->sk", inside & self.cohort.y, self.regression.design, order="C"
+            )
 
     @classmethod
     def training(cls, cohort: Cohort, folds: Sequence[Fold]) -> RowSets:
@@ -109,7 +112,7 @@ class RowSets:
     def blocks(self, columns: np.ndarray | None = None) -> list[tuple[slice, Columns]]:
         """`Cohort.blocks`, at a width that suits these sets."""
         cells = (CROSS + self._confounds.shape[1]) * (len(self) + self._n_atoms) + self.cohort.n_rows
-        return self.cohort.blocks(columns, max(128, CACHED_CELLS // cells // 16 * 16))
+        return self.cohort.blocks(columns, max(128, CACHED_CELLS // cells // LANES * LANES))
 
     def scores(self, run: Run) -> np.ndarray:
         """(sets, features) |z| = |d| / sqrt(W); -1 for a constant feature.
@@ -137,23 +140,26 @@ class RowSets:
         """(sets, columns) the sum of squares about the mean."""
         return moments.within + self.balance[:, None] * moments.difference**2
 
+    @cached_property
+    def _channel_units(self) -> list[tuple[slice, np.ndarray]]:
+        """For each channel the units that count, with their table entries. A class sum skips the other's."""
+        first_positive, after_negatives = np.searchsorted(self.pool.strata, [1, 2])
+        spans = slice(after_negatives), slice(first_positive, None), slice(None)
+        plans = [(units, table_entries(self.members[:, units])) for units in spans]
+        return plans + plans[SQUARES:] * self._confounds.shape[1]
+
     def _sums(self, values: np.ndarray) -> np.ndarray:
         """(channels, sets, columns)."""
         channels, width = CROSS + self._confounds.shape[1], values.shape[1]
-        by_unit = np.zeros((channels, self._n_atoms, width))
-        sum_kernels.sum_by_unit(values, self._atoms, self.cohort.y, self._confounds, by_unit)
-        if len(self) == 1:
-            return by_unit
-        sums = np.empty((channels, len(self), width))
-        if self._left_out is not None:
-            sum_kernels.sum_all_but_one(by_unit, self._left_out, self._left_out.argsort(), sums)
-            return sums
-        # Units are sorted by stratum, so each class sum needs only the units that have that class.
-        first_positive, after_negatives = np.searchsorted(self.pool.strata, [1, 2])
-        for channel, units in (NEGATIVE, slice(after_negatives)), (POSITIVE, slice(first_positive, None)):
-            np.matmul(self._indicators[:, units], by_unit[channel, units], out=sums[channel])
-        np.matmul(self._indicators, by_unit[SQUARES:], out=sums[SQUARES:])
-        return sums
+        by_atom = np.zeros((channels, self._n_atoms, width + -width % LANES))
+        sum_kernels.sum_by_unit(values, self._atoms, self.cohort.y, self._confounds, by_atom)
+        sums = by_atom if len(self) == 1 else np.empty((channels, len(self), by_atom.shape[2]))
+        if len(self) > 1 and self._left_out is not None:
+            sum_kernels.sum_all_but_one(by_atom, self._left_out, self._left_out.argsort(), sums)
+        elif len(self) > 1:
+            for channel, (units, entries) in enumerate(self._channel_units):
+                subset_sums(by_atom[channel, units], entries, sums[channel])
+        return np.ascontiguousarray(sums[:, :, :width])
 
     def _adjusted_sums(self, block: CentredBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The sums of filled, confound-free data; the sums of squares before that; and the slopes."""
@@ -166,12 +172,8 @@ class RowSets:
         if self.regression is None:
             return sums, sums[SQUARES], None
 
-        magnitude = sums[SQUARES].copy()
-        cross = sums[CROSS:].transpose(1, 0, 2)
-        cross -= self._confound_means * (sums[NEGATIVE] + sums[POSITIVE])[:, None, :]
-        slopes = self.regression.inverse @ cross
-        sums[SQUARES] -= np.einsum("skj,skj->sj", slopes, cross)
-        explained = (self._positive_confounds @ slopes)[:, 0]
-        sums[POSITIVE] -= explained
-        sums[NEGATIVE] += explained
+        magnitude, slopes = sums[SQUARES].copy(), np.zeros((len(self), *sums[CROSS:, 0].shape))
+        sum_kernels.remove_confounds(
+            sums, self._confound_means, self._positive_confounds, self.regression.inverse, slopes
+        )
         return sums, magnitude, slopes

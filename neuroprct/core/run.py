@@ -6,7 +6,7 @@ import threading
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -83,6 +83,10 @@ class Run:
         """A silent run on one thread, for work that is itself one item of a parallel map."""
         return Run(self.seed)
 
+    def for_items_of(self, operations: float) -> Run:
+        """One thread where each item is so little arithmetic that threads would only queue for the GIL."""
+        return self if operations > 2e6 else replace(self, n_jobs=1)
+
     def report(self, done: float) -> None:
         low, high = self.span
         self.progress(self.task, low + done * (high - low))
@@ -110,10 +114,34 @@ class Run:
 
         They go side by side, a thread each, if there are enough to fill the cores; else one after another.
         """
-        if len(items) > 1 and (self.cluster or (side_by_side and len(items) >= 2 * self.n_jobs > 2)):
+        if len(items) > 1 and self.cluster:
             alone = self.alone()
             return self.spread(lambda item: function(item, alone), items)
+        if side_by_side and len(items) >= 2 * self.n_jobs > 2:
+            return self._side_by_side(function, items)
         return (function(item, self.share(index, len(items))) for index, item in enumerate(items))
+
+    def _side_by_side(
+        self, function: Callable[[Item, Run], Result], items: Sequence[Item]
+    ) -> Iterator[Result]:
+        """Steps can take minutes, so they report while at work, and stop there if the run is abandoned."""
+        shares, lock, abandoned = np.zeros(len(items)), threading.Lock(), threading.Event()
+
+        def advance(index: int, task: str, done: float) -> None:
+            if abandoned.is_set():
+                raise CancelledError
+            with lock:
+                if done > shares[index]:
+                    shares[index] = done
+                    self.report(float(shares.sum()) / len(items))
+
+        def step(index: int) -> Result:
+            result = function(items[index], Run(self.seed, progress=partial(advance, index)))
+            advance(index, self.task, 1)
+            return result
+
+        with single_threaded_blas():
+            yield from _on_threads(step, list(range(len(items))), self.n_jobs, abandoned.set)
 
     def _reporting(self, results: Iterable[Result], count: int) -> Iterator[Result]:
         for done, result in enumerate(results, 1):
@@ -134,7 +162,12 @@ def _with_one_blas_thread(function: Callable[[Item], Result], item: Item) -> Res
         return function(item)
 
 
-def _on_threads(function: Callable[[Item], Result], items: list[Item], n_jobs: int) -> Iterator[Result]:
+def _on_threads(
+    function: Callable[[Item], Result],
+    items: list[Item],
+    n_jobs: int,
+    at_end: Callable[[], None] = lambda: None,
+) -> Iterator[Result]:
     pool = ThreadPoolExecutor(n_jobs)
     waiting: deque[Future[Result]] = deque()
     try:
@@ -145,6 +178,7 @@ def _on_threads(function: Callable[[Item], Result], items: list[Item], n_jobs: i
         while waiting:
             yield waiting.popleft().result()
     finally:
+        at_end()
         pool.shutdown(cancel_futures=True)
 
 

@@ -62,6 +62,33 @@ def _add(total: np.ndarray, values: np.ndarray) -> None:
 
 
 @kernel
+def remove_confounds(
+    sums: np.ndarray, means: np.ndarray, positive_sums: np.ndarray, inverse: np.ndarray, slopes: np.ndarray
+) -> None:
+    """Make `sums` those of the residuals, and add each set's regression to the zeroed `slopes`.
+
+    `means` and `positive_sums`, (sets, k), are the confounds' means and their centred positive rows' sums.
+    """
+    k, width = means.shape[1], sums.shape[2]
+    for index in range(sums.shape[1]):
+        negative, positive, squares = sums[NEGATIVE, index], sums[POSITIVE, index], sums[SQUARES, index]
+        for a in range(k):
+            cross, mean = sums[CROSS + a, index], means[index, a]
+            for j in range(width):
+                cross[j] -= mean * (negative[j] + positive[j])
+        for a in range(k):
+            slope, own, share = slopes[index, a], sums[CROSS + a, index], positive_sums[index, a]
+            for b in range(k):
+                cross, factor = sums[CROSS + b, index], inverse[index, a, b]
+                for j in range(width):
+                    slope[j] += factor * cross[j]
+            for j in range(width):
+                squares[j] -= slope[j] * own[j]
+                positive[j] -= share * slope[j]
+                negative[j] += share * slope[j]
+
+
+@kernel
 def _separation(
     negative: float,
     positive: float,

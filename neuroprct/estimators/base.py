@@ -202,7 +202,7 @@ class LinearClassifier(ClassifierMixin, Classifier):
             reduced, everything = fit.as_selection(cohort)
             return self.decide_selections(reduced, [everything], run.alone())[0]
 
-        return list(run.map(decide, fits))
+        return list(run.for_items_of(2 * cohort.n_rows**2 * fits[0].nsel).map(decide, fits))
 
     def fit(self, X: Any, y: Any, groups: Any = None, confounds: Any = None) -> Self:
         """Fit on `X`, (n_samples, n_features), and the two classes of `y`.

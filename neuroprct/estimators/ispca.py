@@ -89,7 +89,7 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
                 common_scale=True,
             )
 
-        return run.map(project, folds)
+        return run.for_items_of(10 * cohort.n_rows * cohort.n_features**2).map(project, folds)
 
     def _to_features(self, model: Linear) -> Linear:
         weights = model[0] @ self.components_
