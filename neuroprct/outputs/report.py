@@ -22,7 +22,6 @@ from neuroprct.outputs.viewer import viewer_data
 
 if TYPE_CHECKING:
     from neuroprct.outputs.figures.scene import Scene
-    from neuroprct.outputs.method_result import MethodResult
     from neuroprct.outputs.results import Results
 
 _TOP_ROWS, _MOST_ROWS = 10, 200
@@ -72,6 +71,10 @@ class Table:
 
 
 def _cell(column: str, value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{name} {_cell('', item)}" for name, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(_cell(column, item) for item in value)
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
@@ -111,7 +114,7 @@ def render_report(
         comparisons=Table.of(_comparisons(results.comparisons)),
         confounds=Table.of(results.tables.get("confounds", pd.DataFrame())),
         treatments=[(term, treatment(term)) for term in record.confound_coding],
-        methods=[_method(method, folders[name], by_method[name]) for name, method in results.methods.items()],
+        methods=[_method(results, name, folders[name], by_method[name]) for name in results],
         viewer=None if scene is None else viewer_data(results, scene),
         classes=Table.of(_classes(results)),
         reasons=Table.of(_reasons(record.left_out)),
@@ -152,8 +155,12 @@ def _reasons(left_out: list[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame([(*key, n) for key, n in counts.most_common()], columns=["reason", "label", "rows"])
 
 
-def _method(method: MethodResult, folder: str, figures: list[Picture]) -> dict[str, Any]:
-    places = []
+def _method(results: Results, name: str, folder: str, figures: list[Picture]) -> dict[str, Any]:
+    method, places = results[name], []
+    description = method.description
+    classifiers = results.performance.loc[results.performance["method"] == name, "classifier"].tolist()
+    if len(classifiers) == 1:  # a sole classifier may be what selects
+        description += f" The classifier was {results.settings['classifiers'][classifiers[0]].rstrip('.')}."
     if method.clusters is None:
         features = method.features.sort_values("rank").rename(columns={"stable": "selected"})
         models = [name for name in features if name.startswith(("weights_", "pattern_"))]
@@ -166,7 +173,7 @@ def _method(method: MethodResult, folder: str, figures: list[Picture]) -> dict[s
         file, table = "clusters.tsv", Table.of(clusters.rename(columns=titles), _TOP_ROWS)
     return {
         "name": method.name,
-        "description": method.description,
+        "description": description,
         "notes": verdict.map_notes(method),
         "figures": figures,
         "file": f"{folder}/{file}",
@@ -177,5 +184,7 @@ def _method(method: MethodResult, folder: str, figures: list[Picture]) -> dict[s
             for name, own in method.tables.items()
             if name != "stability_path"
         },
-        "facts": {name: fact for name, fact in method.facts.items() if name not in _FACTS_IN_WORDS},
+        "facts": {
+            name: _cell("", fact) for name, fact in method.facts.items() if name not in _FACTS_IN_WORDS
+        },
     }

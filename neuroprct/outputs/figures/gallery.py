@@ -99,7 +99,7 @@ def method_plates(method: MethodResult, scene: Scene | None) -> Iterator[Plate]:
 def plot_method(
     method: MethodResult, name: str | None, title: str | None, output_file: str | os.PathLike[str] | None
 ) -> Figure:
-    from matplotlib import pyplot
+    from matplotlib import pyplot  # saving a folder never needs it
 
     if title is None:
         title = _title(method) if name is None else w.shorten(method.name, 40)

@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from importlib.machinery import PathFinder
+from importlib.resources import files
+from importlib.util import module_from_spec
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -131,10 +135,18 @@ def _silhouette(background: Volume, axis: int) -> np.ndarray:
 
 
 @cache
+def _nilearn_glass_brain() -> ModuleType:
+    """The one module that we need. Importing it by name would load all of nilearn's plotting, and pyplot."""
+    spec = PathFinder.find_spec("nilearn.plotting.glass_brain", [str(files("nilearn") / "plotting")])
+    assert spec is not None and spec.loader is not None
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@cache
 def _outline(direction: str) -> tuple[list[Path], list[Any], list[float]]:
     """nilearn's drawing of the brain, in mm, with its hundreds of strokes joined into a few paths."""
-    from nilearn.plotting.glass_brain import plot_brain_schematics
-
     strokes = defaultdict(list)
 
     class Tracing(Axes):
@@ -142,7 +154,7 @@ def _outline(direction: str) -> tuple[list[Path], list[Any], list[float]]:
             in_mm = patch.get_path().transformed(patch.get_transform() - self.transData)
             strokes[patch.get_edgecolor(), patch.get_linewidth()].append(in_mm)
 
-    plot_brain_schematics(Tracing(Figure(), (0, 0, 1, 1)), direction)
+    _nilearn_glass_brain().plot_brain_schematics(Tracing(Figure(), (0, 0, 1, 1)), direction)
     paths = [Path.make_compound_path(*alike) for alike in strokes.values()]
     return paths, [colour for colour, _ in strokes], [0.4 * width for _, width in strokes]
 

@@ -7,10 +7,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
+from importlib.resources import files
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 
 if TYPE_CHECKING:
     from neuroprct.inputs.space import Space
@@ -122,14 +125,18 @@ def _greys(values: np.ndarray, darkest: int = 0, lightest: int = 250) -> np.ndar
 
 
 def _backdrop(image: nib.Nifti1Image) -> Volume:
-    volume = _upright(image)[0]
-    greys, head = np.full(volume.data.shape, BLANK, np.uint8), volume.data != 0
-    greys[head] = _greys(volume.data[head], 95, 240)
+    volume = _upright(image)[0].without_margin(0)
+    values = np.ascontiguousarray(volume.data)
+    greys, head = np.full(values.shape, BLANK, np.uint8), values != 0
+    greys[head] = _greys(values[head], 95, 240)
     return Volume(greys, volume.origin, volume.step).without_margin(BLANK)
 
 
 @cache
 def _template() -> Volume:
-    from nilearn.datasets import MNI152_FILE_PATH
+    """Read from nilearn's files where possible, since importing its data sets is slow."""
+    if found := next(Path(str(files("nilearn"))).glob("datasets/data/mni_icbm152_t1_*.nii.gz"), None):
+        return _backdrop(nib.Nifti1Image.from_bytes(igzip.decompress(found.read_bytes())))
+    from nilearn.datasets import load_mni152_template
 
-    return _backdrop(nib.Nifti1Image.from_filename(MNI152_FILE_PATH))
+    return _backdrop(load_mni152_template())
