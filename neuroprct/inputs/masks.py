@@ -76,7 +76,7 @@ class MaskChoice:
 
     mask: np.ndarray
     rule: str
-    footprint: np.ndarray  # where the cohort has data, whatever the mask
+    footprint: np.ndarray  # where the cohort has data, whatever the mask; for lesions, how many
     lesions: bool
     telling: np.ndarray  # where a zero would mean "no data"
     notes: list[str]
@@ -93,7 +93,7 @@ def choose_mask(
     lesions = lesion_share is not None or (volumes and survey.sparse)
     finite = survey.n_missing == 0
     rule = "finite in every image"
-    footprint = survey.n_filled > 0 if lesions else survey.n_filled >= n / 2
+    footprint: np.ndarray = survey.n_filled if lesions else survey.n_filled >= n / 2
     tissue = volumes and not lesions and not survey.signed
     telling = survey.n_filled > 0
     if tissue:

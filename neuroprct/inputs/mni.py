@@ -16,8 +16,8 @@ _BOX_MARGIN_MM = 36
 
 
 @cache
-def mni_brain() -> tuple[np.ndarray, Geometry]:
-    """nilearn's 1 mm brain mask. Reading its template directly saves a second of imports."""
+def mni_template() -> tuple[np.ndarray, Geometry]:
+    """nilearn's 1 mm T1 template, in any unit. Reading the file directly saves a second of imports."""
     package = Path(getattr(find_spec("nilearn"), "origin", "")).parent
     if found := next(package.glob("datasets/data/mni_icbm152_t1_*.nii.gz"), None):
         source = open_source(found, "The template")
@@ -25,13 +25,19 @@ def mni_brain() -> tuple[np.ndarray, Geometry]:
         from nilearn.datasets import load_mni152_template
 
         source = open_source(load_mni152_template(), "The template")
-    template = source.volume()
-    return template > (template.max() / 5).astype(template.dtype), source.geometry
+    return source.volume(), source.geometry
+
+
+def mni_brain() -> tuple[np.ndarray, Geometry]:
+    """nilearn's 1 mm brain mask."""
+    template, geometry = mni_template()
+    return template > (template.max() / 5).astype(template.dtype), geometry
 
 
 def lies_in_mni(footprint: np.ndarray, geometry: Geometry, sparse: bool) -> bool:
     """Judge by the overlap of the template's brain with the voxels that the images fill.
 
+    For `sparse` lesion maps, `footprint` counts the lesions in each voxel, so that a few strays weigh little.
     A slab or a small block that merely falls inside the brain is no evidence, and does not count.
     """
     brain, template = mni_brain()
@@ -40,10 +46,10 @@ def lies_in_mni(footprint: np.ndarray, geometry: Geometry, sparse: bool) -> bool
     in_view = ((cells >= 0) & (cells < geometry.shape)).all(axis=1)
     if in_view.mean() < 0.7 or not footprint.any():
         return False
-    hits = np.count_nonzero(footprint[tuple(cells[in_view].astype(int).T)])
-    covered = hits / np.count_nonzero(in_view)
-    inside = hits * _STEP**3 / (np.count_nonzero(footprint) * geometry.voxel_volume)
-    if inside >= 0.9:
+    hits = footprint[tuple(cells[in_view].astype(int).T)]
+    covered = np.count_nonzero(hits) / len(hits)
+    inside = float(hits.sum()) * _STEP**3 / (footprint.sum() * geometry.voxel_volume)
+    if inside >= 0.88:
         return bool(sparse or covered >= 0.4)
     if covered < 0.9:
         return False

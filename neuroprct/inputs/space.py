@@ -97,7 +97,8 @@ class Space:
         if self.region_means and self.atlas is not None:
             values = values[..., np.unique(self.atlas[self.mask], return_inverse=True)[1]]
         painted = np.zeros(values.shape[:-1] + self.mask.shape, np.float32)
-        painted[..., self.mask] = values
+        for layer, row in zip(painted.reshape(-1, *self.mask.shape), np.atleast_2d(values), strict=True):
+            layer[self.mask] = row
         stacked_volumes = values.ndim == 2 and self.kind == "volume"
         return self.geometry.image(np.moveaxis(painted, 0, -1) if stacked_volumes else painted)
 

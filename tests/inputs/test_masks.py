@@ -149,5 +149,9 @@ def test_a_real_cohort_with_values_all_round_the_brain(real_data):
     assert np.isfinite(dataset.matrix).all()
 
 
+def test_real_lesions_that_spill_over_the_brains_edge_are_in_mni_space(real_data):
+    assert load_dataset(cohort_paths(real_data / "stroke")[:80]).space.in_mni
+
+
 def test_a_real_slice_in_native_space(real_data):
     assert not load_dataset(real_data / "haxby/bold.nii.gz").space.in_mni
