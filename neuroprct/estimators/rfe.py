@@ -1,0 +1,69 @@
+"""Recursive feature elimination."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.elimination import HELD_BYTES, eliminate
+from neuroprct.core.fold_fit import Selection
+from neuroprct.core.folds import Fold
+from neuroprct.core.run import Run
+from neuroprct.estimators.parameters import between
+from neuroprct.estimators.ranked import RankedSelector, as_count, count_or_share, in_words
+
+
+class SVMRFE(RankedSelector):
+    """Fit a linear SVM, drop the features with the smallest weights, and repeat.
+
+    It selects as scikit-learn's `RFE(SVC(kernel="linear", class_weight="balanced"))` does on z-scored
+    features, except that ties keep the lower index and a constant feature is never kept.
+
+    Parameters
+    ----------
+    n_features : int, or float in (0, 1)
+        How many features to keep, or what share. In `evaluate`, a list is tuned among for the price of one.
+    step : int, or float in (0, 1)
+        How many features each round drops, or what share of their original number.
+    C : float
+        As in `LinearSVM`.
+    n_jobs : int or None
+        Threads for `fit`; None takes every core.
+
+    Attributes
+    ----------
+    ranking_ : (n_features,) 1 if kept, 2 if dropped in the last round, 3 in the one before, and so on.
+    n_selected_ : features kept.
+    """
+
+    def __init__(
+        self, n_features: float = 0.05, *, step: float = 0.1, C: float = 1.0, n_jobs: int | None = None
+    ) -> None:
+        self.n_features, self.step, self.C, self.n_jobs = n_features, step, C, n_jobs
+
+    def select(
+        self, counts: Sequence[int], cohort: Cohort, folds: Sequence[Fold], run: Run
+    ) -> Iterable[Sequence[Selection]]:
+        def select_in(fold: Fold, part: Run) -> list[Selection]:
+            found = eliminate(cohort, fold.train, counts, as_count(self.step, cohort), self.C, part)
+            notes = {"ranking": found.ranking} if fold.final and len(counts) == 1 else {}
+            return [Selection.of(fold, found.supports[count], notes=notes) for count in counts]
+
+        # Each fold at work holds a float32 copy of its rows.
+        fit_together = 4 * cohort.n_rows * cohort.n_features * run.n_jobs <= 2 * HELD_BYTES
+        return run.steps(select_in, folds, side_by_side=fit_together)
+
+    def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
+        self.ranking_ = fit.notes["ranking"]
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        amounts = count_or_share("n_features", self.n_features) + count_or_share("step", self.step)
+        return amounts + between("C", self.C, 0)
+
+    def describe(self) -> str:
+        return (
+            "Features were selected in each training fold by recursive feature elimination: a linear "
+            f"support vector machine (C = {self.C:g}, equal class weights) was fitted to the z-scored "
+            f"features, those with the smallest weights were dropped ({in_words(self.step)} original "
+            f"features at a time), and this was repeated until {in_words(self.n_features)} features remained."
+        )

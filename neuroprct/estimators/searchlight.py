@@ -1,0 +1,179 @@
+"""The searchlight: a map of local accuracy, and a selector of its best centres."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.errors import InputError
+from neuroprct.core.fold_fit import Selection
+from neuroprct.core.folds import Fold
+from neuroprct.core.inner_splits import InnerSplits
+from neuroprct.core.ranking import highest
+from neuroprct.core.row_sets import RowSets
+from neuroprct.core.run import Run
+from neuroprct.core.searchlight import Hits, SphereLDA, SphereSVM
+from neuroprct.estimators.base import Extras, Notes
+from neuroprct.estimators.diagonal_lda import DiagonalLDA
+from neuroprct.estimators.linear_svm import LinearSVM
+from neuroprct.estimators.parameters import between, one_of, whole
+from neuroprct.estimators.ranked import RankedSelector, count_or_share, in_words
+
+FOLDS_AT_A_TIME = 128
+
+
+class Searchlight(RankedSelector):
+    """Cross-validate a classifier in a sphere about every voxel, and keep the centres that score best.
+
+    Parameters
+    ----------
+    coords : (n_features, axes) array, optional
+        Each feature's place in mm. Images in `evaluate` bring their own, which are used instead. Without
+        any, `evaluate` refuses; `fit` warns, and takes the columns as points on a line, 1 apart.
+    radius : float
+        In mm (pixels for pictures), inclusive. Spheres are clipped to the features that exist.
+    classifier : "lda", "svm", `DiagonalLDA()` or `LinearSVM(C)`
+        Diagonal LDA is far quicker; the SVM also sees how the voxels of a sphere covary.
+    cv : int, splitter or list of (train, test) row numbers
+        The folds in which spheres are scored. A number gives scikit-learn's unshuffled stratified folds,
+        over whole units in the order of their ids. Folds that split a unit are refused.
+    scoring : "accuracy" or "balanced_accuracy"
+        The mean over those folds. Where classes are unequal, only the second has 0.5 as chance.
+    n_features : int, or float in (0, 1)
+        How many centres to keep, or what share. In `evaluate`, a list is tuned among for the price of one.
+    n_jobs : int or None
+        Threads for `fit`; None takes every core.
+
+    Attributes
+    ----------
+    scores_ : (n_features,) each sphere's score. The highest are optimistic, being the best of many.
+    n_selected_ : centres kept. A constant feature is never one.
+    """
+
+    def __init__(
+        self,
+        coords: Any = None,
+        *,
+        radius: float = 6.0,
+        classifier: Any = "lda",
+        cv: Any = 5,
+        scoring: str = "accuracy",
+        n_features: float = 0.05,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.coords, self.radius, self.classifier, self.cv = coords, radius, classifier, cv
+        self.scoring, self.n_features, self.n_jobs = scoring, n_features, n_jobs
+
+    def select(
+        self, counts: Sequence[int], cohort: Cohort, folds: Sequence[Fold], run: Run
+    ) -> Iterable[Sequence[Selection]]:
+        splits, classifier = InnerSplits.of(cohort, folds, self.cv), self._classifier()
+        fitter = SphereSVM(splits, classifier.C) if isinstance(classifier, LinearSVM) else SphereLDA(splits)
+        hits = Hits(splits, self._coords(cohort), self.radius, fitter, run)
+        for fold, counted, varies in zip(folds, splits.by_fold, _varying(cohort, folds, run), strict=True):
+            scores = hits.accuracy(counted, self.scoring == "balanced_accuracy")
+            notes = {"scores": scores, **self._sphere_facts(hits.sizes)} if fold.final else {}
+            ranked = np.where(varies, scores, -1)
+            yield [Selection.of(fold, highest(ranked, count) & varies, notes=notes) for count in counts]
+
+    def _sphere_facts(self, sizes: np.ndarray) -> Notes:
+        notes: Notes = {"sphere_size": {"mean": float(sizes.mean()), "largest": int(sizes.max())}}
+        if sizes.max() == 1 < len(sizes):
+            notes["note"] = (
+                f"No sphere of radius {self.radius:g} holds more than its centre, so each voxel was judged "
+                "alone. The radius is in mm, not voxels."
+            )
+        return notes
+
+    def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
+        return Extras(maps={"accuracy": final["scores"]}, facts={"sphere_size": final["sphere_size"]})
+
+    def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
+        self.scores_ = fit.notes["scores"]
+
+    def _classifier(self) -> Any:
+        named = {"lda": DiagonalLDA(), "svm": LinearSVM()}
+        return named.get(self.classifier) if isinstance(self.classifier, str) else self.classifier
+
+    def _geometry(self) -> dict[str, Any]:
+        if self.coords is not None:
+            return {}
+        warnings.warn(
+            "Searchlight has no coords, so it takes the columns as points on a line, 1 apart. "
+            "For voxels, give their coordinates in mm.",
+            stacklevel=4,
+        )
+        return {"coords": np.arange(self.n_features_in_, dtype=float)[:, None]}
+
+    def _coords(self, cohort: Cohort) -> np.ndarray:
+        if cohort.coords is not None:
+            return cohort.coords
+        if self.coords is None:
+            raise InputError(
+                "A searchlight needs to know where each feature lies, and the columns of a table (or "
+                "region means) have no place. Give images, or an array with its mask or with "
+                "Searchlight(coords=...); or choose another method, such as rfe."
+            )
+        try:
+            coords = np.asarray(self.coords, np.float64)
+        except (TypeError, ValueError):
+            raise InputError("coords must be numbers: a row of coordinates for each feature.") from None
+        if coords.ndim not in (1, 2) or len(coords) != cohort.n_features or not coords.size:
+            raise InputError(
+                f"coords has shape {coords.shape}, but needs a row for each of {cohort.n_features} features."
+            )
+        if not np.isfinite(coords).all():
+            raise InputError("coords has missing or infinite values.")
+        return coords.reshape(cohort.n_features, -1)
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        found = between("radius", self.radius, 0) + count_or_share("n_features", self.n_features)
+        found += one_of("scoring", self.scoring, "accuracy", "balanced_accuracy")
+        classifier = self._classifier()
+        if isinstance(classifier, DiagonalLDA | LinearSVM) and getattr(classifier, "scaling", "") != "common":
+            found += classifier.problems(cohort)
+        else:
+            found.append(
+                "classifier must be 'lda', 'svm', DiagonalLDA() or a LinearSVM that scales each feature; "
+                f"got {self.classifier!r}."
+            )
+        for check in self._coords, self._check_cv:
+            try:
+                check(cohort)
+            except InputError as error:
+                found.append(str(error))
+        return found
+
+    def _check_cv(self, cohort: Cohort) -> None:
+        n_units, given = (
+            len(cohort.class_counts),
+            hasattr(self.cv, "split") or isinstance(self.cv, list | tuple),
+        )
+        if (isinstance(self.cv, str) or not given) and (whole("cv", self.cv, 2) or self.cv > n_units):
+            raise InputError(
+                f"cv must be a number of folds from 2 to {n_units} (the number of units), a splitter, or "
+                f"a list of (train, test) row numbers; got {self.cv!r}."
+            )
+        InnerSplits.of(cohort, [Fold.whole(cohort)], self.cv)
+
+    def describe(self) -> str:
+        folds = f"stratified {self.cv}-fold" if isinstance(self.cv, int | np.integer) else "a custom"
+        return (
+            f"A searchlight scored a sphere of radius {self.radius:g} mm (pixels, in pictures) about each "
+            f"feature by the {self.scoring.replace('_', ' ')} of {self._classifier().describe()}, in "
+            f"{folds} cross-validation within each training fold, and kept the best "
+            f"{in_words(self.n_features)} centres. Where a single unit was held out, its whole inner fold "
+            "was left out of the spheres' training rows."
+        )
+
+
+def _varying(cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[np.ndarray]:
+    """For each fold, which features vary on its training rows."""
+    for start in range(0, len(folds), FOLDS_AT_A_TIME):
+        yield from (
+            RowSets.training(cohort, folds[start : start + FOLDS_AT_A_TIME]).scores(run.part(1, 1)) >= 0
+        )
