@@ -82,9 +82,8 @@ def show(title: str, count: int, study, *arguments) -> None:
 
 
 def main(count: int = 200) -> None:
-    print(
-        f"An exact test stays at or below {stats.binom.ppf(0.975, count, 1 / 21) / count:.3f} in 97.5% of studies."
-    )
+    limit = stats.binom.ppf(0.975, count, 1 / 21) / count
+    print(f"An exact test's false alarms stay at or below {limit:.3f} in 97.5% of studies.")
     for design in "independent", "repeated", "paired", "age only":
         show(f"Null, {design}", count, false_alarms, design)
     show("Age only, unadjusted", count, unadjusted_age)

@@ -48,9 +48,8 @@ def main() -> None:
         for name, time in selector_times(n, p).items():
             overhead(f"{name}, {n:,} x {p:,} / {USUAL[0]} x {USUAL[1]:,}", time, usual[name], 15)
         time, peak = in_a_process(f"evaluate(*cohort({n}, {p}), classifiers='lda')")
-        print(
-            f"| four methods, {n:,} x {p:,} | {time:.0f} s | {peak:.2f} GB | | under {12e-9 * n * p + 1:.1f} GB |"
-        )
+        limit = 12e-9 * n * p + 1
+        print(f"| four methods, {n:,} x {p:,} | {time:.0f} s | {peak:.2f} GB | | under {limit:.1f} GB |")
 
     with tempfile.TemporaryDirectory() as scratch:
         path = str(Path(scratch) / "matrix.npy")

@@ -79,6 +79,9 @@ class Run:
     def reseeded(self, random_state: Any) -> Run:
         return replace(self, seed=Run.start(random_state, 1).seed)
 
+    def silent(self) -> Run:
+        return replace(self, progress=no_progress)
+
     def alone(self) -> Run:
         """A silent run on one thread, for work that is itself one item of a parallel map."""
         return Run(self.seed)

@@ -107,7 +107,7 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
         dropped = f" but the {abs(self.m)} {'smallest' if self.m > 0 else 'largest'}" if self.m else ""
         return (
             "Features were reduced by intersubject principal component analysis (isPCA) of each training "
-            f"fold, keeping all components{dropped}. For the SVM they were put on one common scale."
+            f"fold, keeping all components{dropped}. They were not whitened."
         )
 
     def __sklearn_tags__(self) -> Tags:

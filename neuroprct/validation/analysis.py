@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -67,7 +67,7 @@ class Analysis:
             name: Trial.run(subject, pipelines, folds, run.named(name), balance=self.balance, models=True)
             for name, (subject, pipelines) in self._entrants(cohort).items()
         }
-        quiet = replace(run, progress=Run().progress)
+        quiet = run.silent()
         effect = cohens_d(cohort, quiet)
         findings = Findings(
             performance=tables.performance(trials, self.scheme.n_repeats),

@@ -38,6 +38,7 @@ class Trial:
     def run(
         cls, cohort: Cohort, pipelines: Pipelines, folds: list[Fold], run: Run, *, balance: bool, models: bool
     ) -> Trial:
+        run.report(0)
         n_subsets = subsets_needed(cohort) if balance else 0
         everyone = Fold(np.arange(cohort.n_rows), final=models)
         tuned = tune(cohort, pipelines, [*folds, everyone], run.part(0, 0.8 if n_subsets else 1), n_subsets)
