@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,31 +13,50 @@ from neuroprct.core.rules import PenalisedLDA, PenalisedRegression, Scores
 from neuroprct.core.run import Run
 
 NEARLY_ALL = 0.99
+TRIAL_SETS = 20
 
 
 @dataclass(frozen=True)
 class LamRange:
-    """A typical fit selects nothing above `limit`, and cannot select more than the `n_varying` features."""
+    """The values of lam that suit a `rule`, whatever its own strength, found by trying them on `scores`."""
 
-    limit: float
-    n_varying: float
+    rule: PenalisedLDA | PenalisedRegression
+    scores: Scores
 
     @classmethod
     def of(
         cls, rule: PenalisedLDA | PenalisedRegression, pool: Pool, members: np.ndarray, run: Run
     ) -> LamRange:
         """Judged from the first few sets of `members`."""
-        sets = RowSets(pool, members[:10])
-        scores = Scores.of(sets, sets.scores(run.part(1, 1)))
-        return cls(float(np.median(rule.lambda_max(scores))), float(np.median((scores.z >= 0).sum(axis=1))))
+        sets = RowSets(pool, members[:TRIAL_SETS])
+        return cls(rule, Scores.of(sets, sets.scores(run.part(1, 1))))
 
     @staticmethod
     def in_doubt(nsel: np.ndarray, votes: np.ndarray) -> bool:
         """Whether `advice` could have anything to say, given the fits' packed `votes`. It costs no pass."""
-        return (
-            not np.any(nsel)
-            or np.min(nsel) >= NEARLY_ALL * np.bitwise_count(np.bitwise_or.reduce(votes)).sum()
-        )
+        ever_selected = np.bitwise_count(np.bitwise_or.reduce(votes)).sum()
+        return not np.any(nsel) or np.min(nsel) >= NEARLY_ALL * ever_selected
+
+    @cached_property
+    def n_varying(self) -> float:
+        return np.count_nonzero(self.scores.z >= 0) / len(self.scores.z)
+
+    @cached_property
+    def limit(self) -> float:
+        """A typical fit selects nothing above this."""
+        return float(np.median(self.rule.lambda_max(self.scores)))
+
+    @cached_property
+    def useful(self) -> tuple[float, float] | None:
+        """From where a fit selects under half of the features, to where every fit still shares one."""
+        sparse, stable = [], []
+        for lam in self.limit * np.arange(0.1, 1, 0.1):
+            selected = replace(self.rule, strength=lam, relative=False)(self.scores)
+            if not selected.all(axis=0).any():
+                break
+            stable.append(lam)
+            sparse += [lam] if np.count_nonzero(selected) <= len(selected) * self.n_varying / 2 else []
+        return (sparse[0] if sparse[1:] else 0.8 * stable[-1], stable[-1]) if stable else None
 
     def advice(self, lam: float, nsel: np.ndarray, prob: float | None = None) -> str | None:
         """`nsel` counts what was selected, by each fit or by each fold that kept what reached `prob`."""
@@ -46,7 +66,8 @@ class LamRange:
         outcome = f"lam = {lam:g} selects {'nothing' if empty else '(nearly) everything'} on these data"
         if not self.limit > 0:
             return f"{outcome}, as would any other: no feature both varies and differs between the classes."
-        advice = f"try values from about {0.2 * self.limit:.3g} to {0.8 * self.limit:.3g}"
-        if empty and prob is not None and lam < 0.8 * self.limit:
-            advice = f"no feature is stable enough for prob = {prob:g}; lower that, or lam"
+        low, high = self.useful or (0.1 * self.limit, 0.5 * self.limit)
+        advice = f"try values from about {low:.3g} to {high:.3g}"
+        if empty and prob is not None and lam <= high:
+            advice = f"no feature is stable enough for prob = {prob:g}, so lower that, or lam"
         return f"{outcome}, where a single fit selects nothing above lam = {self.limit:.3g}: {advice}."

@@ -20,6 +20,11 @@ from neuroprct.core.stability import stable_selections
 from neuroprct.estimators.base import Extras, Notes, Selector, Setting
 from neuroprct.estimators.parameters import between, whole
 
+TOO_FEW = (
+    "The half-samples hold at most one row of each class, so the selection means nothing. "
+    "Stability selection needs at least 4 units of each class."
+)
+
 
 class PenalisedSelector(Selector):
     """What `StabilityPLDA` and `StabilityPLR` share."""
@@ -75,6 +80,8 @@ class PenalisedSelector(Selector):
                 )
                 if advice := lam_range.advice(variant.lam, nsel, variant.prob):
                     notes["note"] = advice
+            if halves.members[0] @ halves.pool.counts.sum(axis=1) <= 2:
+                notes["note"] = TOO_FEW
             yield [
                 replace(fit, notes=notes | {"iterations": votes.iterations[which, own]})
                 for fit, own in zip(fits, used, strict=True)

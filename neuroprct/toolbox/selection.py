@@ -13,9 +13,10 @@ from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Pool
 from neuroprct.core.half_samples import HalfSamples
 from neuroprct.core.lam_range import LamRange
-from neuroprct.core.rules import PenalisedLDA, PenalisedRegression, apply_rules
+from neuroprct.core.rules import PenalisedLDA, PenalisedRegression, Scores, apply_rules
 from neuroprct.core.run import Run
 from neuroprct.core.stability import count_votes
+from neuroprct.core.sum_kernels import CONSTANT
 from neuroprct.toolbox.arguments import Sample, numbers, setting, settings
 from neuroprct.validation.schemes import LEAST_UNITS
 
@@ -42,16 +43,18 @@ def pLDA(m1: Any, m2: Any, s: Any, lam: Any, thresh: Any) -> Direction:
         )
     if s.min() < 0:
         raise InputError(f"s holds variances, but is {s.min():g} at position {s.argmin()} (counted from 0).")
-    (lams, axis), thresh = settings("lam", lam), setting("thresh", thresh)
+    (lams, axis), thresh = settings("lam", lam), float(setting("thresh", thresh))
 
     spread = np.where(s > 0, np.sqrt(s), np.inf)
     z = np.abs(m1 - m2) / spread
-    taus, niters = penalised_lda.cutoffs(np.tile(z, (len(lams), 1)), np.array(lams, float), float(thresh))
+    taus, niters = penalised_lda.cutoffs(np.tile(z, (len(lams), 1)), np.array(lams, float), thresh)
     excess = np.maximum(z - taus[:, None], 0)
     norms = np.linalg.norm(excess, axis=1, keepdims=True)
     v = np.sign(m1 - m2) * excess / np.where(norms > 0, norms, 1) / spread
 
-    lam_range = LamRange(penalised_lda.lambda_max(z[None].astype(np.float32))[0], np.count_nonzero(s))
+    # pLDA's rule reads only the scores, so the numbers of rows, which are unknown here, do not matter.
+    scores = Scores(np.where(s > 0, z, CONSTANT).astype(np.float32)[None], *np.ones((3, 1)))
+    lam_range = LamRange(PenalisedLDA(1, False, thresh), scores)
     warn(map(lam_range.advice, lams, np.count_nonzero(v, axis=1)), depth=1)
     return Direction(v.reshape(*axis, -1), niters if axis else int(niters[0]))
 

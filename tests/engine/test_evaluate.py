@@ -95,9 +95,13 @@ def test_scikit_learn_parts_give_scikit_learns_answer(method, cv):
         groups = np.array([f"{row:02}" for row in range(44)])
     classifier = LogisticRegression(tol=1e-10)
     ours = evaluate(sample.X, sample.y, groups=groups, methods=[method], classifiers=[classifier], cv=cv)
-    codes = None if groups is None else np.unique(groups.astype(str), return_inverse=True)[1]
     theirs = cross_val_predict(
-        make_pipeline(method, classifier), sample.X, sample.y, groups=codes, cv=cv, method="decision_function"
+        make_pipeline(method, classifier),
+        sample.X,
+        sample.y,
+        groups=groups,
+        cv=cv,
+        method="decision_function",
     )
     np.testing.assert_allclose(decisions(ours), theirs, atol=1e-5)
 
