@@ -80,12 +80,16 @@ class RowSets:
         self.balance = self.counts.prod(axis=1) / np.maximum(self.size, 1)
         self.dof = self.size - 2
 
-        # Rows are first summed into atoms: the units or, for a single set, the set itself.
-        self._atoms, self._n_atoms = pool.place, len(pool.units)
+        # Rows are first summed into atoms, which no set divides: as few as can be had cheaply.
+        atom_of_unit, self._left_out = np.arange(len(pool.units)), None
         if len(members) == 1:
-            self._atoms, self._n_atoms = pool.inside(members)[0].astype(int) - 1, 1
-        absent = len(pool.units) - members.sum(axis=1)
-        self._left_out = np.where(absent == 1, members.argmin(axis=1), -1) if absent.max() <= 1 else None
+            atom_of_unit = members[0].astype(int) - 1
+        elif members.sum(axis=1).min() >= len(pool.units) - 1:
+            sometimes_out = ~members.all(axis=0)
+            atom_of_unit = np.cumsum(sometimes_out) * sometimes_out
+            self._left_out = np.where(members.all(axis=1), -1, atom_of_unit[members.argmin(axis=1)])
+        self._atoms = np.where(pool.place >= 0, atom_of_unit[pool.place], -1)
+        self._n_atoms = max(atom_of_unit.max(), 0) + 1
 
         self.regression: Regression | None = None
         self._confounds = np.empty((self.cohort.n_rows, 0))
@@ -112,7 +116,7 @@ class RowSets:
     def blocks(self, columns: np.ndarray | None = None) -> list[tuple[slice, Columns]]:
         """`Cohort.blocks`, at a width that suits these sets."""
         cells = (CROSS + self._confounds.shape[1]) * (len(self) + self._n_atoms) + self.cohort.n_rows
-        return self.cohort.blocks(columns, max(128, CACHED_CELLS // cells // LANES * LANES))
+        return self.cohort.blocks(columns, max(256, CACHED_CELLS // cells // LANES * LANES))
 
     def scores(self, run: Run) -> np.ndarray:
         """(sets, features) |z| = |d| / sqrt(W); -1 for a constant feature.
@@ -154,7 +158,7 @@ class RowSets:
         by_atom = np.zeros((channels, self._n_atoms, width + -width % LANES))
         sum_kernels.sum_by_unit(values, self._atoms, self.cohort.y, self._confounds, by_atom)
         sums = by_atom if len(self) == 1 else np.empty((channels, len(self), by_atom.shape[2]))
-        if len(self) > 1 and self._left_out is not None:
+        if self._left_out is not None:
             sum_kernels.sum_all_but_one(by_atom, self._left_out, self._left_out.argsort(), sums)
         elif len(self) > 1:
             for channel, (units, entries) in enumerate(self._channel_units):
