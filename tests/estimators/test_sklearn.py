@@ -6,9 +6,11 @@ from sklearn.utils import estimator_checks, get_tags
 from neuroprct import LinearSVM, StabilityPLDA, StabilityPLR, TTestSelector
 from tests.estimators.exported import exported
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(selected no feature|selects |half-samples hold)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(selected no feature|selects |half-samples hold|subspace|SCoRS|Scores av)"
+)
 
-# scikit-learn has no checks for an estimator that takes images.
+# scikit-learn has only its most basic checks for an estimator that takes images.
 ON_MATRICES = [each for each in exported() if get_tags(each).input_tags.two_d_array]
 VARIANTS = [
     StabilityPLDA(n_features=2, n_pairs=5, n_jobs=1),
@@ -18,7 +20,7 @@ VARIANTS = [
 ]
 
 
-@estimator_checks.parametrize_with_checks([*ON_MATRICES, *VARIANTS])
+@estimator_checks.parametrize_with_checks([*exported(), *VARIANTS])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

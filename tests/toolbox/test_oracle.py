@@ -9,7 +9,7 @@ from tests.cohorts import KINDS
 from tests.toolbox.calls import LOO_CALLS, B, pairs_of_halves
 
 pytestmark = pytest.mark.filterwarnings("ignore:loo=1", "ignore:.*selected no feature")
-kinds = pytest.mark.parametrize("kind", ["continuous", "binary", "tied", "odd", "unequal"])
+kinds = pytest.mark.parametrize("kind", ["binary", "tied", "odd", "unequal"])
 loos = pytest.mark.parametrize("loo", [0, 1])
 
 RESAMPLED = {

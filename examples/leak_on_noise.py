@@ -1,0 +1,19 @@
+"""Why selection must happen inside the folds, shown on pure noise.
+
+Among thousands of features, some separate any two groups by chance. Choose them with every subject, and
+they go on separating those subjects however the classifier is cross-validated afterwards. That is the
+toolbox's `loo=1`, and what `show_leak=True` (`--show-leak`) sets beside the honest figure.
+"""
+
+# %% There is nothing to find
+import numpy as np
+
+from neuroprct import evaluate
+
+print("Simulated data: pure noise, 40 subjects by 10,000 features. The true accuracy is 0.5.")
+X = np.random.default_rng(0).normal(size=(40, 10_000))
+y = np.repeat([0, 1], 20)
+
+# %% `accuracy` selects without the held-out subject; `biased_accuracy` selects with everyone
+results = evaluate(X, y, methods=["plda", "plr", "ttest"], show_leak=True)
+print(results.performance[["method", "classifier", "accuracy", "biased_accuracy"]].to_string(index=False))
