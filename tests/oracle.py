@@ -154,10 +154,12 @@ def svm_decisions(test, train, y, C=1.0, common_scale=False, tol=1e-6):
     mean = train.mean(axis=0)
     scaled = (train - mean) / sd
     weights = SVC(kernel="linear", C=C, class_weight="balanced", tol=tol).fit(scaled, y).coef_[0]
+    return (test - mean) / sd @ weights + middle_intercept(scaled @ weights, y)
 
+
+def middle_intercept(outputs, y):
     sign, cost = np.where(y, 1, -1), np.where(y, 1 / y.sum(), 1 / (~y).sum())
-    outputs = scaled @ weights
     kinks = sign - outputs
     losses = np.array([cost @ np.maximum(0, 1 - sign * (outputs + intercept)) for intercept in kinks])
     best = kinks[losses <= losses.min() + 1e-12]
-    return (test - mean) / sd @ weights + (best.min() + best.max()) / 2
+    return (best.min() + best.max()) / 2

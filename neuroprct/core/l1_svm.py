@@ -15,7 +15,9 @@ from neuroprct.core.compiled import summing_kernel
 
 MAX_STEPS = 1000
 ROUNDING = 1e-12
-"""As a share of the total cost: curvature, slopes and gains below this are rounding error."""
+"""Weights, and relative changes, below this are rounding error."""
+FLAT = 1e-14
+"""So is a curvature below this share of the total cost; and a slope below 10,000 times that."""
 
 
 @summing_kernel
@@ -62,7 +64,7 @@ def _cross_margin(
     count, size = 0, len(design)
     for i in range(len(slack)):
         moved[count] = i
-        count += (slack[i] > 0) != (inside[i] > 0)
+        count += (slack[i] > -ROUNDING) != (inside[i] > 0)
     for place in range(count):
         row = moved[place]
         change = full[row] - 2 * inside[row]
@@ -115,12 +117,13 @@ def _solve_lasso(
             if signs[a] * (weights[a] + reach * step[a]) < 0:
                 reach, blocked = -weights[a] / step[a], a
         for a in range(size):
-            weights[a] += reach * step[a]
+            weight = weights[a] + reach * step[a]
+            weights[a] = weight if signs[a] * weight > ROUNDING else 0.0
         if blocked >= 0:
             weights[blocked] = signs[blocked] = 0.0
             continue
 
-        strongest, freed = 1 + 100 * tiny, -1
+        strongest, freed = 1 + 1e4 * tiny, -1
         for a in range(size):
             force = _pull(sums, weights, a) if signs[a] == 0 else 0.0
             if abs(force) > abs(strongest):
@@ -128,6 +131,32 @@ def _solve_lasso(
         if freed < 0:
             break
         signs[freed] = 1.0 if strongest > 0 else -1.0
+
+
+@summing_kernel
+def _step_back(
+    full: np.ndarray, before: np.ndarray, weights: np.ndarray, slack_before: np.ndarray, slack: np.ndarray
+) -> None:
+    """Move `weights` back towards `before`, to where the loss plus the penalty's chord is least."""
+    chord = 0.0
+    for a in range(len(weights)):
+        chord += abs(weights[a]) - abs(before[a])
+    low, high, share = 0.0, 1.0, 1.0
+    for _ in range(MAX_STEPS):
+        slope, curvature = chord, 0.0
+        for i in range(len(slack)):
+            change = slack[i] - slack_before[i]
+            here = slack_before[i] + share * change
+            rate = full[i] * change if here > 0 else 0.0
+            slope += rate * here
+            curvature += rate * change
+        low, high = (low, share) if slope > 0 else (share, high)
+        if abs(slope) <= ROUNDING * curvature or high - low < ROUNDING:
+            break
+        share -= slope / curvature
+        share = share if low < share < high else (low + high) / 2
+    for a in range(len(weights)):
+        weights[a] = before[a] + share * (weights[a] - before[a])
 
 
 @summing_kernel
@@ -144,21 +173,21 @@ def extend_l1(
     models, design = np.empty((len(Cs), p, size)), np.zeros((size, n))
     full, inside, slack, moved = np.empty(n), np.empty(n), np.empty(n), np.empty(n, np.uint32)
     parent_inside, parent_slack, parent_sums = np.empty(n), np.empty(n), np.empty((size + 1, size))
-    sums, ldl = np.empty((size + 1, size)), np.empty((size, size))
+    sums, ldl, slack_before = np.empty((size + 1, size)), np.empty((size, size)), np.empty(n)
     weights, before, signs, step = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
 
     for search in range(len(Cs)):
         tiny = 0.0
         for i in range(n):
             design[0, i], full[i] = np.sign(costs[i]), 2 * Cs[search] * abs(costs[i])
-            tiny += ROUNDING * full[i]
+            tiny += FLAT * full[i]
             for a in range(1, last):
                 design[a, i] = design[0, i] * features[chosen[search, a - 1], i]
         for a in range(size):
             weights[a] = parents[search, a] if a < last else 0.0
         parent_objective = _objective(design, full, weights, parent_slack)
         for i in range(n):
-            parent_inside[i] = full[i] if parent_slack[i] > 0 else 0.0
+            parent_inside[i] = full[i] if parent_slack[i] > -ROUNDING else 0.0
         for a in range(last):
             _sum_products(design, parent_inside, a, parent_sums)
 
@@ -171,32 +200,32 @@ def extend_l1(
                 weights[a] = parents[search, a] if a < last else 0.0
 
             # A feature that pulls less than the penalty gets no weight, and the parent stays optimal.
-            if abs(force) > 1 + 100 * tiny:
+            if abs(force) > 1 + 1e4 * tiny:
                 _sum_products(design, parent_inside, last, parent_sums)
                 for a in range(size + 1):
                     for b in range(size):
                         sums[a, b] = parent_sums[a, b]
                 for i in range(n):
                     inside[i] = parent_inside[i]
-                objective = parent_objective
+                objective, idle = parent_objective, 0
                 for number in range(MAX_STEPS):
                     for a in range(size):
                         before[a], signs[a] = weights[a], np.sign(weights[a])
                     if number == 0:
                         signs[last] = 1.0 if force > 0 else -1.0
                     _solve_lasso(sums, weights, signs, step, ldl, tiny)
-                    halvings = 0
-                    while True:
+                    lower = _objective(design, full, weights, slack)
+                    overshot = lower > objective * (1 - ROUNDING)
+                    if overshot:
+                        _objective(design, full, before, slack_before)
+                        _step_back(full, before, weights, slack_before, slack)
                         lower = _objective(design, full, weights, slack)
-                        if not lower > objective + tiny:
-                            break
-                        for a in range(size):
-                            weights[a] = (weights[a] + before[a]) / 2
-                        halvings += 1
                     crossed = _cross_margin(design, full, slack, inside, sums, moved)
-                    if crossed + halvings == 0 or not lower < objective:
+                    # Rows that lie on the margin can cross it for ever, to no gain.
+                    idle = 0 if lower < objective else idle + 1
+                    if not (crossed or overshot) or idle > size:
                         break
-                    objective = lower
+                    objective = min(lower, objective)
             for a in range(size):
                 models[search, feature, a] = weights[a]
     return models

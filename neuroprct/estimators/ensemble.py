@@ -159,7 +159,8 @@ class NestedEnsemble(LinearClassifier):
             f"the mean decision of an ensemble of linear support vector machines ({kind}, equal class "
             f"weights), one from each of {self.n_folds} x {self.n_repeats} stratified inner folds: each "
             "scaled the features that varied to 0..1 and added them by greedy forward selection, up to "
-            f"{100 * self.max_share:g}% of them, while balanced accuracy on its inner test fold rose, and C "
+            f"{100 * self.max_share:g}% of them, while balanced accuracy on its inner test fold rose (ties "
+            "went to the earlier feature), and C "
             f"({', '.join(f'{C:.3g}' for C in self._grid())}) was chosen by the mean of those scores"
         )
 

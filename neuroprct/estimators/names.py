@@ -27,13 +27,17 @@ METHODS = {
     "ttest-fdr": Recipe("ttest.TTestSelector", {"fdr": True}),
     "none": Recipe("all_features.AllFeatures"),
     "greedy": Recipe("all_features.AllFeatures", classifier="greedy", cv="3x10"),
+    "lasso": Recipe("stability_lasso.StabilityLasso"),
+    "randomized-lasso": Recipe("stability_lasso.StabilityLasso", {"weakness": 0.8}),
+    "scors": Recipe("scors.SCoRS"),
+    "b-scors": Recipe("scors.SCoRS", {"resample_units": True}),
     "rfe": Recipe("rfe.SVMRFE"),
     "searchlight": Recipe("searchlight.Searchlight", {"scoring": "balanced_accuracy"}),
 }
 CLASSIFIERS = {
     "lda": Recipe("diagonal_lda.DiagonalLDA"),
     "svm": Recipe("linear_svm.LinearSVM"),
-    "greedy": Recipe("ensemble.NestedEnsemble"),
+    "greedy": Recipe("ensemble.NestedEnsemble", cv="3x10"),
 }
 DEFAULT_METHODS = ("plda", "plr", "ttest", "ispca")
 DEFAULT_CLASSIFIERS = ("lda", "svm")

@@ -1,0 +1,62 @@
+"""The nested ensemble on the gastric cancer table, against the same protocol on LinearSVC."""
+
+import resource
+import sys
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from benchmarks.timing import data_folder, seconds, speedup
+from neuroprct import evaluate_table
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.ensemble import inner_splits
+from neuroprct.core.run import Run
+from neuroprct.estimators.ensemble import DEFAULT_CS
+from neuroprct.validation.schemes import Stratified
+from tests.methods.ensemble_oracle import greedy_model, l1_svm
+from tests.oracle import adjust
+
+CORES = 2
+TIMED_SPLITS = 12
+"""Of the protocol's 900, each from another outer fold."""
+
+
+def analyse(**options):
+    table = data_folder() / "tables/gastric.csv"
+    return evaluate_table(table, target="Class", positive="GC", features="M*", methods="greedy", **options)
+
+
+def time_ours():
+    """Seconds from the file to the results, and the process's peak memory in GB."""
+    analyse(cv="2", settings={"greedy.n_repeats": 1})
+    took = seconds(lambda: analyse(n_jobs=CORES), 3)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return took, peak / 1e9
+
+
+def time_plain_split(number):
+    """Seconds for one inner split at all nine values of C, with LinearSVC's default tolerance and limit."""
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    study = analyse(dry_run=True)
+    cohort = Cohort.of(study.dataset.matrix, study.y)
+    fold = Stratified(3, 10).folds(cohort, Run())[number]
+    X, split = adjust(cohort.matrix, fold.train), inner_splits(cohort, fold.train, 3, 10, Run())[number]
+    svm = partial(l1_svm, tol=1e-4, max_iter=1000)
+    return seconds(lambda: [greedy_model(X, cohort.y, split.train, split.test, C, svm) for C in DEFAULT_CS])
+
+
+def main():
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # so that the peak is the analysis's own
+        ours, peak = fresh.submit(time_ours).result()
+    with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
+        plain = np.mean(list(pool.map(time_plain_split, range(TIMED_SPLITS)))) * 900 / CORES
+    speedup("`greedy` on `gastric`, 900 models at nine values of C, against LinearSVC", ours, plain, 100)
+    print(f"| the same, peak memory | {peak:.2f} GB | | | under 1 GB{' MISSED' * (peak >= 1)} |")
+
+
+if __name__ == "__main__":
+    main()
