@@ -42,6 +42,7 @@ def evaluate(
     cv: Any = None,
     permutations: int = 0,
     show_leak: bool = False,
+    false_positives: bool = False,
     balance: bool = True,
     checkpoint: str | PathLike[str] | None = None,
     n_jobs: int | None = None,
@@ -68,6 +69,8 @@ def evaluate(
         numbers, or (n,) sites to leave out in turn.
     permutations : how many times to repeat everything on shuffled labels, for p-values.
     show_leak : also score each pipeline with its reduction fitted on all rows, as `biased_` columns.
+    false_positives : shuffle a tenth of each method's selected features and select again; the share that
+        comes back is the method's ``facts["false_positive_share"]``.
     balance : train on class-balanced subsets where one class is over 1.2 times the other.
     checkpoint : a file in which permutations are recorded, and from which the same call resumes.
     n_jobs : threads; None takes every core that this process may use.
@@ -80,7 +83,9 @@ def evaluate(
     cv = list(cv) if isinstance(cv, Iterator) else cv
     if hasattr(cv, "__len__") and not isinstance(cv, str) and np.isscalar(next(iter(cv), None)):
         sites, cv = cv, str(getattr(cv, "name", None) or "site")
-    request = _Request(methods, classifiers, settings, cv, permutations, show_leak, balance, checkpoint, run)
+    request = _Request(
+        methods, classifiers, settings, cv, permutations, show_leak, balance, checkpoint, false_positives, run
+    )
     study = prepare_study(
         data,
         y,
@@ -106,6 +111,7 @@ def evaluate_table(
     cv: Any = None,
     permutations: int = 0,
     show_leak: bool = False,
+    false_positives: bool = False,
     balance: bool = True,
     checkpoint: str | PathLike[str] | None = None,
     n_jobs: int | None = None,
@@ -122,7 +128,9 @@ def evaluate_table(
     called with the checked `Study` before the long work; `dry_run` returns that instead of `Results`.
     """
     run = Run.start(random_state, n_jobs, progress)
-    request = _Request(methods, classifiers, settings, cv, permutations, show_leak, balance, checkpoint, run)
+    request = _Request(
+        methods, classifiers, settings, cv, permutations, show_leak, balance, checkpoint, false_positives, run
+    )
     sites = cv if names_a_column(cv) else None
     study = read_study(table, target=target, sites=sites, run=run, check=request.check, **input_options)
     analyse = request.plan(study)
@@ -144,13 +152,14 @@ class _Request:
         show_leak: bool,
         balance: bool,
         checkpoint: str | PathLike[str] | None,
+        false_positives: bool,
         run: Run,
     ) -> None:
         refuse(whole("permutations", permutations, 0))
         lineup = Lineup.of(methods, classifiers, settings)
         cv, self.run = lineup.cv if cv is None else cv, run
         self.analysis = lambda sites: Analysis(
-            lineup, scheme_for(cv, sites), permutations, show_leak, balance, checkpoint
+            lineup, scheme_for(cv, sites), permutations, show_leak, balance, checkpoint, false_positives
         )
 
     def check(self, y: np.ndarray, groups: np.ndarray | None, sites: np.ndarray | None) -> list[str]:

@@ -128,6 +128,11 @@ def _add_run(run: argparse.ArgumentParser) -> None:
     add("--permutations", metavar="N", type=int, default=0, help="for p-values; a stopped run resumes")
     add("--no-balance", action="store_true", help="do not correct for classes of unequal size")
     add("--show-leak", action="store_true", help="also show the biased scores of selecting on all rows")
+    add(
+        "--false-positives",
+        action="store_true",
+        help="shuffle some selected features, and see how many return",
+    )
 
     group = run.add_argument_group("running")
     _add_destination(group, "DIR", required=False)

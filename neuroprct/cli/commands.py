@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _ROW_OPTIONS = ("target", "images", "groups", "where", "recode", "sheet", "standardize_within")
 _STUDY_OPTIONS = (
     *_ROW_OPTIONS,
-    *("positive", "negative", "features", "confounds", "cv", "permutations", "show_leak"),
+    *("positive", "negative", "features", "confounds", "cv", "permutations", "show_leak", "false_positives"),
     *("mask", "smooth", "resample", "space", "lesion_share", "atlas", "atlas_labels", "regions"),
 )
 

@@ -4,6 +4,9 @@
 for complementary pairs, named after what they assume of the selection counts of irrelevant features.
 """
 
+from bisect import bisect_left
+from functools import lru_cache
+
 import numpy as np
 
 from neuroprct.core.stability import votes_needed
@@ -27,6 +30,23 @@ def error_bounds(n_features: int, q: float, prob: float, n_pairs: int) -> dict[s
     in_both = _largest_tail(theta**2, 2 * prob - 1, n_pairs, 2) if prob > 0.5 else 1
     bounds["r_concave"] = n_features * min(in_both, _largest_tail(theta, prob, 2 * n_pairs, 4))
     return bounds
+
+
+def least_prob(n_features: int, q: float, n_pairs: int, false_selections: float, ceiling: float) -> float:
+    """The lowest threshold, up to `ceiling`, whose r-concave bound is at most `false_selections`."""
+    # Rounding q up by a few per cent errs on the safe side, and lets folds share the search.
+    rounded = 1.04 ** np.ceil(np.log(max(q, 0.01)) / np.log(1.04))
+    return _least_prob(n_features, float(rounded), n_pairs, false_selections, ceiling)
+
+
+@lru_cache(1024)
+def _least_prob(n_features: int, q: float, n_pairs: int, false_selections: float, ceiling: float) -> float:
+    def holds(prob: float) -> bool:
+        bound = error_bounds(n_features, q, prob, n_pairs)["r_concave"]
+        return bound is not None and bound <= false_selections
+
+    probs = [percent / 100 for percent in range(1, round(100 * ceiling) + 1)]
+    return probs[bisect_left(probs, True, hi=len(probs) - 1, key=holds)]
 
 
 def _largest_tail(mean: float, threshold: float, n: int, power: int) -> float:

@@ -1,6 +1,6 @@
 """From the votes of half-samples to each fold's stable features."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,8 @@ from neuroprct.core.run import Run
 
 def votes_needed(prob: float, n_votes: np.ndarray) -> np.ndarray:
     """The least count whose share reaches `prob`. In floating point, 0.07 * 100 is above 7."""
-    return np.maximum(np.ceil(np.round(prob * n_votes, 9)), 1).astype(int)
+    # The allowance covers a `prob` that was stored as float32.
+    return np.maximum(np.ceil(float(prob) * (1 - 1e-7) * n_votes), 1).astype(int)
 
 
 def count_votes(votes: np.ndarray, n_features: int) -> np.ndarray:
@@ -60,6 +61,20 @@ def stable_selections(
                 unranked.append(index)
         fits.append(fit)
     return with_fallbacks(fits, unranked, cohort, run.part(1, 1))
+
+
+def counted_selections(
+    tallies: Iterable[tuple[np.ndarray, int, float]], cohort: Cohort, folds: Sequence[Fold], run: Run
+) -> list[Selection]:
+    """`stable_selections`, from each fold's votes by feature, the most that it could give, and its `prob`."""
+    fits: list[Selection] = []
+    unranked = []
+    for fold, (counts, total, prob) in zip(folds, tallies, strict=True):
+        if not counts[best := int(counts.argmax())]:
+            unranked.append(len(fits))
+        stable = counts >= int(votes_needed(prob, np.array(total)))
+        fits.append(Selection.of(fold, stable, fallback=best, perc=counts / total if fold.final else None))
+    return with_fallbacks(fits, unranked, cohort, run)
 
 
 def with_fallbacks(

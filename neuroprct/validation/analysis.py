@@ -19,6 +19,7 @@ from neuroprct.core.run import Run
 from neuroprct.estimators.all_features import AllFeatures
 from neuroprct.validation import permutations, tables
 from neuroprct.validation.balance import subsets_needed
+from neuroprct.validation.false_positives import false_positive_facts
 from neuroprct.validation.findings import Findings
 from neuroprct.validation.method_findings import method_findings
 from neuroprct.validation.pipelines import BASELINE, Lineup, Pipelines, Tunable
@@ -37,6 +38,7 @@ class Analysis:
     show_leak: bool = False
     balance: bool = True
     checkpoint: str | PathLike[str] | None = None
+    false_positives: bool = False
 
     def design_problems(self, cohort: Cohort, run: Run) -> list[str]:
         """Those that labels and units alone reveal."""
@@ -104,6 +106,9 @@ class Analysis:
             ]
             for score in "accuracy", "balanced_accuracy":
                 findings.performance[f"biased_{score}"] = [row[score] for row in biased]
+        if self.false_positives:
+            for name, found in findings.methods.items():
+                found.facts |= false_positive_facts(trials[name], run.named(f"{name}, false positives"))
         if self.permutations:
             self._test(cohort, findings, run.named("Permutations"))
         return findings

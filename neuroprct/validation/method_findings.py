@@ -38,7 +38,8 @@ def method_findings(trial: Trial, run: Run) -> MethodFindings:
         models=models,
         patterns=dict(zip(models, haufe_patterns(trial.cohort, list(models.values()), run), strict=True)),
         maps=extras.maps,
-        tables=frames | ({"tuning": tables.tuning(trial)} if trial.pipelines.tuned else {}),
+        tables=frames
+        | ({"tuning": tables.tuning(trial)} if len(trial.tuned.every) > 1 or trial.pipelines.tuned else {}),
         facts=extras.facts,
     )
 

@@ -49,7 +49,8 @@ class Pipelines:
 
     def problems(self, name: str, cohort: Cohort) -> list[str]:
         methods = self.method.variants
-        found = [f"{name}: {problem}" for method in methods for problem in method.problems(cohort)]
+        own = (method.problems(cohort) or method.limits(cohort) for method in methods)
+        found = [f"{name}: {problem}" for problems in own for problem in problems]
         for classifier_name, classifier in self.classifiers.items():
             for variant in classifier.variants:
                 found += [

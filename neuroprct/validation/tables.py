@@ -147,7 +147,8 @@ def tuning(trial: Trial) -> pd.DataFrame:
         for setting in classifier.grid
     ]
     tuned, table = trial.tuned, []
-    for number, (setting, outcomes) in enumerate(zip(trial.pipelines.method.grid, tuned.every, strict=True)):
+    grid = tuned.explored or trial.pipelines.method.grid
+    for number, (setting, outcomes) in enumerate(zip(grid, tuned.every[-len(grid) :], strict=True)):
         decisions = mean_decisions(trial.cohort, trial.folds, outcomes[:-1])
         for index, (classifier, own) in enumerate(variants):
             scores = score_tested(trial.cohort.y, decisions[index])
@@ -160,10 +161,8 @@ def tuning(trial: Trial) -> pd.DataFrame:
                     key: scores[key]
                     for key in ("balanced_accuracy", "sensitivity", "specificity", "accuracy")
                 }
-                | {
-                    "n_features": np.mean([outcome.n_used(index) for outcome in outcomes[:-1]]),
-                    "times_chosen": chosen.sum(),
-                }
+                | {"n_features": np.mean([outcome.n_used(index) for outcome in outcomes[:-1]])}
+                | ({} if tuned.explored else {"times_chosen": chosen.sum()})
             )
     return pd.DataFrame(table)
 

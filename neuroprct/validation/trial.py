@@ -41,7 +41,14 @@ class Trial:
         run.report(0)
         n_subsets = subsets_needed(cohort) if balance else 0
         everyone = Fold(np.arange(cohort.n_rows), final=models)
-        tuned = tune(cohort, pipelines, [*folds, everyone], run.part(0, 0.8 if n_subsets else 1), n_subsets)
+        tuned = tune(
+            cohort,
+            pipelines,
+            [*folds, everyone],
+            run.part(0, 0.8 if n_subsets else 1),
+            n_subsets,
+            explore=models,
+        )
         whole = tuned.outcomes[-1]
         if n_subsets and whole.kept is not None and pipelines.method.step.reduces:
             method = pipelines.method.variants[tuned.settings[-1]]

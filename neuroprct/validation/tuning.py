@@ -14,6 +14,7 @@ import numpy as np
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
+from neuroprct.estimators.base import Setting
 from neuroprct.validation.loop import Outcome, cross_validate
 from neuroprct.validation.pipelines import Pipelines
 
@@ -29,15 +30,25 @@ class Tuned:
     every : by the method's setting and then by fold, the outcome with every variant of every classifier.
     settings : (folds,) the method's setting that each fold chose.
     variants : (folds, classifiers) the variant that each fold chose, counted over all classifiers.
+    explored : the method's `alternatives` that were scored too. They follow its grid in `every`.
     """
 
     outcomes: list[Outcome]
     every: list[list[Outcome]]
     settings: np.ndarray
     variants: np.ndarray
+    explored: list[Setting]
 
 
-def tune(cohort: Cohort, pipelines: Pipelines, folds: Sequence[Fold], run: Run, n_subsets: int) -> Tuned:
+def tune(
+    cohort: Cohort,
+    pipelines: Pipelines,
+    folds: Sequence[Fold],
+    run: Run,
+    n_subsets: int,
+    *,
+    explore: bool = False,
+) -> Tuned:
     """Run the folds, each with the settings that did best within its own training rows."""
     variants = [variant for classifier in pipelines.classifiers.values() for variant in classifier.variants]
     sizes = [len(classifier.grid) for classifier in pipelines.classifiers.values()]
@@ -58,11 +69,14 @@ def tune(cohort: Cohort, pipelines: Pipelines, folds: Sequence[Fold], run: Run, 
         run = run.part(0.8, 1)
 
     method, grid = pipelines.method.step, pipelines.method.grid
-    every = list(cross_validate(cohort, method, variants, folds, run, grid=grid, n_subsets=n_subsets))
+    explored = method.alternatives() if explore and not pipelines.tuned else []
+    every = list(
+        cross_validate(cohort, method, variants, folds, run, grid=grid + explored, n_subsets=n_subsets)
+    )
     outcomes = [every[settings[index]][index].of_classifiers(chosen[index]) for index in range(len(folds))]
     if not method.reduces and len(spans) == 1:
         outcomes = [outcome.selected_by_classifier(cohort) for outcome in outcomes]
-    return Tuned(outcomes, every, settings, chosen)
+    return Tuned(outcomes, every, settings, chosen, explored)
 
 
 def _inner_scores(

@@ -18,6 +18,10 @@ from tests.cohorts import KINDS
 
 RUN = Run(seed=1)
 SMALL = {
+    "lasso": {"prob": 0.3, "n_pairs": 20},
+    "randomized-lasso": {"prob": 0.3, "n_pairs": 20},
+    "scors": {"subspace": 45, "n_iterations": 12},
+    "b-scors": {"subspace": 30, "n_iterations": 20},
     "plda": {"prob": 0.6},
     "ttest-top": {"n_features": 10},
     "ttest-fdr": {"alpha": 0.3},

@@ -4,7 +4,7 @@ from sklearn.base import BaseEstimator
 
 import neuroprct
 
-QUICK = {"n_jobs": 1, "n_pairs": 10}
+QUICK = {"n_jobs": 1, "n_pairs": 10, "n_iterations": 5}
 """Parameters that cost time and change no behaviour, for whichever estimator has them."""
 
 

@@ -7,7 +7,8 @@ from neuroprct import LinearSVM, StabilityPLDA, StabilityPLR, TTestSelector
 from tests.estimators.exported import exported
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*(selected no feature|selects |half-samples hold|subspace|SCoRS|Scores av)"
+    "ignore:.*points on a line",
+    "ignore:.*(selected no feature|selects |half-samples hold|subspace|SCoRS|Scores av)",
 )
 
 # scikit-learn has only its most basic checks for an estimator that takes images.

@@ -1,0 +1,205 @@
+"""Stability selection with the lasso, or with the randomised lasso (Meinshausen and Buhlmann 2010)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.error_bounds import error_bounds, least_prob
+from neuroprct.core.fold_fit import FoldFit, Selection
+from neuroprct.core.folds import Fold, Pool
+from neuroprct.core.half_samples import HalfSamples
+from neuroprct.core.lasso_paths import Path, lasso_paths
+from neuroprct.core.run import Run
+from neuroprct.core.stability import counted_selections
+from neuroprct.estimators.base import Extras, Notes, Selector, Setting
+from neuroprct.estimators.parameters import between, whole
+
+HIGHEST_PROB = 0.9
+"""The threshold where no lower one bounds the false selections, as with a handful of features."""
+
+PATHS_SHOWN = 300
+"""The stability path is reported for the selected features, and for the best others up to this many."""
+
+
+class StabilityLasso(Selector):
+    """Stability selection by the lasso, which judges the features together.
+
+    Each half-sample gets a lasso of the label on its standardised columns, at several penalties. A
+    feature's score is its largest selection probability over the penalties.
+
+    Parameters
+    ----------
+    penalty : float in (0, 1)
+        The weakest penalty, as a share of the least one that selects nothing on each half-sample.
+    n_penalties : int
+        Penalties, in equal ratios from just under 1 down to `penalty`.
+    weakness : float in (0, 1]
+        Below 1 this is the randomised lasso: on each half-sample, each column is multiplied by
+        `weakness` or by 1, with equal odds.
+    prob : float in (0, 1], optional
+        Keep the features whose score reaches this. Similar features share their votes, so no one value
+        suits all data. By default it is the lowest, up to 0.9, that meets `false_selections`.
+    false_selections : float
+        Without `prob`, the most that the r-concave bound on the expected number of false selections may be.
+    n_pairs : int
+        Pairs of complementary half-samples.
+    random_state : int, RandomState or None
+        None takes the seed of `evaluate`, or 0 outside it.
+    n_jobs : int or None
+        Threads for `fit`; None takes every core.
+
+    Attributes
+    ----------
+    perc_ : (n_features,) the scores.
+    prob_ : the threshold that was used.
+    penalties_ : (n_penalties,) falling.
+    path_ : (n_penalties, n_features) sparse array of selection probabilities.
+    n_selected_ : features that reached `prob_`. If 0, the support is the best-ranked feature.
+    """
+
+    def __init__(
+        self,
+        penalty: float = 0.1,
+        *,
+        n_penalties: int = 10,
+        weakness: float = 1.0,
+        prob: float | None = None,
+        false_selections: float = 1.0,
+        n_pairs: int = 100,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty, self.n_penalties, self.weakness = penalty, n_penalties, weakness
+        self.prob, self.false_selections, self.n_pairs = prob, false_selections, n_pairs
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def _penalties(self) -> np.ndarray:
+        return self.penalty ** (np.arange(1, self.n_penalties + 1) / self.n_penalties)
+
+    def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
+        return iter(next(self.fit_grid([{}], cohort, folds, run)))
+
+    def fit_grid(
+        self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
+    ) -> Iterator[Iterable[FoldFit]]:
+        """Settings that differ only in their threshold share every lasso."""
+        variants = [self.with_setting(setting) for setting in grid]
+        keys = [
+            (own.penalty, own.n_penalties, own.weakness, own.n_pairs, setting.get("random_state"))
+            for own, setting in zip(variants, grid, strict=True)
+        ]
+        tallied: dict[tuple, _Votes] = {}
+        for key, variant in zip(keys, variants, strict=True):
+            if key not in tallied:
+                step = variant.seeded(run.share(len(tallied), len(set(keys))))
+                halves = HalfSamples.draw(Pool(cohort, folds[0].pool), variant.n_pairs, step)
+                paths = lasso_paths(halves, variant._penalties(), variant.weakness, step)
+                tallied[key] = _Votes(paths, halves.used_by(folds), cohort.n_features)
+        for key, variant in zip(keys, variants, strict=True):
+            yield variant._select(tallied[key], cohort, folds, run.part(1, 1))
+
+    def _select(self, votes: _Votes, cohort: Cohort, folds: Sequence[Fold], run: Run) -> list[Selection]:
+        probs = [
+            self.prob or least_prob(cohort.n_features, q, self.n_pairs, self.false_selections, HIGHEST_PROB)
+            for q in votes.q
+        ]
+        tallies = zip(map(votes.best, range(len(folds))), votes.totals, probs, strict=True)
+        fits = counted_selections(tallies, cohort, folds, run)
+        notes: list[Notes] = [{"q": q, "prob": prob} for q, prob in zip(votes.q, probs, strict=True)]
+        for index, fit in enumerate(fits):
+            if fit.fold.final:
+                notes[index]["path"] = votes.path(index)
+        return [replace(fit, notes=own) for fit, own in zip(fits, notes, strict=True)]
+
+    def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
+        super()._remember(fit, cohort, run)
+        self.prob_, self.penalties_, self.path_ = fit.notes["prob"], self._penalties(), fit.notes["path"]
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        return [
+            *between("penalty", self.penalty, 0, 1),
+            *whole("n_penalties", self.n_penalties),
+            *between("weakness", self.weakness, 0, 1, closed="high"),
+            *([] if self.prob is None else between("prob", self.prob, 0, 1, closed="high")),
+            *between("false_selections", self.false_selections, 0),
+            *whole("n_pairs", self.n_pairs),
+        ]
+
+    def describe(self) -> str:
+        penalties = f"at {self.n_penalties} penalties down to" if self.n_penalties > 1 else "at a penalty of"
+        randomised = (
+            f"Each feature was first multiplied by {self.weakness:g} or 1 at random (the randomised lasso). "
+        )
+        threshold = (
+            f"at least {100 * self.prob:g}%"
+            if self.prob
+            else f"at least the lowest threshold, up to {HIGHEST_PROB:.0%}, at which the r-concave bound on "
+            f"expected false selections was {self.false_selections:g} or less"
+        )
+        return (
+            f"Features were chosen by stability selection on {self.n_pairs} complementary pairs of "
+            f"half-samples. The lasso was fitted to the standardised features of each half, {penalties} "
+            f"{self.penalty:g} of the least that selects nothing. {randomised * (self.weakness < 1)}"
+            "A fold kept the features whose largest selection probability, over halves that held no test "
+            f"row, was {threshold}."
+        )
+
+    def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
+        path, penalties = final["path"], self._penalties()
+        scores = path.max(axis=0).toarray()
+        count = min(max(PATHS_SHOWN, final["nsel"]), np.count_nonzero(scores))
+        shown = np.argsort(-scores, kind="stable")[:count]
+        table = {
+            "feature": np.repeat(shown, len(penalties)),
+            "penalty": np.tile(penalties, len(shown)),
+            "perc": path[:, shown].toarray().T.ravel(),
+        }
+        # q counts the features selected at any penalty, so the bounds cover the largest probability.
+        known = {"q": float(final["q"]), "prob": final["prob"], "n_selected": final["nsel"]}
+        bounds = error_bounds(cohort.n_features, final["q"], final["prob"], self.n_pairs)
+        facts = {"error_bounds": known | bounds, "threshold": final["prob"]}
+        if not final["nsel"]:
+            facts["note"] = (
+                f"The best score, {scores.max():.2f}, is under the threshold of {final['prob']:g}. Either "
+                "little tells the classes apart, or many similar features share the votes: then try b-scors."
+            )
+        elif self.prob is None and (bounds["r_concave"] or np.inf) > self.false_selections:
+            facts["note"] = (
+                f"Each half-sample selects {final['q']:.0f} of the {cohort.n_features:,} features, too many "
+                "for any threshold to limit the false selections as asked. A larger penalty selects fewer."
+            )
+        return Extras(tables={"stability_path": table}, facts=facts)
+
+
+class _Votes:
+    """The halves' paths, counted by fold. `q` is each fold's mean number selected at any penalty."""
+
+    def __init__(self, paths: Sequence[Path], used: np.ndarray, n_features: int) -> None:
+        self.used, self.totals, self.shape = used, used.sum(axis=1), (len(paths[0]), n_features)
+        self.q = used @ [len(np.unique(np.concatenate(path))) for path in paths] / self.totals
+        sizes = np.array([[len(selected) for selected in path] for path in paths])
+        self.halves, penalties = np.divmod(np.repeat(np.arange(sizes.size), sizes.ravel()), sizes.shape[1])
+        everything = np.concatenate([selected for path in paths for selected in path])
+        self.features, places = np.unique(everything, return_inverse=True)
+        self.cells = penalties * len(self.features) + places
+
+    def _counts(self, fold: int) -> np.ndarray:
+        """(penalties, `features`)."""
+        shape = self.shape[0], len(self.features)
+        return np.bincount(self.cells[self.used[fold, self.halves]], minlength=np.prod(shape)).reshape(shape)
+
+    def best(self, fold: int) -> np.ndarray:
+        """Each feature's most votes at any one penalty."""
+        counts = np.zeros(self.shape[1], np.int32)
+        counts[self.features] = self._counts(fold).max(axis=0)
+        return counts
+
+    def path(self, fold: int) -> sparse.csr_array:
+        found = sparse.coo_array(self._counts(fold) / self.totals[fold])
+        return sparse.csr_array((found.data, (found.row, self.features[found.col])), self.shape)
