@@ -37,12 +37,15 @@ class Ensemble:
 
     Attributes
     ----------
+    n_steps, n_ties : how often the members added a feature, and how often column order decided which.
     columns, scaled, raw : each entry's feature, and its weight on the 0..1 scale and on the feature's own.
     intercept : of the members' mean, on the features' own scale.
     """
 
     C: float
     n_models: int
+    n_steps: int
+    n_ties: int
     columns: np.ndarray
     scaled: np.ndarray
     raw: np.ndarray
@@ -60,7 +63,8 @@ class Ensemble:
         intercept = (sum(split.models[index][0] for split in splits) - raw @ low) / len(splits)
         # A later feature can take all the weight from an earlier one.
         kept = scaled != 0
-        return cls(float(Cs[index]), len(splits), columns[kept], scaled[kept], raw[kept], float(intercept))
+        counts = len(splits), len(columns), int(sum(split.ties[index] for split in splits))
+        return cls(float(Cs[index]), *counts, columns[kept], scaled[kept], raw[kept], float(intercept))
 
     def weights(self, n_features: int) -> np.ndarray:
         """Of the members' mean. A member without features abstains: it adds 0."""

@@ -25,12 +25,14 @@ class Searches:
     Attributes
     ----------
     scores : (Cs,) balanced accuracy on the test rows. They steered the search, so it is far too high.
+    ties : (Cs,) the steps at which a later feature scored as well as the one that was added.
     paths : by C, the features in the order that they were added.
     models : by C, the intercept and then the weights of the path's features, on the 0..1 scale.
     low, span : by feature, what maps the training rows to 0..1.
     """
 
     scores: np.ndarray
+    ties: np.ndarray
     paths: list[np.ndarray]
     models: list[np.ndarray]
     low: np.ndarray
@@ -65,32 +67,34 @@ def search(
 
     leads, paths, models = np.zeros(len(Cs)), [varying[:0]] * len(Cs), [np.zeros(1)] * len(Cs)
     live, chosen, parents = np.arange(len(Cs)), np.empty((len(Cs), 0), np.int64), np.zeros((len(Cs), 1))
-    perfect = np.abs(worth).sum()
+    ties, perfect = np.zeros(len(Cs), int), np.abs(worth).sum()
     for _ in range(max(1, int(share * len(varying) + 1e-9))):
         candidates = extend(training, costs, Cs[live], chosen, parents)
-        best, reached = _best_candidates(held, worth, chosen, candidates, leads[live])
+        best, reached, tied = _best_candidates(held, worth, chosen, candidates, leads[live])
         better = np.flatnonzero(best >= 0)
         live, parents = live[better], candidates[better, best[better]]
         chosen = np.concatenate([chosen[better], best[better, None]], axis=1)
         leads[live] = reached[better]
+        ties[live] += tied[better]
         for index, path, model in zip(live, varying[chosen], parents, strict=True):
             paths[index], models[index] = path, model
         going = leads[live] < perfect
         live, chosen, parents = live[going], chosen[going], parents[going]
         if not len(live):
             break
-    return Searches((1 + leads / perfect) / 2, paths, models, low, span)
+    return Searches((1 + leads / perfect) / 2, ties, paths, models, low, span)
 
 
 @summing_kernel
 def _best_candidates(
     held: np.ndarray, worth: np.ndarray, chosen: np.ndarray, candidates: np.ndarray, to_beat: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """By search, the first feature with the largest lead of right rows over wrong, or -1; and that lead."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By search: the first best feature, or -1; its lead of right rows over wrong; and whether it tied."""
     (p, n), k = held.shape, chosen.shape[1]
-    best, leads, decisions = np.empty(len(to_beat), np.int64), np.empty(len(to_beat)), np.empty(n)
+    best, tied = np.empty(len(to_beat), np.int64), np.empty(len(to_beat), np.int64)
+    leads, decisions = np.empty(len(to_beat)), np.empty(n)
     for index in range(len(to_beat)):
-        best[index], leads[index] = -1, to_beat[index]
+        best[index], leads[index], tied[index] = -1, to_beat[index], 0
         for feature in range(p):
             intercept, newest = candidates[index, feature, 0], candidates[index, feature, k + 1]
             # Without a weight of its own, a feature leaves the model as it was.
@@ -110,5 +114,7 @@ def _best_candidates(
                 lead += worth[i] if decisions[i] > UNDECIDED else 0.0
                 lead -= worth[i] if decisions[i] < -UNDECIDED else 0.0
             if lead > leads[index]:
-                best[index], leads[index] = feature, lead
-    return best, leads
+                best[index], leads[index], tied[index] = feature, lead, 0
+            elif lead == leads[index]:
+                tied[index] = 1
+    return best, leads, tied

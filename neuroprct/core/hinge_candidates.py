@@ -5,6 +5,9 @@ import numpy as np
 from neuroprct.core.compiled import summing_kernel
 from neuroprct.core.svm_solver import TOLERANCE, best_intercept, optimise
 
+PATIENCE = 0.3
+"""With so few features, moving pairs of rows crawls."""
+
 
 @summing_kernel
 def extend_hinge(
@@ -24,7 +27,7 @@ def extend_hinge(
             for earlier in chosen[search]:
                 for j in range(n):
                     parent_gram[i, j] += features[earlier, i] * features[earlier, j]
-        optimise(parent_gram, bounds, parent_beta, parent_outputs, TOLERANCE)
+        optimise(parent_gram, bounds, parent_beta, parent_outputs, TOLERANCE, PATIENCE)
 
         for feature in range(p):
             weight = 0.0
@@ -35,7 +38,7 @@ def extend_hinge(
                 beta[i], outputs[i] = parent_beta[i], parent_outputs[i] + weight * value
                 for j in range(n):
                     gram[i, j] = parent_gram[i, j] + value * features[feature, j]
-            optimise(gram, bounds, beta, outputs, TOLERANCE)
+            optimise(gram, bounds, beta, outputs, TOLERANCE, PATIENCE)
 
             models[search, feature, 0] = best_intercept(outputs, bounds)
             for a in range(k + 1):

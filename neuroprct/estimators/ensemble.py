@@ -110,16 +110,23 @@ class NestedEnsemble(LinearClassifier):
         ensembles = [notes["ensemble"] for notes in folds]
         chosen = np.array([ensemble.C for ensemble in ensembles])
         Cs, n_models = np.union1d(self._grid(), chosen), sum(ensemble.n_models for ensemble in ensembles)
+        tied = sum(each.n_ties for each in ensembles) / max(1, sum(each.n_steps for each in ensembles))
         extras = Extras(
             agreement(ensembles, cohort.n_features) if final["of_features"] else {},
             {"chosen_C": {"C": Cs, "times_chosen": (chosen == Cs[:, None]).sum(axis=1)}},
             {
                 "n_models": n_models,
                 "features_per_model": sum(len(ensemble.columns) for ensemble in ensembles) / n_models,
+                "share_of_steps_tied": tied,
                 "final_C": final["ensemble"].C,
             },
         )
         notes = []
+        if tied > 0.5 and extras.maps:
+            notes.append(
+                f"In {tied:.0%} of the greedy steps, features tied on the small inner test fold and the "
+                "earliest was taken. So the selection shares favour early features."
+            )
         if empty := sum(not len(ensemble.columns) for ensemble in ensembles):
             extras.facts["empty_ensembles"] = empty
             notes.append(

@@ -13,6 +13,8 @@ from tests.cohorts import KINDS, Sample, planted
 from tests.methods import ensemble_oracle as oracle
 from tests.oracle import adjust
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*features tied")
+
 QUICK = {"greedy.n_repeats": 2}
 
 
@@ -124,6 +126,15 @@ def test_models_without_weights_select_nothing_and_abstain(scale, Cs):
             results = run_greedy(sample, QUICK | {"greedy.Cs": Cs})
         assert not results["greedy"].fsel.any()
         assert results.performance.loc[0, ["empty_folds", "balanced_accuracy"]].tolist() == [3, 0.5]
+
+
+def test_a_tie_goes_to_the_earlier_feature_and_is_reported():
+    sample = planted(20, 20, 1, effect=2)
+    alone = run_greedy(sample)["greedy"]
+    assert alone.perc[0] > 0.9 > 0 == alone.facts["share_of_steps_tied"]
+    sample.X = sample.X[:, [0, 0, 0]]
+    with pytest.warns(UserWarning, match="In 100% of the greedy steps"):
+        assert run_greedy(sample)["greedy"].perc.tolist() == [alone.perc[0], 0, 0]
 
 
 @pytest.mark.parametrize(("share", "most"), [(0.01, 1), (0.25, 2)])
