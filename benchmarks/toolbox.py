@@ -33,8 +33,8 @@ def main():
         theirs = seconds(partial(evaluate, X, y, methods=method, classifiers=both, settings=settings), 2)
         overhead(f"`{function.__name__}`, the manual's example, against `evaluate`", ours, theirs, 1.1)
 
-    def plda(lam, prob, data=X):
-        return toolbox.classif_pLDA_loo(data, y, 1, [1, 2], 0, 1e-7, lam, prob, 100)
+    def plda(lam, prob, data=X, classif=(1, 2)):
+        return toolbox.classif_pLDA_loo(data, y, 1, classif, 0, 1e-7, lam, prob, 100)
 
     one, loaded = seconds(lambda: plda(0.3, 0.99), 2), np.asfortranarray(X, np.float64)
     job = "`classif_pLDA_loo` on float64 in Fortran order, as `loadmat` gives, against float32"
@@ -45,6 +45,8 @@ def main():
     each = sum(seconds(partial(plda, lam, prob)) for lam, prob in product(LAMS, PROBS))
     overhead("5 `lam` x 3 `prob`, against the mean of its single settings", grid, each / 15, 15)
     speedup("the same grid, against 15 calls", grid, each, 1)
+    grid, one = (seconds(partial(plda, *each, classif=1)) for each in ((LAMS, PROBS), (0.35, 0.95)))
+    overhead("the grid with diagonal LDA alone, against its middle setting", grid, one, 15)
     five, single = (seconds(partial(toolbox.stability_pLDA, X, y, 100, lam, 1e-7), 2) for lam in (LAMS, 0.3))
     overhead("`stability_pLDA` with 5 `lam`, against one", five, single, 5)
 

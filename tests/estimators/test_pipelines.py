@@ -34,7 +34,9 @@ from tests import oracle
 from tests.cohorts import KINDS, planted
 from tests.estimators.exported import exported
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*selected no feature", "ignore:.*standardize:FutureWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*points on a line", "ignore:.*selected no feature", "ignore:.*standardize:FutureWarning"
+)
 
 ON_MATRICES = [each for each in exported() if get_tags(each).input_tags.two_d_array]
 SELECTORS = [each for each in ON_MATRICES if hasattr(each, "get_support")]

@@ -116,6 +116,10 @@ def test_any_two_identifiers(pat, other, container):
     )
 
 
+def test_a_single_precision_prob_needs_no_extra_vote():
+    assert_same(call("classif_pLDA_loo", prob=np.float32(0.6)), call("classif_pLDA_loo", prob=0.6))
+
+
 def test_small_integers_do_not_wrap_round():
     v = toolbox.pLDA(np.uint8([1, 9, 3]), np.uint8([5, 2, 3]), np.uint8([1, 1, 1]), 1, 1e-7).v
     np.testing.assert_array_equal(np.sign(v), [-1, 1, 0])
