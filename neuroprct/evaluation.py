@@ -173,7 +173,7 @@ class _Request:
     def plan(self, study: Study) -> Callable[[], Results]:
         """Check the rest, and return the long work."""
         analysis, cohort = self.analysis(study.sites), _cohort(study)
-        refuse(analysis.problems(cohort))
+        refuse(analysis.problems(cohort, self.run))
         dataset, record = study.dataset, study.record
         groups = np.arange(cohort.n_rows) if study.groups is None else study.groups
         rows = RowNames(record.labels, groups, [term for term, _ in record.confound_columns])

@@ -124,13 +124,19 @@ class Method(Step):
     reduces = True
     """False where every feature is handed on. A sole classifier's own selection is then the method's."""
 
-    def limits(self, cohort: Cohort) -> list[str]:
-        """Why an analysis of this cohort would mean nothing, though it has no `problems` and `fit` runs."""
+    def limits(self, cohort: Cohort, fewest_rows: int) -> list[str]:
+        """Why an analysis of this cohort would mean nothing, though it has no `problems` and `fit` runs.
+
+        `fewest_rows` is the size of the smallest training set that the analysis will fit.
+        """
         return []
 
     def alternatives(self) -> list[Setting]:
         """Settings that cost little to score beside this one, for an exploratory table. None is chosen."""
         return []
+
+    def prepare(self, cohort: Cohort, run: Run) -> None:
+        """Put what all pools will want into `cohort.cache`, while every thread is still free for it."""
 
     def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
         """One fit for each fold, in order. The folds of one call share their pool."""

@@ -15,7 +15,8 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.errors import refuse
 from neuroprct.core.fold_fit import FoldFit, Linear, Projection
 from neuroprct.core.folds import Fold
-from neuroprct.core.pca import pca_folds, principal_axes
+from neuroprct.core.pca import cohort_gram, pca_folds, principal_axes
+from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Method, as_confounds
 from neuroprct.estimators.parameters import whole
@@ -73,9 +74,12 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
         check_is_fitted(self, "components_")
         return np.asarray(X) @ self.components_ + self.mean_
 
+    def prepare(self, cohort: Cohort, run: Run) -> None:
+        if _shares_gram(cohort):
+            cohort_gram(cohort, run)
+
     def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
-        # Folds fill missing cells differently, so they share no Gram matrix; and few features need none.
-        if cohort.n_features >= len(folds[0].train) and not cohort.has_missing:
+        if _shares_gram(cohort):
             return pca_folds(cohort, folds, self.m, run)
 
         def project(fold: Fold) -> Projection:
@@ -103,6 +107,13 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
             f"m = {self.m} would discard every component of {cohort.matrix.shape} data; the limit is {most}."
         ]
 
+    def limits(self, cohort: Cohort, fewest_rows: int) -> list[str]:
+        everyone = RowSets.training(cohort, [Fold.whole(cohort)])
+        most = fewest_rows - int(cohort.n_rows - everyone.dof[0])
+        if abs(self.m) <= most:
+            return []
+        return [f"m = {self.m} leaves no component in a fold with {fewest_rows} rows; the limit is {most}."]
+
     def describe(self) -> str:
         dropped = f" but the {abs(self.m)} {'smallest' if self.m > 0 else 'largest'}" if self.m else ""
         return (
@@ -114,3 +125,8 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
         tags = super().__sklearn_tags__()
         tags.target_tags.required, tags.classifier_tags = False, None
         return tags
+
+
+def _shares_gram(cohort: Cohort) -> bool:
+    """Folds fill missing cells differently, so they share no Gram matrix; and few features need none."""
+    return cohort.n_features >= cohort.n_rows and not cohort.has_missing

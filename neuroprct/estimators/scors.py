@@ -177,7 +177,7 @@ class SCoRS(Selector):
             )
         return found
 
-    def limits(self, cohort: Cohort) -> list[str]:
+    def limits(self, cohort: Cohort, fewest_rows: int) -> list[str]:
         rows = self._plan(Pool(cohort, np.arange(cohort.n_rows))).rows
         return [_too_few_features(cohort.n_features, rows)] if cohort.n_features <= rows else []
 

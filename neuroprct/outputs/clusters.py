@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.clusters import label_clusters
-from neuroprct.outputs.significance import permutation_p
+from neuroprct.validation.permutations import p_values
 
 if TYPE_CHECKING:
     from neuroprct.inputs.space import Space
@@ -51,7 +51,7 @@ def cluster_table(method: MethodFindings, effect: np.ndarray, space: Space) -> p
     if method.perc is not None:
         columns["perc"] = method.perc[chosen[peaks]]
     if method.null_maxima is not None:
-        columns["p_value"] = permutation_p(sizes, method.null_maxima)
+        columns["p_value"] = p_values(sizes, method.null_maxima)
     columns["sub_peaks"] = [_sub_peaks(coords[cluster[summits[cluster]]]) for cluster in members]
     if (regions := space.region_of_feature()) is not None:
         regions = regions[chosen]

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from neuroprct.core.errors import InputError
 from neuroprct.outputs.clusters import axis_names, cluster_table
-from neuroprct.outputs.significance import permutation_p
+from neuroprct.validation.permutations import p_values
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -156,7 +156,7 @@ class MethodResult:
             columns = dict(zip(axis_names(self.space), self.space.coords.T, strict=True))
         columns |= self.maps
         if self.space.grid is None and self.found.null_maxima is not None:
-            columns["p_value"] = permutation_p(np.abs(self.effect), self.found.null_maxima)
+            columns["p_value"] = p_values(np.abs(self.effect), self.found.null_maxima)
         keys = [key for key in (np.abs(self.effect), self.fsel, self.perc) if key is not None]
         columns["rank"] = np.argsort(np.lexsort([-key for key in keys])) + 1
         return pd.DataFrame(columns)

@@ -57,8 +57,8 @@ def _pipelines(results: Results) -> Iterator[str]:
     yield f"The {'classifiers were' if len(classifiers) > 1 else 'classifier was'} {described[:-1]}"
     if subsets := results.settings["balanced_subsets"]:
         yield (
-            f"As the classes were unequal, decisions were averaged over {subsets} class-balanced subsets of "
-            "the training data"
+            f"Where a fold's training classes were unequal, its decisions were averaged over "
+            f"{'up to ' * (subsets > 3)}{subsets} class-balanced subsets of the training data"
         )
 
 

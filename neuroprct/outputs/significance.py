@@ -3,17 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from neuroprct.validation.findings import Findings
+from neuroprct.validation.findings import BASELINE, Findings
+from neuroprct.validation.permutations import p_values
 
 ALPHA = 0.05
-BASELINE = "confounds"
-"""The `method` of the rows that score the confounds alone."""
-
-
-def permutation_p(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
-    """(1 + null values at least as large) / (1 + N). A tie that rounding has split still counts."""
-    smaller = np.searchsorted(np.sort(null), np.nan_to_num(observed) * (1 - 1e-6))
-    return (1 + len(null) - smaller) / (1 + len(null))
 
 
 def with_corrected_p(findings: Findings) -> pd.DataFrame:
@@ -25,5 +18,5 @@ def with_corrected_p(findings: Findings) -> pd.DataFrame:
     if null is None or null.empty:
         return performance
     best = null[null["method"] != BASELINE].groupby("permutation")["balanced_accuracy"].max()
-    corrected = permutation_p(performance["balanced_accuracy"].to_numpy(), best.to_numpy())
+    corrected = p_values(performance["balanced_accuracy"].to_numpy(), best.to_numpy())
     return performance.assign(p_corrected=np.where(performance["method"] == BASELINE, np.nan, corrected))

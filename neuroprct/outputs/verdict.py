@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.outputs import wording as w
-from neuroprct.outputs.significance import ALPHA, BASELINE
+from neuroprct.outputs.significance import ALPHA
+from neuroprct.validation.findings import BASELINE
 
 if TYPE_CHECKING:
     from neuroprct.outputs.method_result import MethodResult

@@ -15,17 +15,20 @@ from neuroprct import __version__
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.confounds import Regression
 from neuroprct.core.effects import cohens_d, paired_d
+from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.estimators.all_features import AllFeatures
 from neuroprct.validation import permutations, tables
 from neuroprct.validation.balance import subsets_needed
 from neuroprct.validation.false_positives import false_positive_facts
-from neuroprct.validation.findings import Findings
+from neuroprct.validation.findings import BASELINE, Findings
+from neuroprct.validation.loop import Jobs
 from neuroprct.validation.method_findings import method_findings
-from neuroprct.validation.pipelines import BASELINE, Lineup, Pipelines, Tunable
+from neuroprct.validation.pipelines import Lineup, Pipelines, Tunable
 from neuroprct.validation.schemes import LEAST_UNITS, Scheme
 from neuroprct.validation.scores import score_tested
 from neuroprct.validation.trial import Trial
+from neuroprct.validation.tuning import inner_folds
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,19 @@ class Analysis:
         tuned = any(pipelines.tuned for pipelines in self.lineup.by_method.values())
         return self.scheme.problems(cohort, run, LEAST_UNITS + tuned)
 
-    def problems(self, cohort: Cohort) -> list[str]:
+    def problems(self, cohort: Cohort, run: Run) -> list[str]:
         """Those that need the features' number and geometry, or the confounds."""
-        found = [
-            problem
-            for name, pipelines in self.lineup.by_method.items()
-            for problem in pipelines.problems(name, cohort)
-        ]
+        found, folds = [], self.scheme.folds(cohort, run)
+        for name, pipelines in self.lineup.by_method.items():
+            fitted = (
+                [fold for part in inner_folds(cohort, folds, run) for fold in part]
+                if pipelines.tuned
+                else folds
+            )
+            fewest = min(
+                len(job.train) for jobs in Jobs(cohort, fitted, self.balance, run).by_pool for job in jobs
+            )
+            found += pipelines.problems(name, cohort, fewest)
         if cohort.confounds is not None:
             rank = Regression(cohort.confounds, np.ones((1, cohort.n_rows), bool)).rank[0]
             if rank > (half := cohort.class_counts.sum(axis=0).min()) - 3:
@@ -90,7 +99,8 @@ class Analysis:
                 "n_folds": len(folds),
                 "n_repeats": self.scheme.n_repeats,
                 "permutations": self.permutations,
-                "balanced_subsets": subsets_needed(cohort) if self.balance else 0,
+                "balanced_subsets": self.balance
+                * max(subsets_needed(cohort, fold.pool) for fold in [*folds, Fold.whole(cohort)]),
                 "classifiers": {
                     name: classifier.describe()
                     for trial in trials.values()
@@ -142,7 +152,7 @@ class Analysis:
             measure, self.permutations, run, self.checkpoint, self._identity(findings)
         )
         scores, performance = np.array([null["scores"] for null in nulls]), findings.performance
-        performance["p_value"] = list(map(permutations.p_value, performance["balanced_accuracy"], scores.T))
+        performance["p_value"] = list(map(permutations.p_values, performance["balanced_accuracy"], scores.T))
         names = pd.concat([performance[["method", "classifier"]]] * len(nulls), ignore_index=True)
         names.insert(0, "permutation", np.repeat(np.arange(len(nulls)), len(performance)))
         findings.tables["permutations"] = names.assign(balanced_accuracy=scores.ravel())

@@ -12,9 +12,12 @@ from neuroprct.core.run import Run
 TOLERATED_RATIO = 1.2
 
 
-def subsets_needed(cohort: Cohort) -> int:
-    """0 for classes that are about equal; else 3, or up to 10 where 3 would leave rows unused."""
-    smaller, larger = np.sort(cohort.class_counts.sum(axis=0))
+def subsets_needed(cohort: Cohort, pool: np.ndarray) -> int:
+    """0 for classes that are about equal; else 3, or up to 10 where 3 would leave rows unused.
+
+    Each pool is judged for itself: sites can be lopsided in a cohort that is not.
+    """
+    smaller, larger = np.sort(np.bincount(cohort.y[pool], minlength=2))
     if larger <= max(TOLERATED_RATIO * smaller, smaller + 1):
         return 0
     return int(np.clip(np.ceil(larger / smaller), 3, 10))

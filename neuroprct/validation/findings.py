@@ -10,6 +10,9 @@ import pandas as pd
 
 from neuroprct.core.linear_model import LinearModel
 
+BASELINE = "confounds"
+"""The method name of the pipelines that see the confounds alone."""
+
 
 @dataclass
 class MethodFindings:
@@ -64,8 +67,8 @@ class Findings:
     effect : Cohen's d by feature, positive minus negative class, after the confounds are removed.
     paired_effect : Cohen's dz of the differences within units, where units have both labels.
     methods : by name. The confounds' baseline has no entry.
-    settings : seed, cv, cv_description, n_folds, n_repeats, permutations, balanced_subsets (0 where the
-        classes were left as they are), and classifiers (name to description).
+    settings : seed, cv, cv_description, n_folds, n_repeats, permutations, balanced_subsets (the most that
+        a fold had; 0 if none had any), and classifiers (name to description).
     """
 
     performance: pd.DataFrame

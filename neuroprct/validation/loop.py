@@ -14,7 +14,7 @@ from neuroprct.core.folds import Fold
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Classifier, Method, Notes, Setting
-from neuroprct.validation.balance import balanced_subsets
+from neuroprct.validation.balance import balanced_subsets, subsets_needed
 
 BATCH_BYTES = 2**26
 """Fits reach the classifiers in batches of about this size."""
@@ -71,13 +71,13 @@ def cross_validate(
     run: Run,
     *,
     grid: Sequence[Setting] = ({},),
-    n_subsets: int = 0,
+    balance: bool = False,
 ) -> Iterator[list[Outcome]]:
     """For each setting in `grid`, the outcome of each fold.
 
-    With `n_subsets`, every fold is fitted on that many class-balanced subsets, and their decisions averaged.
+    With `balance`, a fold of unequal classes is fitted on balanced subsets, and their decisions averaged.
     """
-    jobs = _Jobs(cohort, folds, n_subsets, run)
+    jobs = Jobs(cohort, folds, balance, run)
 
     def run_pool(pool_folds: list[Fold], step: Run) -> list[list[Outcome]]:
         by_setting = method.fit_grid(grid, cohort, pool_folds, step.part(0, 0.6))
@@ -86,7 +86,8 @@ def cross_validate(
             for index, fits in enumerate(by_setting)
         ]
 
-    by_pool = list(run.steps(run_pool, jobs.by_pool))
+    method.prepare(cohort, run.part(0, 0.02))
+    by_pool = list(run.part(0.02, 1).steps(run_pool, jobs.by_pool))
     for setting in range(len(grid)):
         yield [
             _merged([(by_pool[pool][setting][job], jobs.by_pool[pool][job]) for pool, job in parts], fold)
@@ -94,26 +95,24 @@ def cross_validate(
         ]
 
 
-class _Jobs:
+class Jobs:
     """The distinct fits that some folds need, grouped by pool; `of_fold` lists each fold's (pool, job)."""
 
-    def __init__(self, cohort: Cohort, folds: Sequence[Fold], n_subsets: int, run: Run) -> None:
+    def __init__(self, cohort: Cohort, folds: Sequence[Fold], balance: bool, run: Run) -> None:
         self.by_pool: list[list[Fold]] = []
         self.of_fold: list[list[tuple[int, int]]] = []
         self._pools: dict[bytes, int] = {}
         self._places: dict[tuple[int, bytes], int] = {}
         subsets: dict[bytes, list[tuple[np.ndarray, np.ndarray]]] = {}
         for fold in folds:
-            parts = [fold]
-            if n_subsets:
-                if (key := fold.pool.tobytes()) not in subsets:
-                    masks = balanced_subsets(cohort, fold.pool, n_subsets, run)
-                    subsets[key] = [(mask, np.flatnonzero(mask)) for mask in masks]
-                parts = [
-                    replace(fold, train=fold.train[mask[fold.train]], pool=pool)
-                    for mask, pool in subsets[key]
-                ]
-            self.of_fold.append([self._add(part) for part in parts])
+            if (key := fold.pool.tobytes()) not in subsets:
+                count = subsets_needed(cohort, fold.pool) if balance else 0
+                masks = balanced_subsets(cohort, fold.pool, count, run) if count else []
+                subsets[key] = [(mask, np.flatnonzero(mask)) for mask in masks]
+            parts = [
+                replace(fold, train=fold.train[mask[fold.train]], pool=pool) for mask, pool in subsets[key]
+            ]
+            self.of_fold.append([self._add(part) for part in parts or [fold]])
 
     def _add(self, fold: Fold) -> tuple[int, int]:
         pool = self._pools.setdefault(fold.pool.tobytes(), len(self._pools))

@@ -50,8 +50,10 @@ def relabelled(cohort: Cohort, source: np.ndarray) -> Cohort:
     )
 
 
-def p_value(observed: float, null: np.ndarray) -> float:
-    return float((1 + np.count_nonzero(null >= observed - 1e-12)) / (1 + len(null)))
+def p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """(1 + null values at least as large) / (1 + N). A tie that rounding has split still counts."""
+    smaller = np.searchsorted(np.sort(null), np.nan_to_num(observed) * (1 - 1e-6))
+    return (1 + len(null) - smaller) / (1 + len(null))
 
 
 def repeat(

@@ -10,15 +10,15 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator, RandomState
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.errors import InputError, refuse
+from neuroprct.core.run import Run
 from neuroprct.estimators.adapters import ForeignClassifier, ForeignMethod
 from neuroprct.estimators.base import Classifier, Method, Setting, Step
 from neuroprct.estimators.names import CLASSIFIERS, METHODS, Recipe
-
-BASELINE = "confounds"
-"""The name of the pipelines that see the confounds alone."""
+from neuroprct.validation.findings import BASELINE
 
 EXCLUSIVE = {"penalty", "n_features", "lam", "alpha"}
 """Ways to say how much to select. One that a user sets replaces one that a name stands for."""
@@ -47,9 +47,9 @@ class Pipelines:
     def tuned(self) -> bool:
         return any(len(part.grid) > 1 for part in (self.method, *self.classifiers.values()))
 
-    def problems(self, name: str, cohort: Cohort) -> list[str]:
+    def problems(self, name: str, cohort: Cohort, fewest_rows: int) -> list[str]:
         methods = self.method.variants
-        own = (method.problems(cohort) or method.limits(cohort) for method in methods)
+        own = (method.problems(cohort) or method.limits(cohort, fewest_rows) for method in methods)
         found = [f"{name}: {problem}" for problems in own for problem in problems]
         for classifier_name, classifier in self.classifiers.items():
             for variant in classifier.variants:
@@ -148,6 +148,9 @@ def _tunable(name: str, given: Any, setting: Setting, role: type[Method] | type[
     refuse([f"{name}.{key} has no value." for key, values in choices.items() if not values])
     fixed = {key: values[0] for key, values in choices.items() if len(values) == 1}
     tuned = {key: values for key, values in choices.items() if len(values) > 1}
+    # A generator would give each pool another seed, in whatever order the threads came.
+    if step is given and isinstance(seed := (known | fixed).get("random_state"), RandomState | Generator):
+        fixed["random_state"] = Run.start(seed).seed
     grid = [dict(zip(tuned, values, strict=True)) for values in product(*tuned.values())]
     return Tunable(step.with_setting(fixed), grid)
 

@@ -12,8 +12,8 @@ import pandas as pd
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.validation.comparisons import compare
+from neuroprct.validation.findings import BASELINE
 from neuroprct.validation.loop import mean_decisions
-from neuroprct.validation.pipelines import BASELINE
 from neuroprct.validation.scores import performance_row, score_tested
 from neuroprct.validation.trial import Trial
 

@@ -30,7 +30,7 @@ class Trial:
     cohort: Cohort
     pipelines: Pipelines
     folds: list[Fold]
-    n_subsets: int
+    balance: bool
     tuned: Tuned
     whole: Outcome
 
@@ -39,22 +39,17 @@ class Trial:
         cls, cohort: Cohort, pipelines: Pipelines, folds: list[Fold], run: Run, *, balance: bool, models: bool
     ) -> Trial:
         run.report(0)
-        n_subsets = subsets_needed(cohort) if balance else 0
         everyone = Fold(np.arange(cohort.n_rows), final=models)
+        refit = balance and subsets_needed(cohort, everyone.pool) and pipelines.method.step.reduces
         tuned = tune(
-            cohort,
-            pipelines,
-            [*folds, everyone],
-            run.part(0, 0.8 if n_subsets else 1),
-            n_subsets,
-            explore=models,
+            cohort, pipelines, [*folds, everyone], run.part(0, 0.8 if refit else 1), balance, explore=models
         )
         whole = tuned.outcomes[-1]
-        if n_subsets and whole.kept is not None and pipelines.method.step.reduces:
+        if refit and whole.kept is not None:
             method = pipelines.method.variants[tuned.settings[-1]]
             ((whole,),) = cross_validate(cohort, method, [], [everyone], run.part(0.8, 1))
         run.report(1)
-        return cls(cohort, pipelines, folds, n_subsets, tuned, whole)
+        return cls(cohort, pipelines, folds, balance, tuned, whole)
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -105,7 +100,5 @@ class Trial:
         """The decisions when the reduction is allowed to see the test rows."""
         classifiers = list(self.classifiers.values())
         leaky, step = Leaky.of(self.method, self.cohort, run.part(0, 0.5)), run.part(0.5, 1)
-        (outcomes,) = cross_validate(
-            self.cohort, leaky, classifiers, self.folds, step, n_subsets=self.n_subsets
-        )
+        (outcomes,) = cross_validate(self.cohort, leaky, classifiers, self.folds, step, balance=self.balance)
         return mean_decisions(self.cohort, self.folds, outcomes)

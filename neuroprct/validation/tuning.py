@@ -45,7 +45,7 @@ def tune(
     pipelines: Pipelines,
     folds: Sequence[Fold],
     run: Run,
-    n_subsets: int,
+    balance: bool,
     *,
     explore: bool = False,
 ) -> Tuned:
@@ -61,7 +61,7 @@ def tune(
         judges = np.concatenate(contested)
         scores = np.zeros((len(folds), len(pipelines.method.grid), len(variants)))
         scores[:, :, judges], nsel = _inner_scores(
-            cohort, pipelines, [variants[index] for index in judges], folds, run.part(0, 0.8), n_subsets
+            cohort, pipelines, [variants[index] for index in judges], folds, run.part(0, 0.8), balance
         )
         for index, by_setting in enumerate(scores):
             settings[index] = np.lexsort((nsel[index], -by_setting[:, spans[0]].max(axis=1)))[0]
@@ -70,9 +70,7 @@ def tune(
 
     method, grid = pipelines.method.step, pipelines.method.grid
     explored = method.alternatives() if explore and not pipelines.tuned else []
-    every = list(
-        cross_validate(cohort, method, variants, folds, run, grid=grid + explored, n_subsets=n_subsets)
-    )
+    every = list(cross_validate(cohort, method, variants, folds, run, grid=grid + explored, balance=balance))
     outcomes = [every[settings[index]][index].of_classifiers(chosen[index]) for index in range(len(folds))]
     if not method.reduces and len(spans) == 1:
         outcomes = [outcome.selected_by_classifier(cohort) for outcome in outcomes]
@@ -80,7 +78,7 @@ def tune(
 
 
 def _inner_scores(
-    cohort: Cohort, pipelines: Pipelines, classifiers: list, folds: Sequence[Fold], run: Run, n_subsets: int
+    cohort: Cohort, pipelines: Pipelines, classifiers: list, folds: Sequence[Fold], run: Run, balance: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """(folds, settings, classifiers) balanced accuracy, and (folds, settings) features kept."""
     method, grid = pipelines.method.step, pipelines.method.grid
@@ -92,9 +90,7 @@ def _inner_scores(
     # One part at a time, since the selections of all inner folds at once would be large.
     for part, by_outer in enumerate(inner):
         step = run.share(part, len(inner))
-        by_setting = cross_validate(
-            cohort, method, classifiers, by_outer, step, grid=grid, n_subsets=n_subsets
-        )
+        by_setting = cross_validate(cohort, method, classifiers, by_outer, step, grid=grid, balance=balance)
         for setting, outcomes in enumerate(by_setting):
             for index, (fold, outcome) in enumerate(zip(by_outer, outcomes, strict=True)):
                 right[index, setting] += ((outcome.decisions > 0) == cohort.y[fold.test]) @ classes[fold.test]

@@ -51,6 +51,21 @@ def test_sorting_the_rows_changes_nothing(kind, cv):
     )
 
 
+def test_a_random_state_object_gives_one_result_too():
+    sample = planted(18, 18)
+    one, two = (
+        evaluate(
+            sample.X,
+            sample.y,
+            methods=StabilityPLDA(random_state=np.random.RandomState(0)),
+            cv=6,
+            n_jobs=jobs,
+        )
+        for jobs in (1, 2)
+    )
+    np.testing.assert_array_equal(decisions(one), decisions(two))
+
+
 def test_no_default_pipeline_beats_chance_on_noise():
     samples = [planted(12, 12, p=400, effect=0, seed=seed) for seed in range(30)]
     accuracy = np.array([evaluate(sample.X, sample.y).performance.accuracy for sample in samples])
@@ -94,7 +109,9 @@ def test_scikit_learn_parts_give_scikit_learns_answer(method, cv):
     if groups is not None and isinstance(method, StabilityPLDA):
         groups = np.array([f"{row:02}" for row in range(44)])
     classifier = LogisticRegression(tol=1e-10)
-    ours = evaluate(sample.X, sample.y, groups=groups, methods=[method], classifiers=[classifier], cv=cv)
+    ours = evaluate(
+        sample.X, sample.y, groups=groups, methods=[method], classifiers=[classifier], cv=cv, balance=False
+    )
     theirs = cross_val_predict(
         make_pipeline(method, classifier),
         sample.X,
@@ -202,6 +219,7 @@ def test_progress_reaches_the_end_of_every_task():
         ({"settings": {"plr.penalty": 0.5, "plr.lam": 1}}, "only one of"),
         ({"settings": {"svm.C": 0}}, "C must be"),
         ({"settings": {"ispca.m": 30}}, "m = 30"),
+        ({"settings": {"ispca.m": 19}}, "fold with 20 rows; the limit is 18"),
         ({"cv": "five"}, "cv must be"),
         ({"cv": 1}, "2 to 11 folds"),
         ({"cv": KFold(4)}, "splits a unit"),

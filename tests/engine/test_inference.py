@@ -27,6 +27,13 @@ def test_unequal_classes_are_treated_alike():
     assert (uncorrected.sensitivity < 0.5).all()
 
 
+def test_lopsided_sites_are_balanced_though_the_cohort_is_even():
+    sample = planted(60, 60, p=5000, effect=0.8, n_planted=100)
+    sites = (np.argsort(np.argsort(sample.y, kind="stable")) + 15) // 60 % 2
+    assert sample.y[sites == 1].mean() == 0.75
+    assert (evaluate(sample.X, sample.y, cv=sites).performance.balanced_accuracy > 0.85).all()
+
+
 def test_balanced_subsets_keep_units_whole_and_use_every_row():
     groups = np.repeat(np.arange(20), 2)
     cohort = Cohort.of(np.zeros((40, 1)), groups < 5, groups)

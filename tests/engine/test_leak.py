@@ -9,7 +9,6 @@ from sklearn.feature_selection import SelectKBest
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.estimators.names import METHODS
-from neuroprct.validation.balance import subsets_needed
 from neuroprct.validation.leak import Leaky
 from neuroprct.validation.pipelines import Lineup
 from neuroprct.validation.schemes import LeaveOneOut, Stratified
@@ -22,7 +21,7 @@ SMALL = {
     "randomized-lasso": {"prob": 0.3, "n_pairs": 20},
     "scors": {"subspace": 45, "n_iterations": 12},
     "b-scors": {"subspace": 30, "n_iterations": 20},
-    "plda": {"prob": 0.6},
+    "plda": {"penalty": 0.7, "prob": 0.6},
     "ttest-top": {"n_features": 10},
     "ttest-fdr": {"alpha": 0.3},
 }
@@ -42,14 +41,14 @@ def assert_sealed(pipelines, kind, scheme, distance):
     # The first unit is one of the rows that sums are centred on, so it is the hardest case.
     index = next(index for index, fold in enumerate(folds) if cohort.row_order[0] in fold.test)
     folds = [replace(folds[index], final=True), folds[index - 1]]
-    before = tune(cohort, pipelines, folds, RUN, subsets_needed(cohort))
+    before = tune(cohort, pipelines, folds, RUN, balance=True)
 
     random, held = np.random.default_rng(5), folds[0].test
     sample.X = sample.X.astype(np.result_type(sample.X, np.float32))
     sample.X[held] = distance * random.normal(size=sample.X[held].shape)
     if sample.confounds is not None:
         sample.confounds[held] = 10 * distance * random.normal(size=sample.confounds[held].shape)
-    after = tune(cohort_of(sample), pipelines, folds, RUN, subsets_needed(cohort))
+    after = tune(cohort_of(sample), pipelines, folds, RUN, balance=True)
 
     first, second = before.outcomes[0], after.outcomes[0]
     assert first.nsel > 0

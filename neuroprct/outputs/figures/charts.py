@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from neuroprct.outputs import wording as w
 from neuroprct.outputs.figures.layers import largest, named_layer
 from neuroprct.outputs.figures.style import BLUE, GREY, INK, PALE, RED, SERIES, WIDTH, axes_at, write_text
-from neuroprct.outputs.significance import BASELINE
+from neuroprct.validation.findings import BASELINE
 
 if TYPE_CHECKING:
     from neuroprct.outputs.method_result import MethodResult
