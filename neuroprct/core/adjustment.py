@@ -64,10 +64,16 @@ class Residualiser:
     def apply(self, by_row: np.ndarray) -> np.ndarray:
         return by_row - self.design @ (self.solver @ by_row)
 
-    def apply_transposed(self, by_row: np.ndarray) -> np.ndarray:
-        """From coefficients of adjusted rows to coefficients of raw rows."""
+    def to_raw(self, rows: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """From coefficients of some adjusted `rows` to coefficients of every raw row."""
+        by_row = np.zeros(len(self.design))
+        by_row[rows] = coefficients
         return by_row - self.solver.T @ (self.design.T @ by_row)
 
     def gram(self, gram: np.ndarray) -> np.ndarray:
         """From the raw rows' Gram matrix to the adjusted rows'."""
-        return self.apply(self.apply(gram).T)
+        # (I - D S) G (I - D S)' is G less a product of thin matrices, which saves passes over n x n.
+        slopes = self.solver @ gram
+        half = slopes - (slopes @ self.solver.T) @ self.design.T / 2
+        update = np.hstack([self.design, half.T]) @ np.vstack([half, self.design.T])
+        return np.subtract(gram, update, out=update)

@@ -14,8 +14,12 @@ def gram_matrix(
     centre: np.ndarray,
     scale: np.ndarray | None,
     run: Run,
+    precision: type = np.float64,
 ) -> np.ndarray:
-    """(n, n) inner products of (row[columns] - centre) * scale. A missing cell counts as the centre."""
+    """(n, n) inner products of (row[columns] - centre) * scale. A missing cell counts as the centre.
+
+    Each block is centred in float64, multiplied in `precision`, and added up in float64.
+    """
 
     def product(block: tuple[slice, Columns]) -> np.ndarray:
         values = cohort.block(block[1])
@@ -24,10 +28,11 @@ def gram_matrix(
             values *= scale[block[0]].astype(np.float64)
         if cohort.has_missing:
             values[np.isnan(values)] = 0
+        values = values.astype(precision, copy=False)
         return values @ values.T
 
     gram = np.zeros((cohort.n_rows, cohort.n_rows))
-    for part in run.map(product, cohort.blocks(columns, max(512, GRAM_CELLS // cohort.n_rows))):
+    for part in run.map(product, cohort.blocks(columns, max(2 * cohort.n_rows, GRAM_CELLS // cohort.n_rows))):
         gram += part
     return gram
 

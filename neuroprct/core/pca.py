@@ -59,7 +59,7 @@ def principal_axes(centred: np.ndarray, m: int) -> Spectrum:
 def pca_folds(cohort: Cohort, folds: Sequence[Fold], m: int, run: Run) -> Iterator[Projection]:
     """Every fold's components from one n x n Gram matrix, with no further pass over the features."""
     sets = RowSets.training(cohort, folds)
-    gram = _cohort_gram(sets.pool, run.part(0, 0.3))
+    gram = _pool_gram(sets.pool, run.silent())
 
     def project(index: int) -> Projection:
         fold, residualiser = folds[index], Residualiser.of(sets, index)
@@ -70,9 +70,9 @@ def pca_folds(cohort: Cohort, folds: Sequence[Fold], m: int, run: Run) -> Iterat
         reduced[fold.train], reduced[others] = loadings * spectrum.values, with_training[others] @ loadings
 
         def back(model: Linear) -> Linear:
-            by_row = np.zeros(cohort.n_rows)
-            by_row[fold.train] = loadings @ model[0]
-            combinations = np.array([residualiser.apply_transposed(by_row), residualiser.solver[0]])
+            combinations = np.array(
+                [residualiser.to_raw(fold.train, loadings @ model[0]), residualiser.solver[0]]
+            )
             weights, mean = combine_rows(cohort, combinations, run.alone())
             return weights, model[1] - float(weights @ mean)
 
@@ -84,16 +84,25 @@ def pca_folds(cohort: Cohort, folds: Sequence[Fold], m: int, run: Run) -> Iterat
             common_scale=True,
         )
 
-    return run.part(0.3, 1).for_items_of(10 * cohort.n_rows**3).map(project, range(len(folds)))
+    return run.for_items_of(10 * cohort.n_rows**3).map(project, range(len(folds)))
 
 
-def _cohort_gram(pool: Pool, run: Run) -> np.ndarray:
-    """It depends on no label, so permutations and pools with the same reference rows share it."""
-    cohort, key = pool.cohort, ("gram", *sorted(pool.references))
-    if key not in cohort.cache:
-        centre = np.median(np.asarray(cohort.matrix[pool.references], np.float64), axis=0)
-        gram = gram_matrix(cohort, np.arange(cohort.n_features), centre, None, run)
-        if len(cohort.cache) >= 8:
-            return gram
-        cohort.cache[key] = gram
-    return cohort.cache[key]
+def cohort_gram(cohort: Cohort, run: Run) -> np.ndarray:
+    """It depends on no label, so every pool and every permutation shares it."""
+    if "gram" not in cohort.cache:
+        cohort.cache["gram"] = _gram_about(Pool(cohort, np.arange(cohort.n_rows)), run)
+    return cohort.cache["gram"]
+
+
+def _pool_gram(pool: Pool, run: Run) -> np.ndarray:
+    """The cohort's, unless wild rows outside the pool have dragged its centre away, and cost it digits."""
+    gram = cohort_gram(pool.cohort, run)
+    own = gram[np.ix_(pool.rows, pool.rows)]
+    spread = np.trace(own) - own.sum() / len(own)
+    return gram if np.trace(own) <= 100 * spread else _gram_about(pool, run)
+
+
+def _gram_about(pool: Pool, run: Run) -> np.ndarray:
+    cohort = pool.cohort
+    centre = np.concatenate([pool.centre(cohort.stored(columns)) for _, columns in cohort.blocks()])
+    return gram_matrix(cohort, np.arange(cohort.n_features), centre.astype(np.float64), None, run)

@@ -116,7 +116,7 @@ class RowSets:
     def blocks(self, columns: np.ndarray | None = None) -> list[tuple[slice, Columns]]:
         """`Cohort.blocks`, at a width that suits these sets."""
         cells = (CROSS + self._confounds.shape[1]) * (len(self) + self._n_atoms) + self.cohort.n_rows
-        return self.cohort.blocks(columns, max(256, CACHED_CELLS // cells // LANES * LANES))
+        return self.cohort.blocks(columns, max(272, CACHED_CELLS // cells // LANES * LANES))
 
     def scores(self, run: Run) -> np.ndarray:
         """(sets, features) |z| = |d| / sqrt(W); -1 for a constant feature.

@@ -18,6 +18,8 @@ from neuroprct.core.compiled import kernel
 
 LANES = 16
 GROUP = 4
+TABLE_GROUPS = 32
+"""Groups tabulated at a time, so that the table stays in the fastest caches."""
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 
@@ -62,27 +64,26 @@ def _add(typing: Any, left: Any, right: Any) -> Any:
 def table_entries(members: np.ndarray) -> np.ndarray:
     """For (subsets, rows) booleans: where in the table each subset finds its part of each group of rows."""
     groups = np.pad(members, ((0, 0), (0, -members.shape[1] % GROUP))).reshape(len(members), -1, GROUP)
-    entries = (groups << np.arange(GROUP)).sum(axis=2) + (np.arange(groups.shape[1]) << GROUP)
+    entries = (groups << np.arange(GROUP)).sum(axis=2) + (np.arange(groups.shape[1]) % TABLE_GROUPS << GROUP)
     return np.ascontiguousarray(LANES * entries, np.int32)
 
 
 @kernel
 def subset_sums(rows: np.ndarray, entries: np.ndarray, sums: np.ndarray) -> None:
     """Write (subsets, columns) `sums`. Both matrices are C-ordered, and a multiple of `LANES` wide."""
-    width = rows.shape[1]
-    spacious = np.zeros(LANES * (2 + (entries.shape[1] << GROUP)))
+    width, n_groups = rows.shape[1], entries.shape[1]
+    spacious = np.zeros(LANES * (1 + (TABLE_GROUPS << GROUP)))
     table = spacious[(-spacious.ctypes.data % 64) // 8 :]  # starts on a cache line
-    for column in range(0, width, LANES):
-        for row in range(len(rows)):
-            values, start, known = (
-                _load(rows, row * width + column),
-                (row // GROUP) << GROUP,
-                1 << row % GROUP,
-            )
-            for entry in range(start, start + known):
-                _store(table, LANES * (entry + known), _add(_load(table, LANES * entry), values))
-        for subset in range(len(entries)):
-            total = _load(table, 0)
-            for group in range(entries.shape[1]):
-                total = _add(total, _load(table, entries[subset, group]))
-            _store(sums, subset * width + column, total)
+    for first in range(0, n_groups, TABLE_GROUPS):
+        after = min(first + TABLE_GROUPS, n_groups)
+        for column in range(0, width, LANES):
+            for row in range(GROUP * first, min(GROUP * after, len(rows))):
+                values = _load(rows, row * width + column)
+                start, known = (row // GROUP - first) << GROUP, 1 << row % GROUP
+                for entry in range(start, start + known):
+                    _store(table, LANES * (entry + known), _add(_load(table, LANES * entry), values))
+            for subset in range(len(entries)):
+                total = _load(sums, subset * width + column) if first else _load(table, 0)
+                for group in range(first, after):
+                    total = _add(total, _load(table, entries[subset, np.uint64(group)]))
+                _store(sums, subset * width + column, total)

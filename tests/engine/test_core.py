@@ -36,7 +36,7 @@ def test_a_large_offset_in_float32_changes_nothing(selector):
     np.testing.assert_array_equal(support, selector.fit(shifted - np.float32(10_000), sample.y).get_support())
 
 
-@pytest.mark.parametrize("scale", [1e-15, 1e15])
+@pytest.mark.parametrize("scale", [1e-60, 1e35])
 def test_the_features_unit_changes_nothing(scale):
     sample = planted()
     plain, scaled = (evaluate(sample.X * factor, sample.y).predictions.decision for factor in (1, scale))
@@ -109,11 +109,9 @@ def test_refined_svm_folds_equal_separate_fits(kind, monkeypatch):
     cohort = sample.cohort
     fits = [Selection.of(fold, random.random(960) < 0.8) for fold in LeaveOneOut().folds(cohort, Run())]
     solved = []
-    refine = linear_svm._Batch.refine
-    monkeypatch.setattr(linear_svm._Batch, "refining_pays", lambda self: True)
-    monkeypatch.setattr(
-        linear_svm._Batch, "refine", lambda *args: solved.append(refine(*args)) or solved[0].copy()
-    )
+    refine = linear_svm._refine
+    monkeypatch.setattr(linear_svm, "_refining_pays", lambda folds: True)
+    monkeypatch.setattr(linear_svm, "_refine", lambda *args: solved.append(refine(*args)) or solved[0].copy())
 
     for fit, verdict in zip(fits, linear_svm.svm_folds(cohort, fits, 1.0, Run()), strict=True):
         rows, train = (
@@ -124,6 +122,13 @@ def test_refined_svm_folds_equal_separate_fits(kind, monkeypatch):
         np.testing.assert_allclose(verdict.decisions, expected, atol=3e-4, rtol=3e-4)
     # A row a million SDs away spoils the shared Gram matrix; those folds must fall back on their own.
     assert (len(solved[0]) == len(fits)) == (kind != "outlier")
+
+
+def test_float32_gram_matrices_lose_nothing_that_matters():
+    sample = planted(p=6000)
+    rows = sample.X + 30 * np.random.default_rng(1).normal(size=(24, 1))
+    ours = LinearSVM().fit(rows[4:], sample.y[4:]).decision_function(rows[:4])
+    np.testing.assert_allclose(ours, oracle.svm_decisions(rows[:4], rows[4:], sample.y[4:]), atol=2e-4)
 
 
 @pytest.mark.parametrize("per_class", [10, 12, 15, 20, 25])
