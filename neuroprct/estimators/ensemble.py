@@ -13,9 +13,9 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.ensemble import Ensemble, agreement, inner_splits
 from neuroprct.core.errors import refuse
 from neuroprct.core.fold_fit import FoldFit, Selection, Verdict
-from neuroprct.core.hinge_candidates import extend_hinge
 from neuroprct.core.l1_svm import extend_l1
 from neuroprct.core.run import Run
+from neuroprct.core.svm_solver import extend_hinge
 from neuroprct.estimators.base import Extras, LinearClassifier, Method, Notes
 from neuroprct.estimators.parameters import between, one_of, whole
 

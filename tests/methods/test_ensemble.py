@@ -123,7 +123,7 @@ def test_models_without_weights_select_nothing_and_abstain(scale, Cs):
     assert not fitted.decision_function(sample.X).any()
     if scale:
         with pytest.warns(UserWarning, match="In 3 of 3 ensembles no model chose a feature"):
-            results = run_greedy(sample, QUICK | {"greedy.Cs": Cs})
+            results = run_greedy(sample, QUICK | {"greedy.Cs": Cs}, balance=False)
         assert not results["greedy"].fsel.any()
         assert results.performance.loc[0, ["empty_folds", "balanced_accuracy"]].tolist() == [3, 0.5]
 
