@@ -73,7 +73,7 @@ def _refine(folds: ScaledFolds, shared_gram: np.ndarray, C: float, run: Run) -> 
     """The solutions of the folds that converge."""
     quiet = run.silent().for_items_of(100 * folds.cohort.n_rows**2)
     waiting = list(quiet.map(lambda index: _Refinement(folds, index, shared_gram, C), range(len(folds))))
-    solutions = {}
+    solutions: dict[int, Solution] = {}
     for number in range(MAX_ROUNDS):
         coefficients = np.array([fold.residualiser.to_raw(fold.train, fold.beta) for fold in waiting])
         step = run.part(1 - 0.7**number, 1 - 0.7 ** (number + 1))

@@ -81,11 +81,12 @@ class RowSets:
         self.dof = self.size - 2
 
         # Rows are first summed into atoms, which no set divides: as few as can be had cheaply.
-        atom_of_unit, self._left_out = np.arange(len(pool.units)), None
+        atom_of_unit: np.ndarray = np.arange(len(pool.units))
+        self._left_out: np.ndarray | None = None
         if len(members) == 1:
             atom_of_unit = members[0].astype(int) - 1
         elif members.sum(axis=1).min() >= len(pool.units) - 1:
-            sometimes_out = ~members.all(axis=0)
+            sometimes_out = members.sum(axis=0) < len(members)
             atom_of_unit = np.cumsum(sometimes_out) * sometimes_out
             self._left_out = np.where(members.all(axis=1), -1, atom_of_unit[members.argmin(axis=1)])
         self._atoms = np.where(pool.place >= 0, atom_of_unit[pool.place], -1)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
+from numba.extending import models, register_model
 
 from neuroprct.core.compiled import kernel
 
@@ -20,6 +20,7 @@ LANES = 16
 GROUP = 4
 TABLE_GROUPS = 32
 """Groups tabulated at a time, so that the table stays in the fastest caches."""
+intrinsic: Any = extending.intrinsic  # its annotations do not drop the typing context from calls
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 

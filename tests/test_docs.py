@@ -1,0 +1,97 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+
+from neuroprct import evaluate_table
+from neuroprct.cli import main
+from tests.cohorts import smooth_noise
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Their examples need files of their own, and are run by test_examples.py.
+RUN_ELSEWHERE = {"matlab.md"}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def write_study(folder, first, seed):
+    """The BIDS data set that the manual speaks of, simulated."""
+    random, number = np.random.default_rng(seed), np.arange(24)
+    table = pd.DataFrame(
+        {
+            "participant_id": [f"sub-{first + index:02}" for index in number],
+            "group": np.where(number % 2, "patient", "control"),
+            "age": random.integers(50, 80, 24),
+            "sex": np.where(number // 2 % 2, "F", "M"),
+            "site": 1 + number // 12,
+        }
+    )
+    volumes = (0.6 + 0.05 * smooth_noise(random, 24, (10, 10, 8))).reshape(24, 10, 10, 8)
+    volumes[1::2, 2:6, 2:6, 2:6] -= 0.15
+    for name, volume in zip(table.participant_id, volumes, strict=True):
+        (own := folder / "derivatives" / "vbm" / name).mkdir(parents=True)
+        nibabel.Nifti1Image(volume.astype(np.float32), np.diag([4.0, 4, 4, 1])).to_filename(
+            own / f"mwp1{name}_T1w.nii.gz"
+        )
+    table.to_csv(folder / "participants.tsv", sep="\t", index=False)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    write_study(folder, 1, seed=0)
+    write_study(folder / "new", 51, seed=1)
+    images = "derivatives/vbm/{participant_id}/*.nii.gz"
+    results = evaluate_table(
+        folder / "participants.tsv", target="group", positive="patient", images=images, methods="plda"
+    )
+    results.save(folder / "results")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.name not in RUN_ELSEWHERE],
+    ids=lambda p: p.name,
+)
+def test_python_examples_run(page, study, monkeypatch):
+    monkeypatch.chdir(study)
+    variables = {}
+    for block in blocks(page, "python"):
+        exec(block, variables)
+    assert len(variables) > 1
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs" / "study.md"], ids=lambda page: page.name)
+def test_commands_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_study(tmp_path, 1, seed=0)
+    write_study(tmp_path / "new", 51, seed=1)
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").replace("--permutations 1000", "--permutations 3")
+    for line in re.findall(r"^neuroprct ((?:run|predict) .*)", lines, re.MULTILINE):
+        assert main(shlex.split(line, comments=True)) == 0
+    scores = [
+        pd.read_csv(path, sep="\t").query("method == 'ttest'") for path in tmp_path.glob("*/performance.tsv")
+    ]
+    assert pd.concat(scores).accuracy.min() > 0.85
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
+                anchor
+            )
