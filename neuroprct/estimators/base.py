@@ -21,7 +21,7 @@ from neuroprct.core.confounds import Confounds
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.fold_fit import FoldFit, Projection, Selection, Verdict
 from neuroprct.core.folds import Fold
-from neuroprct.core.run import Run
+from neuroprct.core.run import Run, single_threaded_blas
 
 Setting = dict[str, Any]
 Notes = dict[str, Any]
@@ -124,6 +124,9 @@ class Method(Step):
     reduces = True
     """False where every feature is handed on. A sole classifier's own selection is then the method's."""
 
+    time_share = 0.6
+    """Roughly how much of a pipeline's time is the method's, so that progress foretells the whole."""
+
     def limits(self, cohort: Cohort, fewest_rows: int) -> list[str]:
         """Why an analysis of this cohort would mean nothing, though it has no `problems` and `fit` runs.
 
@@ -160,7 +163,8 @@ class Selector(SelectorMixin, Method):
         regressed out before selecting; `transform` returns the chosen columns as they are.
         """
         cohort, run = self._prepare(X, y, groups, confounds)
-        (fit,) = self.fit_folds(cohort, [Fold.whole(cohort)], run)
+        with single_threaded_blas():
+            (fit,) = self.fit_folds(cohort, [Fold.whole(cohort)], run)
         assert isinstance(fit, Selection)
         self.n_selected_ = fit.nsel
         self.support_ = np.unpackbits(fit.used, count=cohort.n_features).view(bool)
@@ -218,6 +222,7 @@ class LinearClassifier(ClassifierMixin, Classifier):
 
         return list(run.for_items_of(2 * cohort.n_rows**2 * fits[0].nsel).map(decide, fits))
 
+    @single_threaded_blas()
     def fit(self, X: Any, y: Any, groups: Any = None, confounds: Any = None) -> Self:
         """Fit on `X`, (n_samples, n_features), and the two classes of `y`.
 

@@ -18,6 +18,7 @@ class RankedSelector(Selector):
     """Keeps its best `n_features`: a count, or a share of all features."""
 
     n_features: float
+    time_share = 0.95
 
     def select(
         self, counts: Sequence[int], cohort: Cohort, folds: Sequence[Fold], run: Run

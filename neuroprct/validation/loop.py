@@ -80,9 +80,10 @@ def cross_validate(
     jobs = Jobs(cohort, folds, balance, run)
 
     def run_pool(pool_folds: list[Fold], step: Run) -> list[list[Outcome]]:
-        by_setting = method.fit_grid(grid, cohort, pool_folds, step.part(0, 0.6))
+        by_setting = method.fit_grid(grid, cohort, pool_folds, step.part(0, method.time_share))
+        rest = step.part(method.time_share, 1)
         return [
-            _classify(cohort, fits, len(pool_folds), classifiers, step.part(0.6, 1).share(index, len(grid)))
+            _classify(cohort, fits, len(pool_folds), classifiers, rest.share(index, len(grid)))
             for index, fits in enumerate(by_setting)
         ]
 

@@ -219,7 +219,8 @@ def test_progress_shows_while_folds_that_run_side_by_side_are_still_at_work():
         n_jobs=2,
         progress=lambda task, done: seen.append(done) if task == "searchlight" else None,
     )
-    assert 0 < min(filter(None, seen)) < 0.05 and seen == sorted(seen) and seen[-1] == 1
+    # Four folds and the final model are a fifth each, so this is early in the first of them.
+    assert 0 < min(filter(None, seen)) < 0.1 and seen == sorted(seen) and seen[-1] == 1
 
 
 def test_a_table_is_refused():
