@@ -16,6 +16,9 @@ from neuroprct.core.confounds import NEGLIGIBLE
 DOUBTFUL = 0.998
 """A column that float32 puts above this share of the penalty is checked in float64."""
 
+EASE = 0.65
+"""The penalty falls by this factor at a time: staying near the lasso's path takes far fewer steps."""
+
 
 class Problem(NamedTuple):
     """`values` is (columns, rows of the cohort), and the parts from `rows` to `rank` are a `lasso.Sample`.
@@ -255,11 +258,16 @@ def _tolerance(problem: Problem, active: Active, penalty: float) -> float:
 
 
 @summing_kernel
-def _improve(problem: Problem, active: Active, penalty: float, chosen: np.ndarray) -> tuple[int, np.ndarray]:
-    """Let the `chosen` columns enter, best first. Returns how many did, and those that then tie."""
+def _improve(
+    problem: Problem, active: Active, penalty: float, chosen: np.ndarray
+) -> tuple[int, float, np.ndarray]:
+    """Let the `chosen` columns enter, best first.
+
+    Returns how many did, the largest product with the residual that any had, and those that now tie.
+    """
     columns, column = np.empty((len(chosen), len(active.residual))), np.empty(len(active.residual))
     _standardise(problem, chosen, columns)
-    entered = 0
+    entered, worst = 0, penalty
     while True:
         products, tolerance = np.dot(columns, active.residual), _tolerance(problem, active, penalty)
         best, largest = -1, penalty
@@ -271,12 +279,12 @@ def _improve(problem: Problem, active: Active, penalty: float, chosen: np.ndarra
         sign = 1 if products[best] > 0 else -1
         _set(column, float(sign), columns[best])
         _enter(active, column, sign * (chosen[best] + 1), largest - penalty, problem.rank)
-        entered += 1
+        entered, worst = entered + 1, max(worst, largest)
     tied, count = np.empty(len(chosen), np.int64), 0
     for place in range(len(chosen)):
         tied[count] = chosen[place]
         count += abs(products[place]) > penalty - 100 * tolerance
-    return entered, tied[:count]
+    return entered, worst, tied[:count]
 
 
 @summing_kernel
@@ -286,18 +294,20 @@ def descend(problem: Problem, active: Active, start: float, penalty: float, in_o
     Returns the columns that tie with the active ones. `in_order` weighs every column at every step, so
     that ties go to the lower index.
     """
-    everything, most, behind = np.arange(len(problem.values)), 32 + problem.rank // 4, False
+    everything, most, ease = np.arange(len(problem.values)), 32 + problem.rank // 4, EASE
     for _ in range(1000 + 20 * problem.rank):
-        # Easing the penalty follows the lasso's path, which takes far fewer steps than a jump.
-        start = max(penalty, start * (1.0 if behind else 0.65 if start > 3e-3 else 0.1))
+        start = max(penalty, start * ease)
         _restore(problem, active, start)
         chosen, complete = (everything, True) if in_order else _nominate(problem, active, start, most)
-        entered, tied = _improve(problem, active, start, chosen)
-        behind = entered > most // 2
+        entered, worst, tied = _improve(problem, active, start, chosen)
         if start == penalty and not entered:
             if complete:
                 return tied
             most = len(everything)
+        elif entered > most // 2 or worst > 1.2 * start / EASE:
+            ease = 1.0  # catch up with the path
+        else:
+            ease = 0.1 if entered < 2 and start < 0.01 else EASE
     raise ArithmeticError("The lasso did not converge.")
 
 

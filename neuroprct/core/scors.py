@@ -56,7 +56,7 @@ def survival_counts(
     The survivals are one array, which goes on counting.
     """
     pool = Pool(cohort, folds[0].pool)
-    fits = (_InHalves if in_halves else _OnAllRows)(pool, folds, FeatureReader(cohort, run))
+    fits = (InHalves if in_halves else OnAllRows)(pool, folds, FeatureReader(cohort, run))
     counts = np.zeros((len(folds), cohort.n_features), np.min_scalar_type(2 * decks[-1]))
     size = max(1, TASK_CELLS // (subspace * len(pool.rows) * (1 if in_halves else len(folds))))
     # Enough decks at a time to keep every worker busy, without dealing them all.
@@ -72,7 +72,7 @@ def survival_counts(
         yield counts, np.where(pool.members(folds).all(axis=1) & in_halves, 2 * count, count)
 
 
-class _OnAllRows:
+class OnAllRows:
     """Every fold needs its own lasso on each subspace, but can start it from the pool's."""
 
     def __init__(self, pool: Pool, folds: Sequence[Fold], reader: FeatureReader) -> None:
@@ -99,7 +99,7 @@ class _OnAllRows:
         return [np.concatenate(own) for own in found]
 
 
-class _InHalves:
+class InHalves:
     """Each subspace is fitted on a pair of half-samples. A fold counts the one without its held-out unit."""
 
     def __init__(self, pool: Pool, folds: Sequence[Fold], reader: FeatureReader) -> None:

@@ -45,8 +45,9 @@ class StabilityLasso(Selector):
     prob : float in (0, 1], optional
         Keep the features whose score reaches this. Similar features share their votes, so no one value
         suits all data. By default it is the lowest, up to 0.9, that meets `false_selections`.
-    false_selections : float
-        Without `prob`, the most that the r-concave bound on the expected number of false selections may be.
+    false_selections : float, optional
+        Without `prob`, the most that the r-concave bound on the expected number of false selections may
+        be. By default 1, or 1 in 10,000 features if that is more.
     n_pairs : int
         Pairs of complementary half-samples.
     random_state : int, RandomState or None
@@ -70,7 +71,7 @@ class StabilityLasso(Selector):
         n_penalties: int = 10,
         weakness: float = 1.0,
         prob: float | None = None,
-        false_selections: float = 1.0,
+        false_selections: float | None = None,
         n_pairs: int = 100,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -81,6 +82,9 @@ class StabilityLasso(Selector):
 
     def _penalties(self) -> np.ndarray:
         return self.penalty ** (np.arange(1, self.n_penalties + 1) / self.n_penalties)
+
+    def _allowed(self, cohort: Cohort) -> float:
+        return self.false_selections or max(1, cohort.n_features / 10_000)
 
     def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
         return iter(next(self.fit_grid([{}], cohort, folds, run)))
@@ -106,7 +110,7 @@ class StabilityLasso(Selector):
 
     def _select(self, votes: _Votes, cohort: Cohort, folds: Sequence[Fold], run: Run) -> list[Selection]:
         probs = [
-            self.prob or least_prob(cohort.n_features, q, self.n_pairs, self.false_selections, HIGHEST_PROB)
+            self.prob or least_prob(cohort.n_features, q, self.n_pairs, self._allowed(cohort), HIGHEST_PROB)
             for q in votes.q
         ]
         tallies = zip(map(votes.best, range(len(folds))), votes.totals, probs, strict=True)
@@ -127,7 +131,7 @@ class StabilityLasso(Selector):
             *whole("n_penalties", self.n_penalties),
             *between("weakness", self.weakness, 0, 1, closed="high"),
             *([] if self.prob is None else between("prob", self.prob, 0, 1, closed="high")),
-            *between("false_selections", self.false_selections, 0),
+            *([] if self.false_selections is None else between("false_selections", self.false_selections, 0)),
             *whole("n_pairs", self.n_pairs),
         ]
 
@@ -136,11 +140,12 @@ class StabilityLasso(Selector):
         randomised = (
             f"Each feature was first multiplied by {self.weakness:g} or 1 at random (the randomised lasso). "
         )
+        allowed = self.false_selections or "1 (or 1 in 10,000 features, if more)"
         threshold = (
             f"at least {100 * self.prob:g}%"
             if self.prob
             else f"at least the lowest threshold, up to {HIGHEST_PROB:.0%}, at which the r-concave bound on "
-            f"expected false selections was {self.false_selections:g} or less"
+            f"expected false selections was at most {allowed}"
         )
         return (
             f"Features were chosen by stability selection on {self.n_pairs} complementary pairs of "
@@ -169,7 +174,7 @@ class StabilityLasso(Selector):
                 f"The best score, {scores.max():.2f}, is under the threshold of {final['prob']:g}. Either "
                 "little tells the classes apart, or many similar features share the votes: then try b-scors."
             )
-        elif self.prob is None and (bounds["r_concave"] or np.inf) > self.false_selections:
+        elif self.prob is None and (bounds["r_concave"] or np.inf) > self._allowed(cohort):
             facts["note"] = (
                 f"Each half-sample selects {final['q']:.0f} of the {cohort.n_features:,} features, too many "
                 "for any threshold to limit the false selections as asked. A larger penalty selects fewer."

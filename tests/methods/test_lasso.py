@@ -1,0 +1,106 @@
+"""The solver against scikit-learn's two, and against the optimality conditions where they have no answer."""
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter1d
+from sklearn import linear_model
+
+from neuroprct.core.lasso import SATURATION, Lasso, Sample
+from tests import cohorts
+from tests.cohorts import KINDS, planted
+from tests.methods.lasso_oracle import lars, standardised
+
+
+def lasso_of(sample, rows=slice(None), columns=slice(None), weights=None):
+    cohort = sample.cohort
+    (own,) = Sample.each(cohort, cohort.mask(rows)[None])
+    return Lasso(np.ascontiguousarray(sample.X[:, columns].T, float), own, weights)
+
+
+def dense(solution, n_features):
+    return np.bincount(solution.columns, solution.coefficients, n_features)
+
+
+@pytest.mark.parametrize("weakened", [False, True])
+@pytest.mark.parametrize(("n", "p"), [(12, 400), (30, 10), (25, 300)])
+def test_coefficients_are_scikit_learns(n, p, weakened):
+    sample = planted(n, n + 1, p)
+    weights = np.random.default_rng(0).choice([0.5, 1.0], p) if weakened else np.ones(p)
+    X, y = standardised(sample, slice(None))
+    X, lasso = X * weights, lasso_of(sample, weights=weights)
+    assert lasso.lambda_max == pytest.approx(np.abs(X.T @ y).max())
+    assert not len(lasso.solve(lasso.lambda_max).columns)
+    for penalty in np.array([0.99, 0.5, 0.1, 0.6]) * lasso.lambda_max:
+        ours = dense(lasso.solve(penalty), p)
+        descent = linear_model.Lasso(penalty / len(y), fit_intercept=False, tol=1e-13, max_iter=10**5)
+        for theirs in descent.fit(X, y).coef_, lars(X, y, penalty):
+            assert theirs.any()
+            np.testing.assert_array_equal(ours != 0, theirs != 0)
+            np.testing.assert_allclose(ours, theirs, atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["continuous", "unequal", "confounded", "missing", "missing and confounded"])
+def test_saturation_is_the_end_of_the_lars_path(kind):
+    sample, rows = KINDS[kind](0), np.arange(3, 22)
+    X, y = standardised(sample, rows)
+    theirs = linear_model.lars_path(X, 1e3 * y, method="lasso")[2][:, -1] / 1e3
+    ours = dense(lasso_of(sample, rows).solve(SATURATION), 60)
+    assert np.count_nonzero(ours) == len(rows) - 1 - 2 * (sample.confounds is not None)
+    np.testing.assert_array_equal(ours != 0, np.abs(theirs) > 1e-12)
+    np.testing.assert_allclose(ours, theirs, atol=2e-4)
+
+
+AWKWARD = {
+    "binary": lambda X, y: X > 0,
+    "rare": lambda X, y: X > 1.6,
+    "genotypes": lambda X, y: 7 + 0.1 * np.clip(X.round(), -1, 1),
+    "lesions": lambda X, y: gaussian_filter1d(X, 10) > 0.1,
+    "smooth": lambda X, y: gaussian_filter1d(X, 20).astype(np.float32),
+    "low rank": lambda X, y: X[:, :3] @ X[:3],
+    "near copies": lambda X, y: X[:, np.arange(X.shape[1]) // 4] + 1e-8 * X,
+    "one row under both labels": lambda X, y: np.vstack([X[:-1], X[np.argmax(y != y[-1])]]),
+    "heavy tails": lambda X, y: np.exp(4 * X),
+    "perfect": lambda X, y: np.column_stack([X > 0, y, ~y]),
+    "constant": lambda X, y: np.full_like(X, 0.1),
+}
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_awkward_columns_are_solved_and_the_start_leaves_no_trace(kind):
+    """A fold that starts from the pool's solution selects as one that never saw the pool."""
+    for seed in range(24):
+        sample = planted(*[(3, 4), (6, 6), (14, 17)][seed % 3], p=120, seed=seed)
+        sample = cohorts.Sample(AWKWARD[kind](sample.X, sample.y).astype(float), sample.y)
+        random, n = np.random.default_rng(seed), len(sample.y)
+        if seed % 4 == 1:
+            sample.confounds = random.normal(size=(n, 1))
+        inside = np.ones((2, n), bool)
+        inside[1, : 1 + seed % 2] = False
+        if seed % 5 == 0:
+            sample.X[0] = 1e6 * random.normal(size=sample.X.shape[1])
+
+        X, y = standardised(sample, inside[1])
+        cold = lasso_of(sample, inside[1])
+        for penalty in 0.5 * cold.lambda_max, 0.05 * cold.lambda_max, SATURATION:
+            found = cold.solve(penalty)
+            pull = X.T @ (y - X[:, found.columns] @ found.coefficients) / found.penalty
+            assert np.abs(pull).max() < 1 + 1e-4
+            np.testing.assert_allclose(pull[found.columns], np.sign(found.coefficients), atol=1e-4)
+
+        pool, fold = Sample.each(sample.cohort, inside, aligned=True)
+        pooled = Lasso(np.ascontiguousarray(sample.X.T), pool)
+        pooled.solve(SATURATION)
+        warm = pooled.without(fold, pool.directions_lost(fold)).solve(SATURATION)
+        on = lambda columns: lasso_of(sample, inside[1], columns)  # noqa: B023, E731
+        assert set(warm.support(on)) == set(found.support(on))
+
+
+@pytest.mark.parametrize("share", [0.5, 0.1, 0])
+def test_of_identical_columns_the_first_is_selected(share):
+    sample = planted(p=40)
+    alone = lasso_of(sample)
+    expected = alone.solve(share * alone.lambda_max).columns
+    sample.X = np.column_stack([sample.X, 3 - 0.7 * sample.X[:, ::-1], np.full((24, 5), 0.1), sample.X])
+    found = lasso_of(sample).solve(share * alone.lambda_max)
+    assert len(expected) > 1
+    assert set(found.support(lambda columns: lasso_of(sample, columns=columns))) == set(expected)
