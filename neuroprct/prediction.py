@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.errors import InputError, refuse
-from neuroprct.core.run import Progress, Run, no_progress
+from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
 from neuroprct.inputs import new_rows
 from neuroprct.inputs.cells import as_text, counted, listed
 from neuroprct.inputs.dataset import load_like
@@ -92,6 +92,7 @@ def _loaded(results: Saved) -> Results:
     return loaded
 
 
+@single_threaded_blas()
 def _apply(source: Saved, results: Results, roster: Roster, new_participants: bool, run: Run) -> Predictions:
     record, keep = results.record, roster.keep
     truth, labelled = _truth(roster, record.labels)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 import warnings
@@ -27,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.jobs is not None and args.jobs > 0 and "numpy" not in sys.modules:
         # BLAS starts its threads as it loads, so a limit set afterwards would come too late.
         os.environ.update(dict.fromkeys(_THREAD_SETTINGS, str(args.jobs)))
+    # It logs advice on its own caches, which a read-only home would bring up on every run.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
     try:
         with stoppable(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: say(f"warning: {message}", sys.stderr)

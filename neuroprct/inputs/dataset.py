@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.errors import InputError, refuse
-from neuroprct.core.run import Run
+from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.inputs.arrays import as_matrix, inspect_rows, take_rows
 from neuroprct.inputs.cells import listed
 from neuroprct.inputs.image_rows import ImageRows, all_problems, read_images, read_images_like
@@ -37,6 +37,7 @@ class Dataset:
     facts: dict[str, Any] = field(default_factory=dict)
 
 
+@single_threaded_blas()
 def load_dataset(
     data: Any,
     *,
@@ -67,6 +68,7 @@ def load_dataset(
     return _finish(dataset, keep, keys, needed, run)
 
 
+@single_threaded_blas()
 def load_like(
     space: Space, data: Any, *, keep: Any = None, standardize_within: Any = None, run: Run = _SERIAL
 ) -> Dataset:

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.errors import InputError, refuse
-from neuroprct.core.run import Run
+from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.inputs.cells import listed
 from neuroprct.inputs.extraction import Extractor
 from neuroprct.inputs.geometry import Geometry
@@ -68,6 +68,7 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
         self.lesion_share = lesion_share
         self.n_jobs = n_jobs
 
+    @single_threaded_blas()
     def fit(self, X: Any = None, y: Any = None) -> VoxelMasker:
         """Settle the mask. The images may be left out if `mask_img` is an image; labels are never used."""
         recipe = self._recipe()
@@ -79,6 +80,7 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
         _, space, notes, _ = find_space(_open(X), recipe, self._run())
         return self._fitted(space, notes)
 
+    @single_threaded_blas()
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """`fit` and `transform`, reading each file once."""
         rows = read_images(_open(X), self._recipe(), self._run(), units=None, plain=True)

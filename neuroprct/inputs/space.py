@@ -12,6 +12,7 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from neuroprct.core.errors import InputError
+from neuroprct.core.run import single_threaded_blas
 from neuroprct.inputs.geometry import Geometry
 
 _ARRAYS = ("mask", "mean", "atlas", "usable", "never_zero")
@@ -70,7 +71,8 @@ class Space:
         """Places in mm (pixels for pictures), features x axes."""
         if self.geometry is None or self.grid is None:
             return None
-        return apply_affine(self.geometry.affine, self.grid)
+        with single_threaded_blas():
+            return apply_affine(self.geometry.affine, self.grid)
 
     @property
     def voxel_volume(self) -> float | None:

@@ -12,7 +12,7 @@ from isal import igzip
 from matplotlib.figure import Figure
 from PIL import Image
 
-from neuroprct.core.run import Run
+from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.outputs.archive import write_archive
 from neuroprct.outputs.destination import staged
 from neuroprct.outputs.figures.gallery import Plate, method_plates, study_plates
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _FIGURE_NAMES = ("overlay", "ranking", "stability_path")
 
 
+@single_threaded_blas()
 def save_results(
     results: Results, folder: str | os.PathLike[str], overwrite: bool, n_jobs: int | None
 ) -> Path:
