@@ -1,14 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+LOWEST = $(VENV)/lowest
+PYTEST = pytest -n auto --dist worksteal
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-lowest lint benchmarks
 
 demo: $(VENV)/.package
 	$(BIN)/neuroprct demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/$(PYTEST)
+
+# The oldest version of each dependency that pyproject.toml allows. These have wheels for Python 3.11.
+test-lowest: $(LOWEST)/.test
+	$(LOWEST)/bin/$(PYTEST)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -28,4 +34,11 @@ $(VENV)/.package: pyproject.toml | $(BIN)/python
 # One stamp for each extra, so that a target installs only what it needs.
 $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
+
+$(LOWEST)/.test: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python 3.11 $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct \
+		--requirements pyproject.toml --extra test --editable .
 	@touch $@
