@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags
@@ -25,6 +24,9 @@ from neuroprct.core.run import Run, single_threaded_blas
 
 Setting = dict[str, Any]
 Notes = dict[str, Any]
+
+NO_ID = ["None", "nan", "<NA>"]
+"""How Python, NumPy and pandas print a missing value."""
 
 
 @dataclass
@@ -80,7 +82,7 @@ class Step(BaseEstimator):
             raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} classes.")
         if groups is not None and np.shape(groups) != y.shape:
             raise InputError(f"groups has shape {np.shape(groups)}, but X has {len(y)} rows.")
-        if groups is not None and (unknown := pd.isna(np.asarray(groups, object))).any():
+        if groups is not None and (unknown := np.isin(np.asarray(groups, str), NO_ID)).any():
             raise InputError(f"groups has no id in row {unknown.argmax()} (counted from 0).")
         cohort = Cohort.of(
             X, labels == 1, groups, confounds=as_confounds(confounds, len(y)), **self._geometry()
