@@ -16,8 +16,6 @@ from sklearn.linear_model import lars_path
 
 from benchmarks.timing import data_folder, overhead, seconds, speedup
 from neuroprct import SCoRS, StabilityLasso, VoxelMasker, evaluate
-from neuroprct.core.cohort import Cohort
-from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run, single_threaded_blas
 
 RUN = Run.start()
@@ -86,16 +84,6 @@ def leave_one_out(X, y, name, one_cohort):
     overhead(f"`{name}`, leave-one-out with both classifiers, against one cohort's fit", took, one_cohort, 3)
 
 
-def shared_start(X, y):
-    """Plain SCoRS needs a lasso for each fold and subspace, which the folds start from one solution."""
-    X = np.ascontiguousarray(X[:, :: X.shape[1] // 3600][:, :3600])
-    cohort, rows, method = Cohort.of(X, y), np.arange(len(y)), SCoRS(1800, n_iterations=2)
-    folds = [Fold(np.delete(rows, row), rows[row : row + 1], rows) for row in rows]
-    together = seconds(lambda: method.fit_folds(cohort, folds, RUN.alone()))
-    apart = seconds(lambda: [method.fit_folds(cohort, [fold], RUN.alone()) for fold in folds])
-    speedup("`scors`, leave-one-out on two subspaces, against each fold alone", together, apart, 1)
-
-
 def main():
     warnings.simplefilter("ignore")
     folder = data_folder() / "pain"
@@ -107,7 +95,6 @@ def main():
 
     stability_lasso(X, y)
     scors(X, y)
-    shared_start(X, y)
     peak = (
         resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
     )

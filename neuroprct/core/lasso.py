@@ -7,7 +7,6 @@ b minimises |label - columns b|^2 / 2 + penalty |b|_1. So the penalty is a corre
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,7 +29,7 @@ class Sample(NamedTuple):
 
     Attributes
     ----------
-    rows, present : their numbers, and 1 for each. Other places repeat a row, and are 0 in every vector.
+    rows, present : their numbers, and 1 for each. Padding repeats rows, and is 0 in every vector.
     basis : orthonormal vectors that span the centred confounds.
     target : the standardised label.
     rank : the most columns that a lasso can use.
@@ -43,35 +42,27 @@ class Sample(NamedTuple):
     rank: int
 
     @classmethod
-    def each(cls, cohort: Cohort, inside: np.ndarray, *, aligned: bool = False) -> list[Sample]:
-        """From (sets, rows of the cohort) booleans. `aligned` gives a row one place in all of them."""
+    def each(cls, cohort: Cohort, inside: np.ndarray) -> list[Sample]:
+        """From (sets, rows of the cohort) booleans."""
         regression = None if cohort.confounds is None else Regression(cohort.confounds, inside)
-        order, samples = cohort.row_order, []
+        samples = []
         for index, own in enumerate(inside):
-            laid_out = order[inside[:, order].any(axis=0) if aligned else own[order]]
-            rows = np.full(max(1, -(-len(laid_out) // 8)) * 8, -1)  # whole SIMD registers
-            rows[: len(laid_out)] = np.where(own[laid_out], laid_out, -1)
-            filled = rows >= 0
-            target = (cohort.y[rows] - cohort.y[own].sum() / max(own.sum(), 1)) * filled
-            basis = np.zeros((0 if regression is None else regression.rank[index], len(rows)))
-            if regression is not None and len(basis):
-                design = regression.design[index, rows[filled]]
-                design = design[:, regression.inverse[index].diagonal() > 0]
+            rows = cohort.row_order[own[cohort.row_order]]
+            size, width = len(rows), max(1, -(-len(rows) // 8)) * 8  # whole SIMD registers
+            rank = 0 if regression is None else int(regression.rank[index])
+            basis, target = np.zeros((rank, width)), np.zeros(width)
+            target[:size] = cohort.y[rows] - cohort.y[rows].sum() / max(size, 1)
+            if regression is not None and rank:
+                design = regression.design[index, rows][:, regression.inverse[index].diagonal() > 0]
                 design -= design.mean(axis=0)
                 vectors = np.linalg.svd(design / np.linalg.norm(design, axis=0), full_matrices=False)[0]
-                basis[:, filled] = vectors.T[: len(basis)]
+                basis[:, :size] = vectors.T[:rank]
                 target -= (basis @ target) @ basis
             squares = target @ target
             target *= squares**-0.5 if squares > NEGLIGIBLE else 0
-            rows = np.where(filled, rows, rows.max(initial=0)).astype(np.uint32)
-            samples.append(cls(rows, filled * 1.0, basis, target, max(int(own.sum()) - 1 - len(basis), 0)))
+            padded, present = np.resize(rows, width).astype(np.uint32), (np.arange(width) < size) * 1.0
+            samples.append(cls(padded, present, basis, target, max(size - 1 - rank, 0)))
         return samples
-
-    def directions_lost(self, fewer: Sample) -> np.ndarray:
-        """Orthonormal vectors that span what these rows can fit and the aligned `fewer` cannot."""
-        own = np.eye(len(self.rows))[self.present > fewer.present]
-        own -= self.present / self.present.sum() + own @ self.basis.T @ self.basis
-        return np.ascontiguousarray(np.linalg.svd(own, full_matrices=False)[2][: self.rank - fewer.rank])
 
 
 class FeatureReader:
@@ -123,15 +114,14 @@ class Lasso:
             values,
             np.ones(count) if weights is None else weights,
             *sample,
-            np.empty((count, width), np.float32),
-            np.ones(count, np.float32),
+            _aligned(count, width, np.float32),
         )
         self._active = Active(
             np.zeros(1, np.int64),
             np.empty(room, np.int64),
             np.empty(room),
-            np.empty((room, width)),
-            np.empty((room, width)),
+            _aligned(room, width, np.float64),
+            _aligned(room, width, np.float64),
             sample.target.copy(),
         )
         self.lambda_max: float = lasso_kernels.write_screen(self._problem)
@@ -147,19 +137,9 @@ class Lasso:
         tied = np.concatenate([tied, columns[~used]])
         return Solution(penalty, columns[used], (sizes * np.sign(index))[used], active.residual.copy(), tied)
 
-    def without(self, fewer: Sample, directions: np.ndarray) -> Lasso:
-        """The lasso on `fewer` rows, starting from this one's solution. For unweighted, complete data.
 
-        `directions` is `Sample.directions_lost`. The rows left out shorten the search and nothing else:
-        the solution is checked against columns that are standardised without them.
-        """
-        problem, other = self._problem, copy(self)
-        lost = directions.astype(np.float32) @ problem.screen.T
-        left = 1 - np.einsum("dj,dj->j", lost, lost)
-        # Where the lost rows held most of a column, the screen says little: a gain of 0 has it checked.
-        gain = (left > 0.05) / np.sqrt(np.maximum(left, 0.05))
-        other._problem = problem._replace(**fewer._asdict(), gain=gain)
-        other._active = Active(*(part.copy() for part in self._active))
-        other._penalty = 0.13 / np.sqrt(problem.rank + 1)  # going back a little saves steps
-        lasso_kernels.leave_out(other._problem, other._active, directions, problem.rank)
-        return other
+def _aligned(height: int, width: int, dtype: type) -> np.ndarray:
+    """An empty matrix that starts on a cache line, so that no SIMD load straddles two."""
+    spare: np.ndarray = np.empty(height * width + 16, dtype)
+    start = -spare.ctypes.data % 64 // spare.itemsize
+    return spare[start : start + height * width].reshape(height, width)

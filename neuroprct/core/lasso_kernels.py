@@ -1,4 +1,4 @@
-"""The compiled loops under `lasso`: an active-set method that is exact, and can start anywhere.
+"""The compiled loops under `lasso`: an exact active-set method.
 
 The active columns, each times its sign, have positive coefficients and all meet the residual at exactly
 the penalty. A column that meets it at more enters, and pushes out any whose coefficient falls to zero
@@ -23,7 +23,7 @@ EASE = 0.65
 class Problem(NamedTuple):
     """`values` is (columns, rows of the cohort), and the parts from `rows` to `rank` are a `lasso.Sample`.
 
-    `gain * (screen @ residual)` is within float32 rounding of each standardised column times the residual.
+    `screen` holds the standardised columns in float32.
     """
 
     values: np.ndarray
@@ -34,7 +34,6 @@ class Problem(NamedTuple):
     target: np.ndarray
     rank: int
     screen: np.ndarray
-    gain: np.ndarray
 
 
 class Active(NamedTuple):
@@ -222,9 +221,9 @@ def _nominate(problem: Problem, active: Active, penalty: float, most: int) -> tu
     residual = np.empty(len(active.residual), np.float32)
     for i in range(len(residual)):
         residual[i] = active.residual[i] / penalty
-    scores, gain = np.dot(problem.screen, residual), problem.gain
+    scores = np.dot(problem.screen, residual)
     for j in range(len(scores)):
-        scores[j] = abs(scores[j]) * gain[j] if gain[j] > 0 else np.float32(np.inf)
+        scores[j] = abs(scores[j])
     for i in range(active.size[0]):
         scores[abs(active.numbers[i]) - 1] = -np.inf
     doubtful = np.float32(DOUBTFUL - 1e-5 * np.sqrt(_dot(active.residual, active.residual)) / penalty)
@@ -309,48 +308,3 @@ def descend(problem: Problem, active: Active, start: float, penalty: float, in_o
         else:
             ease = 0.1 if entered < 2 and start < 0.01 else EASE
     raise ArithmeticError("The lasso did not converge.")
-
-
-@summing_kernel
-def leave_out(problem: Problem, active: Active, directions: np.ndarray, rank: int) -> None:
-    """Turn a solution on more rows, of that `rank`, into a start for `problem`.
-
-    Leaving a row out is the same as giving it a column of its own that is not penalised. `directions`
-    are those columns, orthonormal.
-    """
-    column = np.empty(len(active.residual))
-    for place in range(len(directions)):
-        product = _dot(directions[place], active.residual)
-        _set(column, 1.0 if product > 0 else -1.0, directions[place])
-        _enter(active, column, np.int64(0), abs(product), rank)
-        for i in range(active.size[0]):
-            if active.numbers[i] == 0:
-                active.coefficients[i] = np.inf
-    size, chosen = 0, np.empty(active.size[0], np.int64)
-    for i in range(active.size[0]):
-        if active.numbers[i] and problem.gain[abs(active.numbers[i]) - 1] > 0 and size < problem.rank:
-            _set(active.inverse[size], 1.0, active.inverse[i])
-            active.numbers[size], chosen[size] = active.numbers[i], abs(active.numbers[i]) - 1
-            size += 1
-    _standardise(problem, chosen[:size], active.columns)
-    for i in range(size):
-        _set(active.columns[i], 1.0 if active.numbers[i] > 0 else -1.0, active.columns[i])
-        _set(active.inverse[i], 1 / _dot(active.inverse[i], active.columns[i]), active.inverse[i])
-        active.coefficients[i] = 0
-    active.size[0] = size
-
-
-@summing_kernel
-def write_nearness(
-    products: np.ndarray, owners: np.ndarray, scales: np.ndarray, nearness: np.ndarray, start: int
-) -> np.ndarray:
-    """Raise each owner's `nearness` to its scaled |products|. Returns, by row, how many may reach 1."""
-    doubtful, width = np.zeros(len(owners), np.int32), products.shape[1]
-    for row in range(len(owners)):
-        scale, out, count = scales[owners[row], start:], nearness[owners[row], start:], np.int32(0)
-        for j in range(width):
-            near = abs(products[row, j]) * scale[j]
-            out[j] = near if near > out[j] else out[j]
-            count = np.int32(count + (near > np.float32(DOUBTFUL)))
-        doubtful[row] = count
-    return doubtful

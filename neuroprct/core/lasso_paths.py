@@ -13,9 +13,10 @@ from dataclasses import replace
 import numpy as np
 
 from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.compiled import summing_kernel
 from neuroprct.core.half_samples import HalfSamples
 from neuroprct.core.lasso import FeatureReader, Lasso, Sample, Solution
-from neuroprct.core.lasso_kernels import write_nearness
+from neuroprct.core.lasso_kernels import DOUBTFUL
 from neuroprct.core.row_sets import CentredBlock, RowSets
 from neuroprct.core.run import Run
 
@@ -186,7 +187,23 @@ class _Screen:
                 if len(delicate := np.flatnonzero(self.largest_scale[place] > safe_scale)):
                     products[:, delicate] = exact @ values[:, delicate]
             products = products.astype(np.float32, copy=False)
-            return write_nearness(products, halves, self.scales, self.nearness, place.start)
+            return _write_nearness(products, halves, self.scales, self.nearness, place.start)
 
         blocks = sets.cohort.blocks(width=512)
         return sum(run.map(check, blocks), np.zeros(len(owners), int)) > 0
+
+
+@summing_kernel
+def _write_nearness(
+    products: np.ndarray, owners: np.ndarray, scales: np.ndarray, nearness: np.ndarray, start: int
+) -> np.ndarray:
+    """Raise each owner's `nearness` to its scaled |products|. Returns, by row, how many may reach 1."""
+    doubtful, width = np.zeros(len(owners), np.int32), products.shape[1]
+    for row in range(len(owners)):
+        scale, out, count = scales[owners[row], start:], nearness[owners[row], start:], np.int32(0)
+        for j in range(width):
+            near = abs(products[row, j]) * scale[j]
+            out[j] = near if near > out[j] else out[j]
+            count = np.int32(count + (near > np.float32(DOUBTFUL)))
+        doubtful[row] = count
+    return doubtful

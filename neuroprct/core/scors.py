@@ -16,9 +16,6 @@ from neuroprct.core.run import Run
 TASK_CELLS = 2**22
 """Rows times features in the fits of one task: few, so that progress shows early."""
 
-FOLDS_TO_SHARE = 4
-"""With fewer folds than this, solving the pool's lasso first costs more than it saves."""
-
 
 @dataclass(frozen=True)
 class Hand:
@@ -32,9 +29,15 @@ class Hand:
     halves: np.ndarray | None = None
     used: np.ndarray | None = None
 
-    def survivors(self, lasso: Lasso, values: np.ndarray, sample: Sample) -> np.ndarray:
-        chosen = lasso.solve(SATURATION).support(lambda rivals: Lasso(values[rivals], sample))
-        return self.columns[chosen[self.counted[chosen]]]
+    def survivors(self, reader: FeatureReader, samples: Sequence[Sample]) -> list[np.ndarray]:
+        """For each sample, the counted features that its saturated lasso keeps."""
+        values = reader.read(self.columns)
+
+        def survive(sample: Sample) -> np.ndarray:
+            chosen = Lasso(values, sample).solve(SATURATION).support(lambda some: Lasso(values[some], sample))
+            return self.columns[chosen[self.counted[chosen]]]
+
+        return [survive(sample) for sample in samples]
 
 
 def deal(n_features: int, subspace: int, deck: int, run: Run) -> list[Hand]:
@@ -73,30 +76,20 @@ def survival_counts(
 
 
 class OnAllRows:
-    """Every fold needs its own lasso on each subspace, but can start it from the pool's."""
+    """The folds share each subspace and the reading of it, but every one needs its own lasso.
+
+    Starting those from the pool's solution saves little: one row less changes a third of its features.
+    """
 
     def __init__(self, pool: Pool, folds: Sequence[Fold], reader: FeatureReader) -> None:
-        cohort, self.reader = pool.cohort, reader
-        inside = np.array([cohort.mask(pool.rows), *(cohort.mask(fold.train) for fold in folds)])
-        self.pooled, *self.samples = Sample.each(cohort, inside, aligned=True)
-        # With missing cells, a fold's columns are not the pool's less some rows: each has its own fill.
-        share = len(folds) >= FOLDS_TO_SHARE and not cohort.has_missing
-        self.lost = [self.pooled.directions_lost(sample) for sample in self.samples] if share else []
+        self.samples, self.reader = Sample.each(pool.cohort, pool.inside(pool.members(folds))), reader
 
     def deal(self, subspace: int, deck: int, run: Run) -> list[Hand]:
         return deal(self.reader.cohort.n_features, subspace, deck, run)
 
     def survivors(self, hands: list[Hand]) -> list[np.ndarray]:
-        found: list[list[np.ndarray]] = [[] for _ in self.samples]
-        for hand in hands:
-            values = self.reader.read(hand.columns)
-            if self.lost:
-                pooled = Lasso(values, self.pooled)
-                pooled.solve(SATURATION)
-            for index, sample in enumerate(self.samples):
-                lasso = pooled.without(sample, self.lost[index]) if self.lost else Lasso(values, sample)
-                found[index].append(hand.survivors(lasso, values, sample))
-        return [np.concatenate(own) for own in found]
+        by_hand = [hand.survivors(self.reader, self.samples) for hand in hands]
+        return [np.concatenate(by_fold) for by_fold in zip(*by_hand, strict=True)]
 
 
 class InHalves:
@@ -115,9 +108,7 @@ class InHalves:
         found = []
         for hand in hands:
             assert hand.halves is not None
-            values = self.reader.read(hand.columns)
-            for sample in Sample.each(self.pool.cohort, self.pool.inside(hand.halves)):
-                found.append(hand.survivors(Lasso(values, sample), values, sample))
+            found += hand.survivors(self.reader, Sample.each(self.pool.cohort, self.pool.inside(hand.halves)))
         used = np.hstack([hand.used for hand in hands if hand.used is not None])
         everything, sizes = np.concatenate(found), [len(own) for own in found]
         return [everything[own] for own in np.repeat(used, sizes, axis=1)]

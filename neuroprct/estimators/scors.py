@@ -18,6 +18,7 @@ from neuroprct.core.scors import survival_counts
 from neuroprct.core.stability import counted_selections
 from neuroprct.estimators.base import Extras, Notes, Selector, Setting
 from neuroprct.estimators.parameters import between, one_of, whole
+from neuroprct.estimators.penalised import TOO_FEW
 
 DEFAULT_DRAWS = 40
 FEW_DRAWS = 10
@@ -62,6 +63,8 @@ class SCoRS(Selector):
     subspace_, n_iterations_ : the values that were used.
     n_selected_ : features that reached `prob`. If 0, the support is the best-ranked feature.
     """
+
+    time_share = 0.9
 
     def __init__(
         self,
@@ -132,7 +135,9 @@ class SCoRS(Selector):
             "n_iterations": plan.decks * -(-p // plan.subspace),
             "draws_per_feature": plan.decks,
         }
-        if p <= plan.rows:
+        if plan.rows <= 2:
+            note = TOO_FEW
+        elif p <= plan.rows:
             note = _too_few_features(p, plan.rows)
         elif plan.subspace == p and not self.resample_units:
             note = (

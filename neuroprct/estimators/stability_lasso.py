@@ -19,6 +19,7 @@ from neuroprct.core.run import Run
 from neuroprct.core.stability import counted_selections
 from neuroprct.estimators.base import Extras, Notes, Selector, Setting
 from neuroprct.estimators.parameters import between, whole
+from neuroprct.estimators.penalised import TOO_FEW
 
 HIGHEST_PROB = 0.9
 """The threshold where no lower one bounds the false selections, as with a handful of features."""
@@ -64,6 +65,8 @@ class StabilityLasso(Selector):
     n_selected_ : features that reached `prob_`. If 0, the support is the best-ranked feature.
     """
 
+    time_share = 0.95
+
     def __init__(
         self,
         penalty: float = 0.1,
@@ -104,7 +107,7 @@ class StabilityLasso(Selector):
                 step = variant.seeded(run.share(len(tallied), len(set(keys))))
                 halves = HalfSamples.draw(Pool(cohort, folds[0].pool), variant.n_pairs, step)
                 paths = lasso_paths(halves, variant._penalties(), variant.weakness, step)
-                tallied[key] = _Votes(paths, halves.used_by(folds), cohort.n_features)
+                tallied[key] = _Votes(paths, halves, folds)
         for key, variant in zip(keys, variants, strict=True):
             yield variant._select(tallied[key], cohort, folds, run.part(1, 1))
 
@@ -117,6 +120,8 @@ class StabilityLasso(Selector):
         fits = counted_selections(tallies, cohort, folds, run)
         notes: list[Notes] = [{"q": q, "prob": prob} for q, prob in zip(votes.q, probs, strict=True)]
         for index, fit in enumerate(fits):
+            if votes.rows <= 2:
+                notes[index]["note"] = TOO_FEW
             if fit.fold.final:
                 notes[index]["path"] = votes.path(index)
         return [replace(fit, notes=own) for fit, own in zip(fits, notes, strict=True)]
@@ -185,7 +190,9 @@ class StabilityLasso(Selector):
 class _Votes:
     """The halves' paths, counted by fold. `q` is each fold's mean number selected at any penalty."""
 
-    def __init__(self, paths: Sequence[Path], used: np.ndarray, n_features: int) -> None:
+    def __init__(self, paths: Sequence[Path], halves: HalfSamples, folds: Sequence[Fold]) -> None:
+        used, n_features = halves.used_by(folds), halves.pool.cohort.n_features
+        self.rows = halves.members[0] @ halves.pool.counts.sum(axis=1)
         self.used, self.totals, self.shape = used, used.sum(axis=1), (len(paths[0]), n_features)
         self.q = used @ [len(np.unique(np.concatenate(path))) for path in paths] / self.totals
         sizes = np.array([[len(selected) for selected in path] for path in paths])

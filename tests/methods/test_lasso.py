@@ -1,5 +1,7 @@
 """The solver against scikit-learn's two, and against the optimality conditions where they have no answer."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter1d
@@ -66,33 +68,31 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
-def test_awkward_columns_are_solved_and_the_start_leaves_no_trace(kind):
-    """A fold that starts from the pool's solution selects as one that never saw the pool."""
+def test_awkward_columns_are_solved_and_the_route_leaves_no_trace(kind):
+    """Where many solutions fit as well, the one that is reported must not depend on the search."""
     for seed in range(24):
         sample = planted(*[(3, 4), (6, 6), (14, 17)][seed % 3], p=120, seed=seed)
         sample = cohorts.Sample(AWKWARD[kind](sample.X, sample.y).astype(float), sample.y)
         random, n = np.random.default_rng(seed), len(sample.y)
         if seed % 4 == 1:
             sample.confounds = random.normal(size=(n, 1))
-        inside = np.ones((2, n), bool)
-        inside[1, : 1 + seed % 2] = False
+        rows = np.arange(1 + seed % 2, n)
         if seed % 5 == 0:
             sample.X[0] = 1e6 * random.normal(size=sample.X.shape[1])
 
-        X, y = standardised(sample, inside[1])
-        cold = lasso_of(sample, inside[1])
-        for penalty in 0.5 * cold.lambda_max, 0.05 * cold.lambda_max, SATURATION:
-            found = cold.solve(penalty)
+        X, y = standardised(sample, rows)
+        lasso = lasso_of(sample, rows)
+        for penalty in 0.5 * lasso.lambda_max, 0.05 * lasso.lambda_max, SATURATION:
+            found = lasso.solve(penalty)
             pull = X.T @ (y - X[:, found.columns] @ found.coefficients) / found.penalty
             assert np.abs(pull).max() < 1 + 1e-4
             np.testing.assert_allclose(pull[found.columns], np.sign(found.coefficients), atol=1e-4)
 
-        pool, fold = Sample.each(sample.cohort, inside, aligned=True)
-        pooled = Lasso(np.ascontiguousarray(sample.X.T), pool)
-        pooled.solve(SATURATION)
-        warm = pooled.without(fold, pool.directions_lost(fold)).solve(SATURATION)
-        on = lambda columns: lasso_of(sample, inside[1], columns)  # noqa: B023, E731
-        assert set(warm.support(on)) == set(found.support(on))
+        order = random.permutation(sample.X.shape[1])
+        other = lasso_of(sample, rows, order).solve(SATURATION)
+        other = replace(other, columns=order[other.columns], tied=order[other.tied])
+        on = lambda columns: lasso_of(sample, rows, columns)  # noqa: B023, E731
+        assert set(other.support(on)) == set(found.support(on))
 
 
 @pytest.mark.parametrize("share", [0.5, 0.1, 0])

@@ -5,7 +5,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 from scipy.stats import ttest_ind
 
-from neuroprct import evaluate
+from neuroprct import SCoRS, StabilityLasso, evaluate
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
@@ -70,3 +70,13 @@ def test_noise_scores_no_better_than_chance(name):
             evaluate(X, y, methods=name, classifiers="lda", settings=settings).performance["accuracy"]
         )
     assert np.mean(scores) < 0.6
+
+
+@pytest.mark.parametrize("estimator", [StabilityLasso(), SCoRS(resample_units=True)], ids=repr)
+@pytest.mark.parametrize("per_class", [1, 3])
+def test_half_samples_too_small_to_mean_anything_are_pointed_out(estimator, per_class):
+    X = np.random.default_rng(0).normal(size=(2 * per_class, 4500))
+    with pytest.warns(UserWarning, match="at least 4 units"):
+        estimator.set_params(**{"n_pairs" if hasattr(estimator, "n_pairs") else "n_iterations": 2}).fit(
+            X, [0, 1] * per_class
+        )

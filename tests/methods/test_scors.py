@@ -63,17 +63,17 @@ def test_with_half_samples_a_fold_counts_only_halves_of_its_own_rows(kind):
 
 
 @pytest.mark.parametrize("kind", ["continuous", "binary", "tied", "paired", "confounded"])
-@pytest.mark.parametrize("distance", [1, 1e6])
-def test_starting_from_the_pools_solution_does_not_leak(kind, distance):
+@pytest.mark.parametrize(("distance", "in_halves"), [(1, False), (1e6, False), (1e6, True)])
+def test_a_held_out_unit_changes_none_of_its_folds_counts(kind, distance, in_halves):
     sample, random = KINDS[kind](0), np.random.default_rng(0)
     sample.X = sample.X.astype(float)
     folds = folds_of(sample.cohort, 5)
-    before, _ = counts_of(sample.cohort, folds, 40, 6, False)
+    before, _ = counts_of(sample.cohort, folds, 40, 6, in_halves)
     held = folds[0].test
     sample.X[held] = distance * random.normal(size=(len(held), 60))
     if sample.confounds is not None:
         sample.confounds[held] = distance * random.normal(size=(len(held), 2))
-    after, _ = counts_of(sample.cohort, folds, 40, 6, False)
+    after, _ = counts_of(sample.cohort, folds, 40, 6, in_halves)
     np.testing.assert_array_equal(before[0], after[0])
     assert (before[1] != after[1]).any()
 
