@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -86,18 +87,19 @@ def evaluate(
     request = _Request(
         methods, classifiers, settings, cv, permutations, show_leak, balance, checkpoint, false_positives, run
     )
-    study = prepare_study(
-        data,
-        y,
-        positive=positive,
-        negative=negative,
-        groups=groups,
-        confounds=confounds,
-        sites=sites,
-        run=run,
-        check=request.check,
-        **image_options,
-    )
+    with request.checking():
+        study = prepare_study(
+            data,
+            y,
+            positive=positive,
+            negative=negative,
+            groups=groups,
+            confounds=confounds,
+            sites=sites,
+            run=run,
+            check=request.check,
+            **image_options,
+        )
     return request.plan(study)()
 
 
@@ -132,7 +134,8 @@ def evaluate_table(
         methods, classifiers, settings, cv, permutations, show_leak, balance, checkpoint, false_positives, run
     )
     sites = cv if names_a_column(cv) else None
-    study = read_study(table, target=target, sites=sites, run=run, check=request.check, **input_options)
+    with request.checking():
+        study = read_study(table, target=target, sites=sites, run=run, check=request.check, **input_options)
     analyse = request.plan(study)
     if on_study is not None:
         on_study(study)
@@ -155,23 +158,43 @@ class _Request:
         false_positives: bool,
         run: Run,
     ) -> None:
-        refuse(whole("permutations", permutations, 0))
-        lineup = Lineup.of(methods, classifiers, settings)
-        cv, self.run = lineup.cv if cv is None else cv, run
+        self.run, self.problems = run, whole("permutations", permutations, 0)
+        try:
+            lineup = Lineup.of(methods, classifiers, settings)
+        except InputError as error:
+            self.problems.append(str(error))
+            lineup = Lineup.of(DEFAULT_METHODS, DEFAULT_CLASSIFIERS, None)  # so that the rest is checked
+        self.problems += _impossible_settings(lineup, {key.rpartition(".")[0] for key in settings or {}})
+        self.cv = cv = lineup.cv if cv is None else cv
         self.analysis = lambda sites: Analysis(
             lineup, scheme_for(cv, sites), permutations, show_leak, balance, checkpoint, false_positives
         )
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Add the options' problems to the inputs', even where those kept `check` from being called."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(
+                "\n".join([*(p for p in self.problems if p not in str(error)), str(error)])
+            ) from None
 
     def check(self, y: np.ndarray, groups: np.ndarray | None, sites: np.ndarray | None) -> list[str]:
         """What is wrong with the design, before any image is read."""
         design = Cohort.of(np.empty((len(y), 0)), y, groups, has_missing=False)
         try:
-            return self.analysis(sites).design_problems(design, self.run)
+            return self.problems + self.analysis(sites).design_problems(design, self.run)
         except InputError as error:
-            return [str(error)]
+            return [*self.problems, str(error)]
 
     def plan(self, study: Study) -> Callable[[], Results]:
         """Check the rest, and return the long work."""
+        if study.record.left_out and isinstance(self.cv, list | tuple):
+            raise InputError(
+                "cv lists rows by number, but rows are left out for their labels or by where=, which "
+                "renumbers the rest. Drop them before making the splits, or give a splitter."
+            )
         analysis, cohort = self.analysis(study.sites), _cohort(study)
         refuse(analysis.problems(cohort, self.run))
         dataset, record = study.dataset, study.record
@@ -191,6 +214,23 @@ class _Request:
             return Results(findings, dataset.space, record)
 
         return analyse
+
+
+def _impossible_settings(lineup: Lineup, names: set[str]) -> list[str]:
+    """What no data would allow of the steps named: the problems that two unlike cohorts share to the word."""
+    steps = [
+        (name, step)
+        for method, pipelines in lineup.by_method.items()
+        for name, part in [(method, pipelines.method), *pipelines.classifiers.items()]
+        if name in names
+        for step in part.variants
+    ]
+
+    def problems(n: int) -> list[str]:
+        cohort = Cohort.of(np.eye(n), np.arange(n) % 2, coords=np.eye(n, 3))
+        return [f"{name}: {problem}" for name, step in steps for problem in step.problems(cohort)]
+
+    return sorted(set(problems(40)) & set(problems(60)))
 
 
 def _cohort(study: Study) -> Cohort:

@@ -1,3 +1,4 @@
+import inspect
 import json
 import re
 import signal
@@ -10,10 +11,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from neuroprct import __version__, evaluate, load_results
+from neuroprct import __version__, evaluate, evaluate_table, load_results
 from neuroprct.cli import main
+from neuroprct.cli.arguments import build_parser
 from neuroprct.cli.terminal import ProgressDisplay
-from tests.studies import changed, samples, scans, write
+from neuroprct.inputs.array_study import prepare_study
+from neuroprct.inputs.recipe import Recipe
+from neuroprct.inputs.table_study import read_study
+from tests.studies import changed, refusal, samples, scans, write
 
 TABLE = samples(24, 12)
 LABELS = ["--target", "group", "--positive", "patient"]
@@ -206,3 +211,51 @@ def test_the_demo_recovers_what_it_planted_and_replaces_only_a_demo(run, tmp_pat
 
     assert run("--out", "real") == 0
     assert main(["demo", "--out", "real"]) == 2
+
+
+@pytest.mark.parametrize("target", ["group", "grup"])
+@pytest.mark.parametrize(
+    ("wrong", "said"),
+    [(["--method", "pld"], "Unknown method 'pld'"), (["--set", "plda.penalty=7"], "plda: penalty must")],
+)
+def test_bad_options_are_reported_with_the_tables_problems(run, tmp_path, capsys, target, wrong, said):
+    options = ["--mask", "m.nii", "--atlas", "a.nii", "--permutations", "-1", "--confounds", "agee", *wrong]
+    usual = ["--target", target, "--positive", "patient", "--dry-run"]
+    assert run(*options, table=scans(tmp_path), usual=usual) == 2
+    printed = capsys.readouterr().err
+    for problem in said, "permutations must", "--mask: m.nii", "--atlas: a.nii", "no column 'agee'":
+        assert printed.count(problem) == 1
+    assert "leave the row out" not in printed
+
+
+def test_a_setting_that_only_some_data_allow_waits_for_the_data(run):
+    usual = [*LABELS, "--features", "M*", "--method", "ispca", "--set", "ispca.m=70", "--dry-run"]
+    assert run(table=samples(80, 90), usual=usual) == 0
+
+
+def test_python_takes_every_option_of_the_command():
+    def parameters(*functions):
+        return {name for function in functions for name in inspect.signature(function).parameters}
+
+    options = set(vars(build_parser().parse_args(["run", "t", "--target", "y"])))
+    options -= {"command", "out", "overwrite", "quiet", "scheduler"}  # save(), and joblib's back end
+    names = {"method": "methods", "classifier": "classifiers", "set": "settings", "no_balance": "balance"}
+    names |= {"seed": "random_state", "jobs": "n_jobs"}
+    options = {names.get(option, option) for option in options}
+    assert options <= parameters(evaluate_table, read_study, Recipe.read)
+    of_tables = {"table", "target", "images", "features", "where", "recode", "sheet", "dry_run"}
+    assert options - parameters(evaluate, prepare_study, Recipe.read) == of_tables
+
+
+def test_listed_splits_are_not_applied_to_renumbered_rows():
+    labels, splits = changed(TABLE, 0, group=None)["group"], [(np.arange(14), np.arange(14, 20))]
+    assert "renumbers" in refusal(evaluate, TABLE.filter(like="M"), labels, positive="patient", cv=splits)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "status"),
+    [("ethnicity", "abcde", 0), ("Site ID", "123456", 0), ("twin", "yn", 0), ("surname", "abcde", 2)],
+)
+def test_an_ordinary_category_is_not_taken_for_a_repeated_id(run, name, values, status):
+    table = TABLE.drop(columns="participant_id").assign(**{name: np.resize(list(values), 24)})
+    assert run("--dry-run", table=table) == status

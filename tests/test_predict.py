@@ -154,3 +154,22 @@ def test_the_command(adjusted, tmp_path, capsys):
     accuracy = pd.read_csv(tmp_path / "out" / "performance.tsv", sep="\t")["accuracy"][0]
     assert accuracy == (saved["predicted"] == NEW["group"]).mean()
     assert main([*command[:-1], str(adjusted), "--overwrite"]) == 2
+
+
+def test_ids_from_another_column_than_trainings_are_pointed_out(tmp_path):
+    old = write(OLD.assign(family=np.arange(30) // 2), tmp_path / "old.tsv")
+    results = evaluate_table(old, target="group", features="M*", groups="family", **QUICK)
+    found = predict_table(results, write(NEW, tmp_path / "new.tsv"), target="group")
+    assert "came from 'family'" in found.summary()
+    assert "came from" not in predict_table(results, old).summary()
+
+
+def test_a_model_of_images_takes_no_rows_that_were_masked_elsewhere(tmp_path):
+    results = evaluate_table(write(scans(tmp_path), tmp_path / "t.tsv"), target="group", smooth=4, **QUICK)
+    assert "trained on images" in refusal(predict, results, np.ones((2, results.space.n_features)))
+
+
+def test_one_class_has_no_interval_and_predictions_are_no_model(plain, tmp_path):
+    found = predict(plain, features(NEW)[:1], NEW["group"][:1])
+    assert "Scored: 1" in found.summary() and "nan" not in found.summary()
+    assert "holds predictions" in refusal(predict, found.save(tmp_path / "p"), features(NEW))

@@ -48,6 +48,12 @@ def prepare_study(
     defined = define_terms(table, terms, roster.keep)
     roster.terms = [replace(term, name=term.column) for term in defined]
     roster.confounds = encode(table, roster.terms, roster.keep, training=True)
+    if isinstance(data, pd.DataFrame):
+        table.problems += [
+            f"The column {values.name!r} of the data is {role} itself, and must not be a feature. Drop it."
+            for role, values in (("y", y), ("groups", groups))
+            if isinstance(values, pd.Series) and values.name in data and values.equals(data[values.name])
+        ]
     if groups is None and isinstance(roster.data, list):
         subject = subject_in_several(item for item in roster.data if not hasattr(item, "shape"))
         if subject:
@@ -56,7 +62,7 @@ def prepare_study(
                 "accuracy. Give groups=, or groups='none' if every row is independent."
             )
 
-    study = assemble(roster, check, run, {}, loading)
+    study = assemble(roster, check, run, {"sites": None if sites is None else "site"}, loading)
     own = {as_text(value): value for value in _vector("y", y)}
     negative, positive = (_plain(own[label]) for label in study.record.labels)
     study.record.labels = (negative, positive)

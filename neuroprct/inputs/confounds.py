@@ -9,6 +9,7 @@ import numpy as np
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.inputs.cells import counted, is_missing, one_spelling, value_key
+from neuroprct.inputs.ids import is_category_name
 from neuroprct.inputs.row_filter import ways_to_mend
 from neuroprct.inputs.study import ConfoundTerm
 from neuroprct.inputs.tables import Table
@@ -18,7 +19,6 @@ _STARTS_AS_NUMBER = re.compile(r"[<>=~\u2264\u2265($\u00a3\u20ac' ]*[-+\u2212]?[
 _CODES_FOR_MISSING = [-1, -9, -99, 99] + [
     sign * int(digit * length) for sign in (-1, 1) for digit in "789" for length in range(3, 8)
 ]
-_USUALLY_A_CATEGORY = re.compile("site|scanner|batch|cent(re|er)|cohort|race|ethnic", re.IGNORECASE)
 
 
 def define_terms(
@@ -47,7 +47,7 @@ def _define_term(table: Table, written: str, keep: np.ndarray) -> ConfoundTerm:
     if function == "log":
         return ConfoundTerm(f"log({name})", "log", name)
     if not function and (not levels or any(_STARTS_AS_NUMBER.match(level) for level in levels)):
-        if _USUALLY_A_CATEGORY.search(name) and 2 < len(levels) <= len(cells) / 4:
+        if is_category_name(name) and 2 < len(levels) <= len(cells) / 4:
             table.notes.append(
                 f"{name!r} was taken as a quantity. For categories, {_as_category(table, name)}."
             )

@@ -80,13 +80,18 @@ def load_like(
             else "The training rows were not z-scored: leave out --standardize-within."
         )
     keep, keys, needed = _rows(data, keep, standardize_within)
-    if not holds_images(data):
-        dataset = _read_array(data, needed, run, like=space)
-    elif space.source:
+    if holds_images(data) != bool(space.source):
+        # Rows masked elsewhere would miss the preprocessing, and hide those that were in training.
+        raise InputError(
+            "The model was trained on images. Give images or their paths, so that they are read alike."
+            if space.source
+            else "The model was trained on a table of features, so it cannot take images."
+        )
+    if space.source:
         images = ImageSet.open(data, needed, like=space.source)
         dataset = _from_images(read_images_like(space, images, run), images)
     else:
-        raise InputError("The model was trained on a table of features, so it cannot take images.")
+        dataset = _read_array(data, needed, run, like=space)
     return _finish(dataset, keep, keys, needed, run)
 
 

@@ -21,7 +21,11 @@ _UNIT_NAME = re.compile(
     r"|id|ptid|pid|rid|eid|sid|mrn"
 )
 _ID_NAME = re.compile(r".* id|id [a-z ]+|(sample|scan|image|case|study)(id)?|idx|index|column 1|unnamed 0")
+_CATEGORY_NAME = re.compile(
+    r"\b(site|scanner|batch|cent(re|er)|cohort|race|ethnic|countr|language|diagnos|dx|subtype|medication)"
+)
 _CODE = re.compile(r"[a-z][a-z_ -]*\d+")
+_ANSWERS = ({"yes", "no"}, {"y", "n"}, {"true", "false"})
 _BIDS_SUBJECT = re.compile(r"(?<![a-zA-Z])sub-[a-zA-Z0-9]+")
 
 
@@ -32,6 +36,10 @@ def _words(name: str) -> str:
 def is_id_name(name: str) -> bool:
     words = _words(name)
     return bool(_UNIT_NAME.fullmatch(words) or _ID_NAME.fullmatch(words))
+
+
+def is_category_name(name: str) -> bool:
+    return bool(_CATEGORY_NAME.search(_words(name)))
 
 
 def read_ids(table: Table, column: int, needed: np.ndarray) -> np.ndarray:
@@ -84,7 +92,10 @@ def _is_repeated_id(name: str, cells: np.ndarray) -> bool:
     words = _words(name)
     if _UNIT_NAME.fullmatch(words):
         # Two values under "patient" are a yes and a no.
-        return len(counts) > 2 or (len(counts) == 2 and not words.endswith("patient"))
+        answers = words.endswith("patient") or set(counts) in _ANSWERS
+        return len(counts) > 2 or (len(counts) == 2 and not answers)
+    if is_category_name(name) and len(counts) <= len(cells) / 4:
+        return False
     # SEX_ID or a scanner's code has too few values to be naming people.
     many = len(counts) >= max(5, len(cells) / 20)
     names = min(counts.values()) > 1 and not any(char.isdigit() for cell in counts for char in cell)

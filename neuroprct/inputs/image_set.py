@@ -68,7 +68,7 @@ class ImageSet:
             try:
                 source = open_source(item, names[position])
             except InputError as error:
-                problems.append(str(error))
+                problems.append(str(error) if series else f"{str(error).rstrip('.')}, or leave the row out.")
                 continue
             if source.count > 1 and not series:
                 problems.append(

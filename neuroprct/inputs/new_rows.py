@@ -44,6 +44,11 @@ def from_table(
     if groups is None:
         usual = (trained.get("groups", ""), DEFAULT_GROUPS)
         groups = next((name for name in usual if name and table.matching(name)), "none")
+    if fold(usual_groups := trained.get("groups", "none")) not in ("none", fold(groups)):
+        table.notes.append(
+            f"Training's ids came from {usual_groups!r}, and these do not. Unless they are the same kind of "
+            "id, only exact copies of training rows could be recognised."
+        )
     roster.read_ids("groups", None if fold(groups) == "none" else groups)
     roster.read_ids("standardize_within", standardize_within or trained.get("standardize_within"))
     roster.confounds = encode(table, record.confound_coding, roster.keep, training=False)

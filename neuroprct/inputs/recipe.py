@@ -56,9 +56,9 @@ class Recipe:
         if recipe.mni and recipe.space == "native":
             recipe.problems.append("--mask mni cannot fit images in --space native. Give a mask file.")
         if mask is not None and not recipe.mni:
-            recipe.mask = recipe._attempt(lambda: read_mask(mask))
+            recipe.mask = recipe._attempt("--mask", lambda: read_mask(mask))
         if atlas is not None:
-            recipe.atlas = recipe._attempt(lambda: Atlas.read(atlas, atlas_labels, regions))
+            recipe.atlas = recipe._attempt("--atlas", lambda: Atlas.read(atlas, atlas_labels, regions))
         elif regions is not None or atlas_labels is not None:
             recipe.problems.append("--regions and --atlas-labels need an image of regions: add --atlas FILE.")
         return recipe
@@ -102,9 +102,9 @@ class Recipe:
         self.problems.append(f"{option} must be {meaning} from {low:g} to {high:g}; got {value!r}.")
         return None
 
-    def _attempt(self, read: Callable[[], Any]) -> Any:
+    def _attempt(self, option: str, read: Callable[[], Any]) -> Any:
         try:
             return read()
         except InputError as error:
-            self.problems.append(str(error))
+            self.problems.append(str(error) if str(error).startswith("--") else f"{option}: {error}")
             return None

@@ -111,7 +111,7 @@ def _require(path: str, name: str) -> None:
             "In a DataLad or git-annex data set, fetch it with `datalad get`."
         )
     if not os.path.isfile(path):
-        raise InputError(f"{subject} does not exist. Mend the path, or leave the row out.")
+        raise InputError(f"{subject} does not exist. Mend the path.")
     if os.path.getsize(path) == 0:
         raise InputError(f"{subject} is an empty file. Copy or download it again.")
 

@@ -77,6 +77,8 @@ def read_archive(folder: Path) -> tuple[Findings, Space, StudyRecord, dict[str, 
                 f"{folder} was saved in format {run['format_version']} by a newer neuroprct; this version "
                 f"({__version__}) reads up to format {FORMAT_VERSION}. Upgrade neuroprct."
             )
+        if "in_training" in run:
+            raise InputError(f"{folder} holds predictions. Give the folder that `neuroprct run` wrote.")
         record, settings, versions = StudyRecord.from_json(run["inputs"]), run["settings"], run["versions"]
         folders = method_folders(run["methods"])
         part = "tables.json"

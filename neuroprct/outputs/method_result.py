@@ -26,7 +26,7 @@ class MethodResult:
 
     Attributes
     ----------
-    perc : selection probability, 0..1, for stability methods.
+    perc : selection probability, 0..1, for stability methods; or the share of an ensemble's models.
     nsel : features (or components) kept by each fold.
     stable : what the method selects on the whole cohort.
     effect, paired_effect : Cohen's d and dz, positive minus negative class. All methods share them.
@@ -52,6 +52,11 @@ class MethodResult:
         if self.stable is None:
             return False
         return self.perc is not None or not (self.stable.all() and (self.nsel == len(self.stable)).all())
+
+    @property
+    def perc_counts_models(self) -> bool:
+        """Whether `perc` is the share of an ensemble's models, the method having none of its own."""
+        return "n_models" in self.facts and not any(name.endswith("_perc") for name in self.found.maps)
 
     @cached_property
     def selected(self) -> sparse.csr_array | None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from neuroprct.outputs import wording as w
-from neuroprct.outputs.verdict import n_permutations, pipelines
+from neuroprct.outputs.verdict import fallbacks, n_permutations, pipelines
 
 if TYPE_CHECKING:
     from neuroprct.inputs.study import ConfoundTerm
@@ -23,6 +24,16 @@ def treatment(term: ConfoundTerm) -> str:
     if term.kind == "category":
         return f"a category with {w.count(len(term.levels), 'level')}"
     return "a number, after taking its logarithm" if term.kind == "log" else "a number"
+
+
+def classifier_text(results: Results, name: str) -> str:
+    """Its description, less the tuned values: those are only the ones that some final model chose."""
+    text = results.settings["classifiers"][name].rstrip(".")
+    for column in {c for method in results.methods.values() for c in method.tables.get("tuning", ())}:
+        owner, _, parameter = column.rpartition(".")
+        if owner == name:
+            text = re.sub(rf"\b{parameter} ?= ?[^,)]+", f"{parameter} tuned in each fold", text)
+    return text if name in set(pipelines(results)["classifier"]) else f"{text}, for the confounds alone"
 
 
 def _sentence(text: str) -> str:
@@ -50,11 +61,8 @@ def _pipelines(results: Results) -> Iterator[str]:
     for name, method in results.methods.items():
         text = method.description
         yield f"In method “{name}”, {text[0].lower() + text[1:] if text[:2].istitle() else text}"
-    classifiers = results.settings["classifiers"]
-    described = w.listing(
-        f"“{name}”, {description.removesuffix('.')}," for name, description in classifiers.items()
-    )
-    yield f"The {'classifiers were' if len(classifiers) > 1 else 'classifier was'} {described[:-1]}"
+    *most, last = (f"“{name}”, {classifier_text(results, name)}" for name in results.settings["classifiers"])
+    yield f"The classifiers were {'; '.join(most)}; and {last}" if most else f"The classifier was {last}"
     if subsets := results.settings["balanced_subsets"]:
         yield (
             f"Where a fold's training classes were unequal, its decisions were averaged over "
@@ -74,7 +82,7 @@ def _validation(results: Results) -> Iterator[str]:
     ] * results.space.standardized
     exception = f"Apart from {w.listing(blind)}, which used no labels, every" if blind else "Every"
     yield f"{exception} step of each pipeline was fitted on the training rows of its fold alone"
-    if pipelines(results)["empty_folds"].any():
+    if fallbacks(results):
         yield f"A fold that selected nothing used its single best-ranked {noun}"
 
 
@@ -85,6 +93,15 @@ def _inference(results: Results) -> Iterator[str]:
         yield "Neither the scores nor the selections were tested against chance"
         return
     yield f"Scores were tested by repeating the whole analysis on {w.count(n, 'permutation')} of the labels"
+    record, unit = results.record, w.unit_noun(results.record)
+    if record.n_paired_units:
+        yield f"Labels were shuffled within each {unit} that had both classes"
+    if record.n_paired_units < record.n_units:
+        who = f"{'The other' if record.n_paired_units else 'Whole'} {unit}s"
+        site = record.options.get("sites")
+        yield f"{who} exchanged labels{f' within each {site}' if site else ''}"
+    if record.confound_coding:
+        yield "The confounds moved with the labels"
     if n_pipelines > 1:
         yield f"The largest score of each permutation corrected the p-values for {n_pipelines} pipelines"
     if not any(method.found.null_maxima is not None for method in results.methods.values()):

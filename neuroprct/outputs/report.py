@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from neuroprct.outputs import verdict
 from neuroprct.outputs import wording as w
 from neuroprct.outputs.clusters import axis_names
-from neuroprct.outputs.methods_text import methods_paragraph, treatment
+from neuroprct.outputs.methods_text import classifier_text, methods_paragraph, treatment
 from neuroprct.outputs.names import method_folders
 from neuroprct.outputs.score_table import score_table
 from neuroprct.outputs.viewer import viewer_data
@@ -160,7 +160,7 @@ def _method(results: Results, name: str, folder: str, figures: list[Picture]) ->
     description = method.description
     classifiers = results.performance.loc[results.performance["method"] == name, "classifier"].tolist()
     if len(classifiers) == 1:  # a sole classifier may be what selects
-        description += f" The classifier was {results.settings['classifiers'][classifiers[0]].rstrip('.')}."
+        description += f" The classifier was {classifier_text(results, classifiers[0])}."
     if method.clusters is None:
         features = method.features.sort_values("rank").rename(columns={"stable": "selected"})
         models = [name for name in features if name.startswith(("weights_", "pattern_"))]

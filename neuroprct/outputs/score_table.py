@@ -26,7 +26,9 @@ def score_table(performance: pd.DataFrame) -> pd.DataFrame:
         "method": performance["method"],
         "classifier": performance["classifier"],
         "balanced accuracy": performance["balanced_accuracy"].map(w.percent),
-        "approx. 95% interval": [f"{100 * a:.0f}-{b:.0%}" for a, b in zip(low, high, strict=True)],
+        "approx. 95% interval": [
+            w.MISSING if pd.isna(a) else f"{100 * a:.0f}-{b:.0%}" for a, b in zip(low, high, strict=True)
+        ],
     }
     if "repeat_mean" in performance:
         repeats = zip(performance["repeat_mean"], performance["repeat_sd"], strict=True)

@@ -120,7 +120,8 @@ def _confounds(results: Results) -> str:
     if not better:
         gap = f"falls {points:.1f} points short" if points else "only equals it"
         return text + f"No pipeline on the adjusted {noun}s does better: the best {gap}."
-    text += f"On the adjusted {noun}s, {better} of {w.count(len(scored), 'pipeline')} scored higher, "
+    who = f"{better} of {len(scored)} pipelines" if len(scored) > 1 else _name(best)
+    text += f"On the adjusted {noun}s, {who} scored higher, "
     text += f"by {'up to ' * (better > 1)}{points:.1f} points."
     for pair in results.comparisons.itertuples():
         sides = {(pair.method_a, pair.classifier_a), (pair.method_b, pair.classifier_b)}
@@ -132,9 +133,16 @@ def _confounds(results: Results) -> str:
     return text + " That gap was not tested."
 
 
-def _empty_folds(results: Results) -> str:
+def fallbacks(results: Results) -> dict[str, int]:
+    """By method, the folds that fell back on one feature. Empty ensembles have a note of their own."""
     empty = pipelines(results).groupby("method", sort=False)["empty_folds"].max()
-    cases = [f"{name} in {n:,.0f} of {len(results[name].nsel):,} folds" for name, n in empty.items() if n]
+    return {str(m): int(n) for m, n in empty.items() if n and "empty_ensembles" not in results[str(m)].facts}
+
+
+def _empty_folds(results: Results) -> str:
+    cases = [
+        f"{name} in {n:,} of {len(results[name].nsel):,} folds" for name, n in fallbacks(results).items()
+    ]
     if not cases:
         return ""
     noun = w.feature_noun(results.space)
@@ -201,7 +209,7 @@ def _error_bounds(bounds: dict[str, Any], noun: str) -> str:
     )
     text = f"Bounds on the expected number of {noun}s selected falsely: {listed}. "
     if some_inform:
-        return text + "The tighter a bound, the more it assumes."
+        return text + "The tighter a bound, the more it assumes." if len(known) > 1 else text.rstrip()
     return text + f"Beside {bounds['n_selected']:,} selected, that is too loose to inform."
 
 

@@ -92,3 +92,32 @@ def test_paths_of_one_subject_need_groups(tmp_path):
     paths[1] = paths[1].rename(tmp_path / "sub-01_ses-2.nii.gz")
     assert "groups='none'" in refusal(prepare_study, paths, Y[:12])
     assert prepare_study(pd.Series(paths), Y[:12], groups="none").record.n_units == 12
+
+
+def test_the_labels_left_among_the_features_are_refused():
+    frame = X.assign(ill=Y)
+    assert "'ill' of the data is y itself" in refusal(prepare_study, frame, frame["ill"])
+    assert prepare_study(X, pd.Series(Y, name="M1")).dataset.space.n_features == 6
+
+
+def test_a_copied_row_is_refused_unless_it_stays_with_its_original():
+    data = np.random.default_rng(0).normal(size=(20, 30))
+    data[12] = data[2]
+    assert "identical in rows 2, 12" in refusal(prepare_study, data, Y)
+    assert prepare_study(data, Y, groups=np.arange(20) % 10).record.n_units == 10
+    assert prepare_study(data.round(), Y).record.n_units == 20  # few values can agree by chance
+
+
+def test_the_classes_are_never_standardised_apart():
+    rows = np.arange(20)
+    for keys in Y, rows % 4:
+        assert "erases their difference" in refusal(prepare_study, X, Y, standardize_within=keys)
+    with_rest = np.where(rows < 4, np.nan, Y)
+    assert "erases" in refusal(prepare_study, X, with_rest, standardize_within=Y)
+    assert prepare_study(X, with_rest, standardize_within=rows % 4).record.n_rows == 16
+
+
+def test_a_feature_that_repeats_the_labels_is_named():
+    notes = prepare_study(X.assign(dx=2 - Y, flat=1, nearly=np.r_[Y[:-1], 1]), Y).record.notes
+    assert "one value in each class: dx. " in " ".join(notes)
+    assert not prepare_study(X, Y).record.notes

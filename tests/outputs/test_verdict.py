@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 
+from neuroprct import evaluate
 from neuroprct.inputs.study import ConfoundTerm
 from neuroprct.outputs import verdict, wording
+from neuroprct.outputs.figures.layers import named_layer
 from neuroprct.outputs.methods_text import methods_paragraph
 from tests.outputs.made_up import method, results_of, table_space
+from tests.studies import samples
 
 STABLE = np.arange(30) < 10
 
@@ -79,3 +82,33 @@ def test_loose_bounds_are_called_loose(plain, r_concave, loose):
 
 def test_rounding_hides_neither_a_small_p_nor_its_side_of_the_threshold():
     assert [wording.p_value(p) for p in (1 / 10_001, 50 / 1001, 0.05)] == ["0.0001", "0.04995", "0.050"]
+
+
+def test_an_empty_ensemble_is_not_said_to_fall_back_on_a_feature():
+    results = results_of(table_space(), {"a": method(STABLE, facts={"empty_ensembles": 1, "n_models": 30})})
+    assert "best-ranked" not in results.summary() + methods_paragraph(results)
+    assert named_layer(results["a"], "perc").label == "Share of models (perc)"
+    assert "best-ranked" in methods_paragraph(made({"a": 0.6}))
+
+
+def test_the_paragraph_states_no_one_value_for_a_tuned_classifier():
+    table = samples(24)
+    options = {"methods": "none", "settings": {"svm.C": [0.1, 1]}, "cv": 3, "confounds": table["age"]}
+    text = methods_paragraph(evaluate(table.filter(like="M"), table["group"], positive="patient", **options))
+    assert "(C tuned in each fold, " in text and "C = " not in text
+
+
+def test_the_paragraph_lists_classifiers_by_what_they_were_used_for():
+    results = made({"a": 0.6})
+    results.settings["classifiers"] |= {"svm": "a machine.", "knn": "neighbours"}
+    assert (
+        "“lda”, diagonal LDA; “svm”, a machine, for the confounds alone; and “knn”, neighbours, for"
+        in methods_paragraph(results)
+    )
+
+
+@pytest.mark.parametrize(("paired", "within", "between"), [(0, 0, 1), (5, 1, 1), (20, 1, 0)])
+def test_the_paragraph_says_how_labels_were_permuted(paired, within, between):
+    text = methods_paragraph(made({"a": 0.6}, {"a": [0.5]}, n_paired_units=paired, options={"sites": "lab"}))
+    assert text.count("shuffled within each unit") == within
+    assert text.count("units exchanged labels within each lab") == between

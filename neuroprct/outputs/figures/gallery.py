@@ -21,6 +21,12 @@ if TYPE_CHECKING:
     from neuroprct.outputs.method_result import MethodResult
     from neuroprct.outputs.results import Results
 
+_OWN_MAPS = {
+    "accuracy": "From the whole cohort, and untested. The highest of many local scores overstates the truth.",
+    "weight_ratio": "The mean weight over its standard deviation, among all the ensembles' models. Untested.",
+    "sign_consistency": "1 where all the models that use it agree on its sign, however few they are.",
+}
+
 
 @dataclass(frozen=True)
 class Plate:
@@ -51,7 +57,8 @@ def study_plates(results: Results, scene: Scene | None) -> Iterator[Plate]:
     for name, title in (("effect", "Effect size"), ("paired_effect", "Effect size within units")):
         if name in method.maps:
             draw = partial(images.draw_slices if volume else _overlay, scene=scene, title=title)
-            caption = f"Every {noun}, with no threshold and no test."
+            adjusted = ", adjusted for the confounds" * bool(results.record.confound_coding)
+            caption = f"Every {noun}{adjusted}, with no threshold and no test."
             yield Plate(name, partial(draw, layer=named_layer(method, name)), caption)
 
 
@@ -80,17 +87,10 @@ def method_plates(method: MethodResult, scene: Scene | None) -> Iterator[Plate]:
         )
         draw = partial(charts.draw_ranking, method=method, title=f"{name}: leading {w.feature_noun(space)}s")
         yield Plate("ranking", draw, f"Ranked by {order}. A rank is no test.")
-    elif scene is not None:
+    if scene is not None:
         draw = partial(images.draw_slices if space.kind == "volume" else _overlay, scene=scene, title=name)
         for own, stem in safe_names(method.found.maps).items():
-            caption = (
-                "From the whole cohort, and untested. The highest of many local scores overstates the truth."
-            )
-            yield Plate(
-                f"map_{stem}",
-                partial(draw, layer=named_layer(method, own)),
-                caption if own == "accuracy" else "",
-            )
+            yield Plate(f"map_{stem}", partial(draw, layer=named_layer(method, own)), _OWN_MAPS.get(own, ""))
     if len(method.tables.get("stability_path", ())):
         draw = partial(charts.draw_stability_path, method=method, title=f"{name}: stability paths")
         yield Plate("stability_path", draw, f"A line for each {w.feature_noun(space)}.")

@@ -107,7 +107,11 @@ def named_layer(method: MethodResult, name: str) -> Layer:
     if (values < 0).any() or name.startswith(("weight", "pattern")):
         return _signed(values, values != 0, _THROUGH_WHITE if values.all() else _SIGNED, label)
     label, low, high = {
-        "perc": ("Selection probability (perc)", 0.0, 1.0),
+        "perc": (
+            f"{'Share of models' if method.perc_counts_models else 'Selection probability'} (perc)",
+            0.0,
+            1.0,
+        ),
         "fsel": ("Folds that kept it (fsel)", 0.0, len(method.nsel)),
         "accuracy": ("Searchlight accuracy (exploratory)", 0.5, max(0.6, largest(values))),
     }.get(name, (label, 0.0, largest(values)))

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import nibabel as nib
 import numpy as np
-from isal import igzip
+
+from neuroprct.inputs.mni import mni_template
 
 if TYPE_CHECKING:
     from neuroprct.inputs.space import Space
@@ -134,9 +133,5 @@ def _backdrop(image: nib.Nifti1Image) -> Volume:
 
 @cache
 def _template() -> Volume:
-    """Read from nilearn's files where possible, since importing its data sets is slow."""
-    if found := next(Path(str(files("nilearn"))).glob("datasets/data/mni_icbm152_t1_*.nii.gz"), None):
-        return _backdrop(nib.Nifti1Image.from_bytes(igzip.decompress(found.read_bytes())))
-    from nilearn.datasets import load_mni152_template
-
-    return _backdrop(load_mni152_template())
+    template, geometry = mni_template()
+    return _backdrop(geometry.image(template))
