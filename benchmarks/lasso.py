@@ -1,14 +1,13 @@
-"""The stability lasso against skglm, and SCoRS against a loop over lars_path, on `pain`.
+"""The stability lasso against skglm and celer, and SCoRS against a loop over lars_path, on `pain`.
 
 Each baseline does part of the same fits on one thread. Its time is scaled to all of them, and divided
-by the number of cores, as if it ran on all of them with no loss. celer is timed too if it is installed.
+by the number of cores, as if it ran on all of them with no loss.
 """
 
 import resource
 import sys
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -61,7 +60,7 @@ def stability_lasso(X, y):
     method = StabilityLasso()
     ours = seconds(lambda: method.fit(X, y))
     half, theirs = random_half(y, np.random.default_rng(0)), {}
-    for library in ["skglm", *["celer"] * bool(find_spec("celer"))]:
+    for library in "skglm", "celer":
         descent_path(library, X[half, :500], y[half], method.penalties_)  # compiles
         job = lambda: descent_path(library, X[half], y[half], method.penalties_)  # noqa: B023, E731
         theirs[library] = on_every_core(job, 2 * method.n_pairs)

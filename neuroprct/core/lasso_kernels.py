@@ -160,7 +160,7 @@ def _enter(active: Active, column: np.ndarray, index: int, excess: float, rank: 
     coefficient = 0.0
     while True:
         size, novelty = active.size[0], _dot(rest, rest)
-        step, gone = excess / novelty if novelty > 1e-16 * length else np.inf, np.int64(-1)
+        step, gone = excess / novelty if novelty > 1e-16 * length else np.inf, -1
         for i in range(size):
             if excess > 0 and fit[i] > 1e-9 and coefficients[i] < step * fit[i]:
                 step, gone = max(coefficients[i], 0.0) / fit[i], i
@@ -171,7 +171,7 @@ def _enter(active: Active, column: np.ndarray, index: int, excess: float, rank: 
         coefficient, excess = coefficient + step, excess - step * novelty
         if gone < 0:
             break
-        _drop(active, gone, fit, rest)
+        _drop(active, int(gone), fit, rest)
     _set(active.inverse[size], 1 / novelty, rest)
     _subtract_outer(active.inverse, fit[:size], active.inverse[size])
     _set(active.columns[size], 1.0, column)
@@ -206,13 +206,13 @@ def _restore(problem: Problem, active: Active, penalty: float) -> None:
         _refit(problem, active, penalty)
         _refit(problem, active, penalty)
     while True:
-        gone, least = np.int64(-1), 0.0
+        gone, least = -1, 0.0
         for i in range(active.size[0]):
             if active.coefficients[i] < least:
                 gone, least = i, active.coefficients[i]
         if gone < 0:
             return
-        _drop(active, gone, active.coefficients, active.residual)
+        _drop(active, int(gone), active.coefficients, active.residual)
 
 
 @summing_kernel
@@ -247,7 +247,7 @@ def _nominate(problem: Problem, active: Active, penalty: float, most: int) -> tu
     for i in range(count):
         chosen[kept] = chosen[i]
         kept += best[i] > low
-    return chosen[:kept], low <= doubtful
+    return chosen[:kept], bool(low <= doubtful)
 
 
 @summing_kernel

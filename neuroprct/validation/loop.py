@@ -87,8 +87,9 @@ def cross_validate(
             for index, fits in enumerate(by_setting)
         ]
 
-    method.prepare(cohort, run.part(0, 0.02))
-    by_pool = list(run.part(0.02, 1).steps(run_pool, jobs.by_pool))
+    # A share for `prepare` would be a jump where it does nothing, and make a long run look short.
+    method.prepare(cohort, run.part(0, 0))
+    by_pool = list(run.steps(run_pool, jobs.by_pool))
     for setting in range(len(grid)):
         yield [
             _merged([(by_pool[pool][setting][job], jobs.by_pool[pool][job]) for pool, job in parts], fold)

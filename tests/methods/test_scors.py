@@ -142,16 +142,18 @@ def test_the_table_of_thresholds_comes_without_tuning():
     assert chosen["accuracy"].tolist() == table.loc[[0.2, 0.5], "accuracy"].tolist()
 
 
-def test_progress_shows_before_much_is_done():
-    cohort, shares = planted(20, 20, 4000).cohort, []
+def test_progress_shows_early_and_evenly_enough_to_foretell_the_end():
+    sample, shares = planted(20, 20, 4000), []
 
-    def stop(task, done):
-        shares.append(done)
-        raise KeyboardInterrupt
+    def watch(task, done):
+        if task == "scors" and done > 0:
+            shares.append(done)
+        if len(shares) == 2:
+            raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        SCoRS().fit_folds(cohort, folds_of(cohort), Run(progress=stop))
-    assert 0 < shares[0] < 0.02
+        evaluate(sample.X, sample.y, methods="scors", progress=watch)
+    assert shares[0] < 0.02 and shares[1] == pytest.approx(2 * shares[0])
 
 
 @pytest.mark.parametrize(
