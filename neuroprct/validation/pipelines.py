@@ -10,14 +10,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator, RandomState
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
 from neuroprct.estimators.adapters import ForeignClassifier, ForeignMethod
 from neuroprct.estimators.base import Classifier, Method, Setting, Step
-from neuroprct.estimators.names import CLASSIFIERS, METHODS, Recipe
+from neuroprct.estimators.names import CLASSIFIERS, DEFAULT_CLASSIFIERS, DEFAULT_METHODS, METHODS, Recipe
 from neuroprct.validation.findings import BASELINE
 
 EXCLUSIVE = {"penalty", "n_features", "lam", "alpha"}
@@ -70,8 +69,11 @@ class Lineup:
     @classmethod
     def of(cls, methods: Any, classifiers: Any, settings: Mapping[str, Any] | None) -> Lineup:
         """`settings` maps "name.parameter" to a value, or to a list of values to tune among."""
-        named_methods = _named(methods, METHODS, "method")
-        named_classifiers = _named(classifiers, CLASSIFIERS, "classifier")
+        problems: list[str] = []
+        named_methods = _named(DEFAULT_METHODS if methods is None else methods, METHODS, "method", problems)
+        classifiers = DEFAULT_CLASSIFIERS if classifiers is None else classifiers
+        named_classifiers = _named(classifiers, CLASSIFIERS, "classifier", problems)
+        refuse(problems)
         if BASELINE in named_methods:
             raise InputError(f"The method name {BASELINE!r} is reserved for the confounds' own baseline.")
         own: dict[str, Setting] = {name: {} for name in (*named_methods, *named_classifiers)}
@@ -96,8 +98,8 @@ class Lineup:
         return cls(by_method, shared, cv)
 
 
-def _named(given: Any, table: dict[str, Recipe], kind: str) -> dict[str, Any]:
-    """Recipes and estimators by name."""
+def _named(given: Any, table: dict[str, Recipe], kind: str, problems: list[str]) -> dict[str, Any]:
+    """Recipes and estimators by name. Adds to `problems`."""
     if isinstance(given, Mapping):
         named = {str(name): item for name, item in given.items()}
     else:
@@ -111,9 +113,9 @@ def _named(given: Any, table: dict[str, Recipe], kind: str) -> dict[str, Any]:
                 name = f"{stem}-{number}"
             named[name] = item
     unknown = [item for item in named.values() if isinstance(item, str) and item.lower() not in table]
-    refuse([f"Unknown {kind} {item!r}. Choose from: {', '.join(table)}." for item in unknown])
-    refuse([] if named else [f"Give at least one {kind}."])
-    return {name: table[item.lower()] if isinstance(item, str) else item for name, item in named.items()}
+    problems += [f"Unknown {kind} {item!r}. Choose from: {', '.join(table)}." for item in unknown]
+    problems += [] if named else [f"Give at least one {kind}."]
+    return {name: table.get(item.lower()) if isinstance(item, str) else item for name, item in named.items()}
 
 
 def _default_name(estimator: Any, table: dict[str, Recipe]) -> str:
@@ -149,7 +151,7 @@ def _tunable(name: str, given: Any, setting: Setting, role: type[Method] | type[
     fixed = {key: values[0] for key, values in choices.items() if len(values) == 1}
     tuned = {key: values for key, values in choices.items() if len(values) > 1}
     # A generator would give each pool another seed, in whatever order the threads came.
-    if step is given and isinstance(seed := (known | fixed).get("random_state"), RandomState | Generator):
+    if step is given and (seed := (known | fixed).get("random_state")) is not None:
         fixed["random_state"] = Run.start(seed).seed
     grid = [dict(zip(tuned, values, strict=True)) for values in product(*tuned.values())]
     return Tunable(step.with_setting(fixed), grid)

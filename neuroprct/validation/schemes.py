@@ -58,7 +58,12 @@ class Scheme:
             if min(negative, positive) < least:
                 return [
                     f"With cv {self.name}, fold {number} would train on {positive} positive and {negative} "
-                    f"negative units; at least {least} of each are needed. Use more folds, or cv loo."
+                    f"negative units; at least {least} of each are needed. "
+                    + (
+                        "Use more folds, or cv loo."
+                        if self.sites is None
+                        else f"Each class must span several values of {self.name}."
+                    )
                 ]
         if len(set(cohort.y[np.concatenate([fold.test for fold in folds])])) < 2:
             return [f"cv {self.name} tests rows of only one class."]

@@ -210,6 +210,8 @@ def test_progress_reaches_the_end_of_every_task():
     ("options", "message"),
     [
         ({"methods": ["pdla"]}, "Unknown method 'pdla'"),
+        ({"methods": "pdla", "classifiers": "knn"}, "Unknown method 'pdla'.*\nUnknown classifier 'knn'"),
+        ({"settings": {"plda.random_state": "x"}}, "seed"),
         ({"methods": []}, "at least one method"),
         ({"methods": [LogisticRegression()]}, "cannot serve as a method"),
         ({"classifiers": [LogisticRegression]}, "cannot serve as a classifier"),
