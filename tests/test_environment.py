@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nibabel as nib
+import numba
 import numpy as np
 import pytest
 from scipy.linalg.blas import dgemm
@@ -17,6 +18,8 @@ from sklearn.base import clone, is_classifier
 
 import neuroprct
 from neuroprct import evaluate, predict, toolbox
+from neuroprct.cli import terminal
+from neuroprct.core.compiled import seconds_compiling
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Step
 from tests.estimators.exported import exported
@@ -106,6 +109,21 @@ def test_the_default_takes_only_the_cores_allowed():
         assert Run.start().n_jobs == 1
     finally:
         os.sched_setaffinity(0, allowed)
+
+
+def test_compiling_is_not_taken_for_slow_work(monkeypatch, capsys):
+    def add_one(number):
+        return number + 1
+
+    # Time passes only while Numba compiles.
+    monkeypatch.setattr(time, "monotonic", seconds_compiling)
+    monkeypatch.setattr(terminal, "_SETTLING_SECONDS", 1e-6)
+    progress, before = terminal.ProgressDisplay(quiet=False), seconds_compiling()
+    progress("plda", 0)
+    assert numba.njit(add_one)(1) == 2
+    progress("plda", 1e-9)
+    assert seconds_compiling() > before
+    assert capsys.readouterr().err == ""
 
 
 def test_it_runs_quietly_with_nowhere_to_keep_caches(tmp_path):

@@ -24,13 +24,20 @@ def say(text: str, stream: TextIO | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def _working_clock() -> float:
+    """It stops for compiling, which happens once and says nothing of the work to come."""
+    from neuroprct.core.compiled import seconds_compiling
+
+    return time.monotonic() - seconds_compiling()
+
+
 class ProgressDisplay:
     """A progress callback: a bar for each task on a terminal, and anywhere one early line if it is long.
 
     `advice` is added to the first such line.
     """
 
-    def __init__(self, quiet: bool, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, quiet: bool, clock: Callable[[], float] = _working_clock) -> None:
         self.quiet, self.advice, self._clock = quiet, "", clock
         self._lock = threading.Lock()
         self._task: str | None = None
@@ -50,7 +57,7 @@ class ProgressDisplay:
                 self._begin(task, done)
             if self._bar is not None:
                 self._bar.update(min(done, 1) - self._bar.n)
-            # Timed from the first report, which leaves out compiling and what a checkpoint already held.
+            # Timed from the first report, which leaves out what a checkpoint already held.
             seconds, gained = self._clock() - self._since, done - self._from
             if not self._warned and seconds >= _SETTLING_SECONDS and gained > 0:
                 self._warn_if_long(seconds / gained * (1 - done))

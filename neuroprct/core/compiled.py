@@ -4,6 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.core import event
+
+_compiling = event.TimingListener()
+event.register("numba:compile", _compiling)
+
+
+def seconds_compiling() -> float:
+    """How long this process has spent compiling so far."""
+    return _compiling.duration if _compiling.done else 0.0
 
 
 def kernel(function: Callable[..., Any], *, fastmath: bool | set[str] = False) -> Any:
