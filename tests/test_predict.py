@@ -106,7 +106,7 @@ def test_training_participants_are_named_and_not_scored(plain):
 def test_labels_are_trainings(plain):
     assert "'patient' from 'control'" in refusal(predict, plain, features(NEW), [1, 0] * 8)
     found = predict(plain, features(NEW), ["Patient", "sibling"] * 8)
-    assert found.performance[["tp", "fn"]].sum(axis=None) == found.rows["scored"].sum() == 8
+    assert found.performance[["tp", "fn"]].to_numpy().sum() == found.rows["scored"].sum() == 8
 
 
 def test_what_is_lacking_is_reported_together(adjusted, tmp_path):
