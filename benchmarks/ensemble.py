@@ -1,7 +1,5 @@
 """The nested ensemble on the gastric cancer table, against the same protocol on LinearSVC."""
 
-import resource
-import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -10,7 +8,7 @@ from multiprocessing import get_context
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks.timing import data_folder, seconds, speedup
+from benchmarks.timing import data_folder, own_peak_memory, seconds, speedup
 from neuroprct import evaluate_table
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.ensemble import inner_splits
@@ -35,8 +33,8 @@ def time_ours():
     """Seconds from the file to the results, and the process's peak memory in GB."""
     analyse(cv="2", settings={"greedy.n_repeats": 1})
     took = seconds(lambda: analyse(n_jobs=CORES), 3)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return took, peak / 1e9
+    peak = own_peak_memory()
+    return took, peak
 
 
 def time_plain_split(number):

@@ -4,8 +4,6 @@ Each baseline does part of the same fits on one thread. Its time is scaled to al
 by the number of cores, as if it ran on all of them with no loss.
 """
 
-import resource
-import sys
 import warnings
 from importlib import import_module
 
@@ -13,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import lars_path
 
-from benchmarks.timing import data_folder, overhead, seconds, speedup
+from benchmarks.timing import data_folder, overhead, own_peak_memory, seconds, speedup
 from neuroprct import SCoRS, StabilityLasso, VoxelMasker, evaluate
 from neuroprct.core.run import Run, single_threaded_blas
 
@@ -94,9 +92,7 @@ def main():
 
     stability_lasso(X, y)
     scors(X, y)
-    peak = (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    )
+    peak = own_peak_memory()
     print(f"| peak memory of all the above | {peak:.2f} GB | | | under 2 GB{' MISSED' * (peak >= 2)} |")
 
 

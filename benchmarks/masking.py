@@ -1,7 +1,5 @@
 """Masking `pain` against NiftiMasker, and loading `stroke` against a bare nibabel loop."""
 
-import resource
-import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -11,7 +9,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from benchmarks.timing import data_folder, overhead, seconds, speedup
+from benchmarks.timing import data_folder, overhead, own_peak_memory, seconds, speedup
 from neuroprct.core.run import Run
 from neuroprct.inputs.dataset import load_dataset
 
@@ -25,8 +23,8 @@ def load_once(cohort):
     """Seconds to load a cohort with its default mask, and the process's peak memory in GB."""
     start = time.perf_counter()
     load_dataset(paths_of(cohort), run=Run(n_jobs=2))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return time.perf_counter() - start, peak / 1e9
+    peak = own_peak_memory()
+    return time.perf_counter() - start, peak
 
 
 def read_with_nibabel(paths):

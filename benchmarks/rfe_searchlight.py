@@ -1,6 +1,5 @@
 """RFE and the searchlight on the pain cohort, against scikit-learn and nilearn with every core."""
 
-import resource
 import warnings
 
 import joblib
@@ -14,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from benchmarks.timing import data_folder, seconds, speedup
+from benchmarks.timing import data_folder, own_peak_memory, seconds, speedup
 from neuroprct import SVMRFE, Searchlight, VoxelMasker
 
 RADIUS = 6
@@ -62,7 +61,7 @@ def main() -> None:
     Searchlight(coords[:50], classifier="svm", cv=splits).fit(X[:, :50], y)  # compiles
     with_lda, with_svm = seconds(lambda: lda.fit(X, y), 3), seconds(lambda: ours.fit(X, y))
     SVMRFE(KEPT).fit(X, y)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    peak = own_peak_memory()
     print(f"Peak memory of this process before any baseline: {peak:.2f} GB (at most 2).")
 
     centres = np.sort(np.random.default_rng(0).choice(len(coords), 300, replace=False))

@@ -2,7 +2,9 @@
 
 import os
 import re
+import resource
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -59,3 +61,10 @@ def peak_memory(command: list[str], field: str = "RssAnon") -> float:
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return peak * 1024 / 1e9
+
+
+def own_peak_memory() -> float:
+    """The most memory, in GB, that this process has held."""
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    )
