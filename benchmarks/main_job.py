@@ -6,7 +6,8 @@ Slow baselines are timed on two folds and scaled to all of them. They get every 
 import subprocess
 import sys
 import tempfile
-from functools import cache
+import warnings
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from benchmarks.timing import data_folder, peak_memory, seconds, speedup
+from benchmarks.timing import data_folder, overhead, peak_memory, seconds, speedup
 from neuroprct import IsPCA, StabilityPLDA, StabilityPLR, TTestSelector, VoxelMasker, evaluate
 from tests import oracle
 
@@ -84,9 +85,9 @@ def whole_command() -> None:
     _, y, table = pain()
     people = table.participant_id.unique()
 
-    def fold(held: int) -> None:
+    def fold(held: int, n_jobs: int) -> None:
         train = (table.participant_id != people[held]).to_numpy()
-        decoder = Decoder(mask=str(data_folder() / "pain" / "mask.nii.gz"), n_jobs=-1)
+        decoder = Decoder(mask=str(data_folder() / "pain" / "mask.nii.gz"), n_jobs=n_jobs)
         decoder.fit(list(table.image[train]), y[train]).predict(list(table.image[~train]))
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -101,13 +102,26 @@ def whole_command() -> None:
             "--overwrite",
         ]
         ours = seconds(lambda: subprocess.run(command, check=True, capture_output=True), repeats=2)
-        speedup("the whole command / nilearn's Decoder", ours, scaled(fold, len(people)), 50)
+        baseline = min(scaled(partial(fold, n_jobs=n_jobs), len(people), 1) for n_jobs in (1, -1))
+        speedup("the whole command / nilearn's Decoder", ours, baseline, 50)
         print(
             f"| the whole command's peak memory | {peak_memory(command, 'VmHWM'):.2f} GB | | | under 1 GB |"
         )
 
 
+def matrix_products() -> float:
+    """Default pLDA's arithmetic in float64: 200 halves' sums and squares, and a Gram matrix for each fold."""
+    X, y, _ = pain()
+    kept = int(evaluate(X, y, methods="plda", classifiers="lda")["plda"].nsel.mean())
+    block, selected = X[:, :2048].astype(np.float64), X[:, :kept].astype(np.float64)
+    indicators = np.ones((3 * 200, len(y)))
+    sums = seconds(lambda: indicators @ block, 20) * X.shape[1] / 2048
+    return sums + seconds(lambda: selected @ selected.T, 20) * len(y)
+
+
 def main() -> None:
+    warnings.filterwarnings("ignore", ".*selects .nearly. everything")
+    overhead("pLDA, defaults / its matrix products alone", ours(StabilityPLDA()), matrix_products(), 2)
     for name, selector in STABILITY.items():
         speedup(f"{name} / the manual's loops", ours(selector), manual_loops(selector), 500)
     baseline = scikit_learn(SelectKBest(k=2000), StandardScaler(), timed=10)

@@ -12,10 +12,12 @@ def class_statistics(X, y):
     """The two mean vectors, the within-class sums of squares, and which features vary at all."""
     positive, negative = X[y], X[~y]
     m1, m2 = positive.mean(axis=0), negative.mean(axis=0)
-    within = ((positive - m1) ** 2).sum(axis=0) + ((negative - m2) ** 2).sum(axis=0)
-    total = within + (m1 - m2) ** 2
-    within[within <= 1e-20 * total] = 0
-    return m1, m2, within, (X[0] != X).any(axis=0)
+    positive -= m1
+    negative -= m2
+    within = np.einsum("ij,ij->j", positive, positive) + np.einsum("ij,ij->j", negative, negative)
+    rounding = 1e-20 * (m1**2 + m2**2)
+    within[within <= rounding] = 0
+    return m1, m2, within, (within > 0) | ((m1 - m2) ** 2 > rounding)
 
 
 def soft(values, threshold):
@@ -59,9 +61,10 @@ def plda_lambda_max(X, y):
 
 
 def plr_products(X, y):
-    varies = (X[0] != X).any(axis=0)
-    standard = (X - X.mean(axis=0)) / np.where(varies, X.std(axis=0, ddof=1), np.inf)
-    return np.abs((y - y.mean()) @ standard)
+    mean = X.mean(axis=0)
+    centred = X - mean
+    sd = np.sqrt(np.einsum("ij,ij->j", centred, centred) / (len(y) - 1))
+    return np.abs((y - y.mean()) @ centred) / np.where(sd > 1e-10 * np.abs(mean), sd, np.inf)
 
 
 def plr_support(X, y, lam):

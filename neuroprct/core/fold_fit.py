@@ -131,11 +131,13 @@ class Verdict:
 
 
 class Supports:
-    """The features that several selections use: `columns` is their union."""
+    """The features that several selections use: `columns` holds their union."""
 
     def __init__(self, fits: Sequence[Selection]) -> None:
         self._bits = np.array([fit.used for fit in fits])
         self.columns = np.flatnonzero(np.unpackbits(np.bitwise_or.reduce(self._bits)).view(bool))
+        if len(self.columns) > 0.75 * self.columns[-1]:  # reading the gaps too is quicker than skipping them
+            self.columns = np.arange(self.columns[-1] + 1)
 
     def at(self, place: slice) -> np.ndarray:
         """(selections, columns[place]) booleans."""

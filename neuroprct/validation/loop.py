@@ -141,7 +141,9 @@ def _classify(
             classifier.decide_folds(cohort, batch, step.share(index, len(classifiers)))
             for index, classifier in enumerate(classifiers)
         ]
-        outcomes += [_outcome(cohort, fit, own) for fit, *own in zip(batch, *verdicts, strict=True)]
+        outcomes += [
+            _outcome(cohort, fit, own, run.silent()) for fit, *own in zip(batch, *verdicts, strict=True)
+        ]
     return outcomes
 
 
@@ -158,7 +160,7 @@ def _batches(fits: Iterable[FoldFit]) -> Iterator[list[FoldFit]]:
         yield batch
 
 
-def _outcome(cohort: Cohort, fit: FoldFit, verdicts: Sequence[Verdict]) -> Outcome:
+def _outcome(cohort: Cohort, fit: FoldFit, verdicts: Sequence[Verdict], run: Run) -> Outcome:
     def pipeline(verdict: Verdict) -> LinearModel | None:
         on_features = None if verdict.model is None else fit.to_features(cohort, verdict.model)
         return None if on_features is None else collapse(cohort, fit.fold, *on_features)
@@ -166,8 +168,8 @@ def _outcome(cohort: Cohort, fit: FoldFit, verdicts: Sequence[Verdict]) -> Outco
     decisions = np.array([verdict.decisions for verdict in verdicts]).reshape(
         len(verdicts), len(fit.fold.test)
     )
-    models, notes = [pipeline(verdict) for verdict in verdicts], [[verdict.notes] for verdict in verdicts]
-    used = [verdict.used for verdict in verdicts]
+    models = list((run.map if fit.fold.final else map)(pipeline, verdicts))
+    notes, used = [[verdict.notes] for verdict in verdicts], [verdict.used for verdict in verdicts]
     return Outcome(fit.kept, fit.nsel, fit.perc, fit.notes, decisions, models, notes, used)
 
 
