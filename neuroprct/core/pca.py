@@ -9,12 +9,16 @@ import numpy as np
 
 from neuroprct.core.adjustment import Residualiser
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.eigen_update import Eigenpairs, without_rows
 from neuroprct.core.errors import InputError
 from neuroprct.core.fold_fit import Linear, Projection
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.gram import combine_rows, gram_matrix
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
+
+ROWS_TO_UPDATE = 150
+"""From this many rows on, a fold updates its pool's eigenvectors instead of finding its own."""
 
 
 @dataclass(frozen=True)
@@ -26,12 +30,12 @@ class Spectrum:
     share: float
 
     @classmethod
-    def of(cls, gram: np.ndarray, m: int, magnitude: float = 0) -> Spectrum:
+    def of(cls, pairs: Eigenpairs, m: int, magnitude: float = 0) -> Spectrum:
         """Drop zero eigenvalues, then the `m` smallest or, if `m` is negative, the -`m` largest.
 
         `magnitude` is the trace before centring, which sets the size of the rounding error.
         """
-        values, vectors = np.linalg.eigh(gram)
+        values, vectors = pairs
         rank = np.count_nonzero(values > 1e-14 * max(magnitude, values.sum()))
         if rank == 0:
             raise InputError("isPCA has nothing to work on: no feature varies among the training rows.")
@@ -41,16 +45,16 @@ class Spectrum:
                 f"Choose m from {1 - rank} to {rank - 1}."
             )
         kept = len(values) - 1 - np.arange(max(-m, 0), rank - max(m, 0))
-        return cls(values[kept], vectors[:, kept], float(values[kept].sum() / values[-rank:].sum()))
+        return cls(values[kept], vectors.take(kept, axis=1), float(values[kept].sum() / values[-rank:].sum()))
 
 
 def principal_axes(centred: np.ndarray, m: int) -> Spectrum:
     """The spectrum of centred' centred, with unit vectors whose largest entry is positive."""
     if centred.shape[1] < len(centred):
-        spectrum = Spectrum.of(centred.T @ centred, m)
+        spectrum = Spectrum.of(np.linalg.eigh(centred.T @ centred), m)
         axes = spectrum.vectors
     else:
-        spectrum = Spectrum.of(centred @ centred.T, m)
+        spectrum = Spectrum.of(np.linalg.eigh(centred @ centred.T), m)
         axes = ((spectrum.vectors / np.sqrt(spectrum.values)).T @ centred).T
     axes *= np.where(axes.max(axis=0) >= -axes.min(axis=0), 1, -1)
     return Spectrum(spectrum.values, axes, spectrum.share)
@@ -60,11 +64,18 @@ def pca_folds(cohort: Cohort, folds: Sequence[Fold], m: int, run: Run) -> Iterat
     """Every fold's components from one n x n Gram matrix, with no further pass over the features."""
     sets = RowSets.training(cohort, folds)
     gram = _pool_gram(sets.pool, run.silent())
+    shared = _pool_eigenpairs(sets.pool, gram) if len(folds) > 3 else None
 
     def project(index: int) -> Projection:
         fold, residualiser = folds[index], Residualiser.of(sets, index)
-        with_training = residualiser.gram(gram)[:, fold.train]
-        spectrum = Spectrum.of(with_training[fold.train], m, gram[fold.train, fold.train].sum())
+        with_training = residualiser.gram(gram).take(fold.train, axis=1)
+        trains = cohort.mask(fold.train)[fold.pool]
+        # Each row left out costs a third of a fresh decomposition.
+        if shared and np.sum(~trains) <= 2 and (pairs := without_rows(shared, np.flatnonzero(~trains))):
+            pairs = pairs[0], pairs[1][trains]
+        else:
+            pairs = np.linalg.eigh(with_training[fold.train])
+        spectrum = Spectrum.of(pairs, m, gram[fold.train, fold.train].sum())
         loadings, others = spectrum.vectors / np.sqrt(spectrum.values), ~cohort.mask(fold.train)
         reduced = np.empty((cohort.n_rows, len(spectrum.values)))
         reduced[fold.train], reduced[others] = loadings * spectrum.values, with_training[others] @ loadings
@@ -85,6 +96,17 @@ def pca_folds(cohort: Cohort, folds: Sequence[Fold], m: int, run: Run) -> Iterat
         )
 
     return run.for_items_of(10 * cohort.n_rows**3).map(project, range(len(folds)))
+
+
+def _pool_eigenpairs(pool: Pool, gram: np.ndarray) -> Eigenpairs | None:
+    """None unless the pool is large, and so well conditioned that no row can leave a trace in an update."""
+    if len(pool.rows) < ROWS_TO_UPDATE:
+        return None
+    everyone = RowSets(pool, np.ones((1, len(pool.units)), bool))
+    values, vectors = np.linalg.eigh(Residualiser.of(everyone, 0).gram(gram)[np.ix_(pool.rows, pool.rows)])
+    first = len(values) - int(everyone.dof[0]) - 1
+    sound = values[first] > 1e-5 * values[-1]
+    return (values[first:], np.ascontiguousarray(vectors[:, first:])) if sound else None
 
 
 def cohort_gram(cohort: Cohort, run: Run) -> np.ndarray:

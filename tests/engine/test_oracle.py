@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from neuroprct import DiagonalLDA, IsPCA, LinearSVM, StabilityPLDA, StabilityPLR, TTestSelector
+from neuroprct.core import pca
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.half_samples import HalfSamples
 from neuroprct.core.run import Run
@@ -119,6 +120,29 @@ def test_ispca(m, n_features, kind):
         V, _, mean = oracle.ispca(rows[fold.train], m)
         assert outcome.nsel == V.shape[1]
         assert_same_votes(fold, outcome, sample, (rows - mean) @ V, common_scale=True)
+
+
+@pytest.mark.parametrize("kind", ["continuous", "binary", "paired", "confounded"])
+def test_ispca_by_updates(kind, monkeypatch):
+    updates, update = [], pca.without_rows
+    monkeypatch.setattr(pca, "ROWS_TO_UPDATE", 0)
+    monkeypatch.setattr(pca, "without_rows", lambda *args: updates.append(update(*args)) or updates[-1])
+    test_ispca(2, 60, kind)
+    assert len(updates) > 10
+    assert all(updates)
+
+
+@pytest.mark.parametrize("flaw", ["wild row", "twin rows", "lone category"])
+def test_ispca_does_not_update_where_that_would_be_wrong(flaw, monkeypatch):
+    monkeypatch.setattr(pca, "ROWS_TO_UPDATE", 0)
+    sample = KINDS["continuous"](2)
+    sample.X[5] = {"wild row": 1e6 * sample.X[5], "twin rows": sample.X[6]}.get(flaw, sample.X[5])
+    sample.confounds = np.eye(24)[:, [5]] if flaw == "lone category" else None
+    cohort = sample.cohort
+    folds = LeaveOneOut().folds(cohort, RUN)
+    ours, train = list(IsPCA().fit_folds(cohort, folds, RUN))[5].reduced, folds[5].train
+    V, _, mean = oracle.ispca(sample.X[train])
+    np.testing.assert_allclose(np.abs(ours), np.abs((sample.X - mean) @ V), rtol=1e-7, atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", KINDS)
