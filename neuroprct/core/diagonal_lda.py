@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.compiled import kernel
 from neuroprct.core.fold_fit import Selection, Supports, Verdict
 from neuroprct.core.row_sets import Moments, RowSets
 from neuroprct.core.run import Run
@@ -16,10 +17,21 @@ VARIANCE_FLOOR = 1e-9
 
 def lda_weights(sets: RowSets, moments: Moments) -> np.ndarray:
     """(sets, columns) d over the pooled variance; 0 for a constant feature."""
-    difference = moments.difference
-    within = np.maximum(moments.within, (VARIANCE_FLOOR * sets.balance[:, None]) * difference**2)
-    within[within == 0] = np.inf
-    return difference * np.maximum(sets.size - 2, 1)[:, None] / within
+    weights = np.empty_like(moments.within)
+    _write_weights(moments.difference, moments.within, sets.balance, sets.size, weights)
+    return weights
+
+
+@kernel
+def _write_weights(
+    difference: np.ndarray, within: np.ndarray, balance: np.ndarray, size: np.ndarray, weights: np.ndarray
+) -> None:
+    for index in range(len(weights)):
+        d, squares, out = difference[index], within[index], weights[index]
+        floor, dof = VARIANCE_FLOOR * balance[index], max(size[index] - 2, 1.0)
+        for j in range(len(out)):
+            least = floor * d[j] * d[j]
+            out[j] = d[j] * dof / (squares[j] if squares[j] > least else least) if d[j] else 0.0
 
 
 def class_midpoints(sets: RowSets, moments: Moments) -> np.ndarray:
@@ -38,7 +50,8 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdi
 
     def decide(block: tuple[slice, Columns]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         moments = sets.moments(block[1])
-        weights = lda_weights(sets, moments) * supports.at(block[0])
+        weights = lda_weights(sets, moments)
+        weights *= supports.at(block[0])
         offsets = np.einsum("sj,sj->s", weights, class_midpoints(sets, moments))
         terms = paired_dots(weights, owners, moments.block.values, tested) - offsets[owners]
         if moments.block.missing is not None:

@@ -105,6 +105,10 @@ class _Refinement:
         move, response = self.beta - self.last_beta, true - self.outputs
         expected = self.gram @ move
         if min(move @ response, move @ expected) > 0:
+            if not self.last_beta.any():  # folds keep different numbers of features: match the scale first
+                ratio = (move @ response) / (move @ expected)
+                self.gram *= ratio
+                expected *= ratio
             pair = np.array([response, expected])
             self.gram += pair.T @ (pair / np.array([[move @ response], [-move @ expected]]))
         self.outputs = true

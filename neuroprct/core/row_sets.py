@@ -143,7 +143,9 @@ class RowSets:
 
     def total(self, moments: Moments) -> np.ndarray:
         """(sets, columns) the sum of squares about the mean."""
-        return moments.within + self.balance[:, None] * moments.difference**2
+        total = np.square(moments.difference)
+        total *= self.balance[:, None]
+        return np.add(total, moments.within, out=total)
 
     @cached_property
     def _channel_units(self) -> list[tuple[slice, np.ndarray]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from neuroprct.core.adjustment import Residualiser
 from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.compiled import kernel
 from neuroprct.core.fold_fit import Linear, Selection, Supports
 from neuroprct.core.gram import gram_matrix
 from neuroprct.core.row_sets import RowSets
@@ -42,13 +43,8 @@ class ScaledFolds:
 
         def measure(block: tuple[slice, Columns]) -> None:
             place, moments = block[0], self.sets.moments(block[1])
-            variance = self.sets.total(moments)
-            variance *= 1 / (self.sets.size[:, None] - 1)
-            np.putmask(variance, (variance == 0) | ~supports.at(place), np.inf)
-            least = variance.min(axis=0)
-            least[np.isinf(least)] = 1
-            self.unit[place] = least**-0.5
-            self.scales[:, place] = np.sqrt(np.divide(least, variance, out=variance).astype(np.float32))
+            used, degrees = np.ascontiguousarray(supports.at(place)), self.sets.size - 1
+            _write_scales(self.sets.total(moments), degrees, used, self.unit[place], self.scales, place.start)
             self.centres[:, place] = moments.block.centre + (moments.mean if cohort.has_missing else 0)
 
         run.each(measure, self.sets.blocks(self.columns))
@@ -78,16 +74,16 @@ class ScaledFolds:
 
     def products(self, indices: list[int], coefficients: np.ndarray, run: Run) -> np.ndarray:
         """Each of some folds' uncentred Gram matrix times its row of `coefficients`, in float32."""
-        coefficients = coefficients.astype(np.float32)
+        coefficients, owners = coefficients.astype(np.float32), np.array(indices)
 
         def product(block: tuple[slice, Columns]) -> np.ndarray:
             place, stored = block[0], self.cohort.stored(block[1])
             exact = np.result_type(stored, np.float32)
             values = stored - self.centres[0, place].astype(exact)
             values *= self.unit[place].astype(exact)
-            values, scales = values.astype(np.float32, copy=False), self.scales[indices, place]
+            values = values.astype(np.float32, copy=False)
             weights = coefficients @ values
-            weights *= np.square(scales, out=scales)
+            _scale_twice(weights, self.scales, owners, place.start)
             return weights @ values.T
 
         return sum(run.map(product, self.cohort.blocks(self.columns, 1024)), np.zeros(coefficients.shape))
@@ -107,3 +103,37 @@ class ScaledFolds:
 
 def _precision(n_features: int) -> type:
     return np.float32 if n_features >= FLOAT32_FROM else np.float64
+
+
+@kernel
+def _write_scales(
+    squares: np.ndarray,
+    degrees: np.ndarray,
+    used: np.ndarray,
+    unit: np.ndarray,
+    scales: np.ndarray,
+    start: int,
+) -> None:
+    """From (folds, columns) sums of squares, which are overwritten, to `unit` and a block of `scales`."""
+    for j in range(len(unit)):
+        unit[j] = 0.0
+    for fold in range(len(squares)):
+        own, wanted, dof = squares[fold], used[fold], degrees[fold]
+        for j in range(len(unit)):
+            own[j] = np.sqrt(dof / own[j]) if wanted[j] & (own[j] > 0) else 0.0
+            unit[j] = own[j] if own[j] > unit[j] else unit[j]
+    shrink = np.empty(len(unit))
+    for j in range(len(unit)):
+        shrink[j] = 1 / unit[j] if unit[j] else 0.0
+    for fold in range(len(squares)):
+        own, out = squares[fold], scales[fold, start:]
+        for j in range(len(unit)):
+            out[j] = own[j] * shrink[j]
+
+
+@kernel
+def _scale_twice(weights: np.ndarray, scales: np.ndarray, owners: np.ndarray, start: int) -> None:
+    for row in range(len(weights)):
+        own, scale = weights[row], scales[owners[row], start:]
+        for j in range(len(own)):
+            own[j] *= scale[j] * scale[j]
