@@ -100,7 +100,7 @@ def test_block_sizes_change_nothing(monkeypatch):
     np.testing.assert_allclose(usual.predictions.decision, small.predictions.decision, atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", ["continuous", "paired", "confounded", "outlier"])
+@pytest.mark.parametrize("kind", ["continuous", "paired", "confounded", "outlier", "too few rounds"])
 def test_refined_svm_folds_equal_separate_fits(kind, monkeypatch):
     sample, random = KINDS.get(kind, KINDS["continuous"])(0), np.random.default_rng(0)
     sample.X = np.hstack([sample.X, random.normal(size=(len(sample.y), 900))]).astype(np.float32) + 100
@@ -109,6 +109,8 @@ def test_refined_svm_folds_equal_separate_fits(kind, monkeypatch):
     cohort = sample.cohort
     fits = [Selection.of(fold, random.random(960) < 0.8) for fold in LeaveOneOut().folds(cohort, Run())]
     solved = []
+    if kind == "too few rounds":
+        monkeypatch.setattr(linear_svm, "MAX_ROUNDS", 1)
     refine = linear_svm._refine
     monkeypatch.setattr(linear_svm, "_refining_pays", lambda folds: True)
     monkeypatch.setattr(linear_svm, "_refine", lambda *args: solved.append(refine(*args)) or solved[0].copy())
@@ -120,8 +122,7 @@ def test_refined_svm_folds_equal_separate_fits(kind, monkeypatch):
         )
         expected = oracle.svm_decisions(rows[fit.fold.test], rows[train], sample.y[train])
         np.testing.assert_allclose(verdict.decisions, expected, atol=3e-4, rtol=3e-4)
-    # A row a million SDs away spoils the shared Gram matrix; those folds must fall back on their own.
-    assert (len(solved[0]) == len(fits)) == (kind != "outlier")
+    assert len(solved[0]) == (0 if kind == "too few rounds" else len(fits))
 
 
 def test_float32_gram_matrices_lose_nothing_that_matters():

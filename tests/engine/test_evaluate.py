@@ -79,7 +79,7 @@ def test_the_leak_is_shown_beside_the_honest_figure():
 
 
 def test_the_maps_and_models_are_the_estimators():
-    sample = planted(effect=2)
+    sample = planted(20, 20, p=600, n_planted=40)
     results = evaluate(sample.X, sample.y, methods="plda", classifiers="lda")
     pipeline = make_pipeline(StabilityPLDA(), DiagonalLDA()).fit(sample.X, sample.y)
     np.testing.assert_allclose(results["plda"].perc, pipeline[0].perc_, rtol=1e-6)
