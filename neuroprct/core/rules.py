@@ -160,9 +160,10 @@ class Votes:
 
 def apply_rules(rules: Sequence[Rule], pool: Pool, members: np.ndarray, run: Run) -> Votes:
     """Score each set of units in `members` once, and apply every rule to it."""
-    passes = max(
-        -(-4 * len(members) * pool.cohort.n_features // SCORE_BYTES), run.cluster.size if run.cluster else 1
-    )
+    matrix, memory = pool.cohort.matrix, SCORE_BYTES
+    if run.n_jobs > 1 and isinstance(matrix, np.ndarray) and matrix.flags.owndata:
+        memory = max(memory, matrix.nbytes)  # it is not mapped from disk, and no other step is running
+    passes = max(-(-4 * len(members) * matrix.shape[1] // memory), run.cluster.size if run.cluster else 1)
 
     def apply(batch: np.ndarray, step: Run) -> Votes:
         sets = RowSets(pool, batch)
