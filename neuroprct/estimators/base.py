@@ -158,6 +158,10 @@ class Method(Step):
 class Selector(SelectorMixin, Method):
     """A method that picks features. Its `fit` is the loop's final fold, so the two cannot disagree."""
 
+    def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
+        """A grid of one setting. A selector overrides either this or `fit_grid`."""
+        return iter(next(self.fit_grid([{}], cohort, folds, run)))
+
     def fit(self, X: Any, y: Any, groups: Any = None, confounds: Any = None) -> Self:
         """Select features of `X`, (n_samples, n_features), that separate the two classes of `y`.
 

@@ -53,9 +53,6 @@ class PenalisedSelector(Selector):
         halves = HalfSamples.draw(pool, self.n_pairs, self.seeded(run))
         return halves, halves.used_by(folds)
 
-    def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
-        return iter(next(self.fit_grid([{}], cohort, folds, run)))
-
     def fit_grid(
         self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterator[Iterable[FoldFit]]:

@@ -26,9 +26,6 @@ class RankedSelector(Selector):
         """For each fold, its selection of each count."""
         raise NotImplementedError
 
-    def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
-        return iter(next(self.fit_grid([{}], cohort, folds, run)))
-
     def fit_grid(
         self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterator[Iterable[FoldFit]]:

@@ -91,9 +91,6 @@ class SCoRS(Selector):
     def alternatives(self) -> list[Setting]:
         return [{"prob": tenths / 10} for tenths in range(10)]
 
-    def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
-        return iter(next(self.fit_grid([{}], cohort, folds, run)))
-
     def fit_grid(
         self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterator[Iterable[FoldFit]]:

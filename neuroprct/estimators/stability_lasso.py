@@ -89,9 +89,6 @@ class StabilityLasso(Selector):
     def _allowed(self, cohort: Cohort) -> float:
         return self.false_selections or max(1, cohort.n_features / 10_000)
 
-    def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
-        return iter(next(self.fit_grid([{}], cohort, folds, run)))
-
     def fit_grid(
         self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterator[Iterable[FoldFit]]:

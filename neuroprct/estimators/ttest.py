@@ -57,9 +57,6 @@ class TTestSelector(Selector):
             return Best(self.n_features)
         return FalseDiscoveryRate(self.alpha) if self.fdr else Significant(self.alpha)
 
-    def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
-        return iter(next(self.fit_grid([{}], cohort, folds, run)))
-
     def fit_grid(
         self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterator[Iterable[FoldFit]]:
