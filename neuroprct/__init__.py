@@ -21,7 +21,7 @@ _HOMES = {
     "StabilityPLDA": "estimators.penalised",
     "StabilityPLR": "estimators.penalised",
     "TTestSelector": "estimators.ttest",
-    "VoxelMasker": "inputs.masker",
+    "VoxelMasker": "inputs.images.masker",
     "evaluate": "evaluation",
     "evaluate_table": "evaluation",
     "load_results": "outputs.results",

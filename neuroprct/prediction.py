@@ -11,11 +11,12 @@ import pandas as pd
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
 from neuroprct.inputs import new_rows
-from neuroprct.inputs.cells import as_text, counted, listed
 from neuroprct.inputs.dataset import load_like
-from neuroprct.inputs.labels import has_label
+from neuroprct.inputs.listing import counted, listed
 from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.table_study import Several
+from neuroprct.inputs.tables.cells import as_text
+from neuroprct.inputs.tables.labels import has_label
 from neuroprct.outputs.predictions import Predictions
 from neuroprct.outputs.results import Results, load_results
 from neuroprct.validation.scores import performance_row

@@ -16,7 +16,7 @@ from neuroprct.cli import main
 from neuroprct.cli.arguments import build_parser
 from neuroprct.cli.terminal import ProgressDisplay
 from neuroprct.inputs.array_study import prepare_study
-from neuroprct.inputs.recipe import Recipe
+from neuroprct.inputs.images.recipe import Recipe
 from neuroprct.inputs.table_study import read_study
 from tests.studies import changed, refusal, samples, scans, write
 

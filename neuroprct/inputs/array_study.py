@@ -11,13 +11,13 @@ import pandas as pd
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
-from neuroprct.inputs.cells import as_text
-from neuroprct.inputs.confounds import define_terms, encode
 from neuroprct.inputs.dataset import count_rows
-from neuroprct.inputs.ids import subject_in_several
 from neuroprct.inputs.roster import DesignCheck, Roster, assemble
 from neuroprct.inputs.study import Study
-from neuroprct.inputs.tables import Table
+from neuroprct.inputs.tables.cells import as_text
+from neuroprct.inputs.tables.confounds import define_terms, encode
+from neuroprct.inputs.tables.ids import subject_in_several
+from neuroprct.inputs.tables.table import Table
 
 
 def prepare_study(

@@ -9,8 +9,8 @@ import numpy as np
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
-from neuroprct.inputs.cells import listed
 from neuroprct.inputs.digests import digest
+from neuroprct.inputs.listing import listed
 from neuroprct.inputs.storage import allocate
 
 # Tiles stay in the cache, and suit matrices stored by rows or by columns alike.

@@ -10,12 +10,12 @@ import numpy as np
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.inputs.arrays import as_matrix, inspect_rows, take_rows
-from neuroprct.inputs.cells import listed
-from neuroprct.inputs.image_rows import ImageRows, all_problems, read_images, read_images_like
-from neuroprct.inputs.image_set import ImageSet, count_rows, holds_images
-from neuroprct.inputs.recipe import Recipe
+from neuroprct.inputs.images.image_rows import ImageRows, all_problems, read_images, read_images_like
+from neuroprct.inputs.images.image_set import ImageSet, count_rows, holds_images
+from neuroprct.inputs.images.recipe import Recipe
+from neuroprct.inputs.images.space_fitting import space_of_mask
+from neuroprct.inputs.listing import listed
 from neuroprct.inputs.space import Space
-from neuroprct.inputs.space_fitting import space_of_mask
 from neuroprct.inputs.standardizing import by_row, rows_needed, standardize
 
 __all__ = ["Dataset", "check_files", "count_rows", "load_dataset", "load_like"]

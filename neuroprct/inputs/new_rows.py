@@ -9,17 +9,17 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.array_study import confound_columns, roster_of, table_beside
-from neuroprct.inputs.cells import fold
-from neuroprct.inputs.confounds import encode
-from neuroprct.inputs.features import find_features
-from neuroprct.inputs.ids import DEFAULT_GROUPS
-from neuroprct.inputs.image_paths import DEFAULT_IMAGES
 from neuroprct.inputs.roster import Roster
-from neuroprct.inputs.row_filter import as_list, check_recoded_alike
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.inputs.table_study import Several, attach_features, attach_images, name_rows, open_roster
-from neuroprct.inputs.tables import Table
+from neuroprct.inputs.tables.cells import fold
+from neuroprct.inputs.tables.confounds import encode
+from neuroprct.inputs.tables.features import find_features
+from neuroprct.inputs.tables.ids import DEFAULT_GROUPS
+from neuroprct.inputs.tables.image_paths import DEFAULT_IMAGES
+from neuroprct.inputs.tables.row_filter import as_list, check_recoded_alike
+from neuroprct.inputs.tables.table import Table
 
 
 def from_table(

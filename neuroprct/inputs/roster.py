@@ -12,13 +12,13 @@ import numpy as np
 
 from neuroprct.core.errors import refuse
 from neuroprct.core.run import Run
-from neuroprct.inputs.cells import listed
 from neuroprct.inputs.dataset import Dataset, check_files, load_dataset
-from neuroprct.inputs.ids import read_ids
-from neuroprct.inputs.labels import choose_labels, has_label, why_unlabelled
-from neuroprct.inputs.recipe import Recipe
+from neuroprct.inputs.images.recipe import Recipe
+from neuroprct.inputs.listing import listed
 from neuroprct.inputs.study import ConfoundTerm, Study, StudyRecord
-from neuroprct.inputs.tables import Table
+from neuroprct.inputs.tables.ids import read_ids
+from neuroprct.inputs.tables.labels import choose_labels, has_label, why_unlabelled
+from neuroprct.inputs.tables.table import Table
 
 DesignCheck = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], list[str]]
 """Given y, groups and sites, says what is wrong with the design."""

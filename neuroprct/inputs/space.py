@@ -13,7 +13,7 @@ from nibabel.affines import apply_affine
 
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import single_threaded_blas
-from neuroprct.inputs.geometry import Geometry
+from neuroprct.inputs.images.geometry import Geometry
 
 _ARRAYS = ("mask", "mean", "atlas", "usable", "never_zero")
 _GEOMETRIES = ("geometry", "source")

@@ -6,7 +6,7 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
-from neuroprct.inputs.cells import listed
+from neuroprct.inputs.listing import listed
 from neuroprct.inputs.storage import allocate
 
 _BLOCK_CELLS = 2**21

@@ -11,16 +11,16 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
-from neuroprct.inputs.cells import as_text
-from neuroprct.inputs.confounds import define_terms, encode
 from neuroprct.inputs.dataset import count_rows
-from neuroprct.inputs.features import choose_features, read_features
-from neuroprct.inputs.ids import groups_column, naming_column, subject_in_several
-from neuroprct.inputs.image_paths import DEFAULT_IMAGES, locate_images
 from neuroprct.inputs.roster import DesignCheck, Roster, assemble
-from neuroprct.inputs.row_filter import as_list, recode_cells, rows_left_out
 from neuroprct.inputs.study import Study
-from neuroprct.inputs.tables import Table
+from neuroprct.inputs.tables.cells import as_text
+from neuroprct.inputs.tables.confounds import define_terms, encode
+from neuroprct.inputs.tables.features import choose_features, read_features
+from neuroprct.inputs.tables.ids import groups_column, naming_column, subject_in_several
+from neuroprct.inputs.tables.image_paths import DEFAULT_IMAGES, locate_images
+from neuroprct.inputs.tables.row_filter import as_list, recode_cells, rows_left_out
+from neuroprct.inputs.tables.table import Table
 
 Several = str | Sequence[str] | None
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from neuroprct.inputs.cells import counted, listed
+from neuroprct.inputs.listing import counted, listed
 
 if TYPE_CHECKING:
     from neuroprct.inputs.study import ConfoundTerm, Study

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from neuroprct.inputs.cells import listed
+from neuroprct.inputs.listing import listed
 from neuroprct.outputs.archive import FORMAT_VERSION, installed_versions, plain
 from neuroprct.outputs.destination import staged
 from neuroprct.outputs.input_summary import describe_left_out

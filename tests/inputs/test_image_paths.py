@@ -3,9 +3,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from neuroprct.inputs.image_paths import locate_images
 from neuroprct.inputs.table_study import read_study
-from neuroprct.inputs.tables import Table
+from neuroprct.inputs.tables.image_paths import locate_images
+from neuroprct.inputs.tables.table import Table
 from tests.studies import changed, refusal, save_volume, scans, write
 
 

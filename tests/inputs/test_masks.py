@@ -6,7 +6,7 @@ from nilearn.image import resample_to_img
 from numpy.testing import assert_array_equal
 
 from neuroprct.inputs.dataset import load_dataset
-from neuroprct.inputs.mni import mni_brain
+from neuroprct.inputs.images.mni import mni_brain
 from tests.inputs.image_makers import (
     AFFINE,
     BRAIN,

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.cells import to_numbers
 from neuroprct.inputs.table_study import read_study
-from neuroprct.inputs.tables import read_table
+from neuroprct.inputs.tables.cells import to_numbers
+from neuroprct.inputs.tables.table import read_table
 from tests.studies import refusal, samples
 
 CLEAN = samples().replace({"control": "contrôle"})

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from neuroprct.inputs.geometry import Geometry
+from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import ConfoundTerm
 from tests.outputs.made_up import SCRIPT, blob, method, results_of, table_space, volume_space

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.linear_model import LinearModel
-from neuroprct.inputs.geometry import Geometry
+from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.outputs.results import Results

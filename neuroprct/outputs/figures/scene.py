@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import nibabel as nib
 import numpy as np
 
-from neuroprct.inputs.mni import mni_template
+from neuroprct.inputs.images.mni import mni_template
 
 if TYPE_CHECKING:
     from neuroprct.inputs.space import Space

@@ -10,14 +10,14 @@ import numpy as np
 
 from neuroprct.core.errors import refuse
 from neuroprct.core.run import Run
-from neuroprct.inputs.extraction import Extractor
-from neuroprct.inputs.filtering import resampled_geometry
-from neuroprct.inputs.image_set import ImageSet
-from neuroprct.inputs.recipe import Recipe
+from neuroprct.inputs.images.extraction import Extractor
+from neuroprct.inputs.images.filtering import resampled_geometry
+from neuroprct.inputs.images.image_set import ImageSet
+from neuroprct.inputs.images.recipe import Recipe
+from neuroprct.inputs.images.space_fitting import fit_space
+from neuroprct.inputs.images.survey import Summary, Survey, blank_images, shared_images, summarise
 from neuroprct.inputs.space import Space
-from neuroprct.inputs.space_fitting import fit_space
 from neuroprct.inputs.storage import Stash, allocate
-from neuroprct.inputs.survey import Summary, Survey, blank_images, shared_images, summarise
 
 TASK = "Reading images"
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.errors import InputError, refuse
-from neuroprct.inputs.cells import listed
-from neuroprct.inputs.geometry import Geometry
-from neuroprct.inputs.sources import open_source
-from neuroprct.inputs.survey import Survey
+from neuroprct.inputs.images.geometry import Geometry
+from neuroprct.inputs.images.sources import open_source
+from neuroprct.inputs.images.survey import Survey
+from neuroprct.inputs.listing import listed
 
 LESION_SHARE = 0.05
 MUCH_OF_THE_MASK = 0.25

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.cells import fold, is_missing, one_spelling, to_number
-from neuroprct.inputs.row_filter import ways_to_mend
-from neuroprct.inputs.tables import Table
+from neuroprct.inputs.tables.cells import fold, is_missing, one_spelling, to_number
+from neuroprct.inputs.tables.row_filter import ways_to_mend
+from neuroprct.inputs.tables.table import Table
 
 DEFAULT_GROUPS = "participant_id"
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.atlas import Atlas
-from neuroprct.inputs.cells import listed
-from neuroprct.inputs.filtering import Filter, resample_mask, resampled_geometry
-from neuroprct.inputs.geometry import Geometry
-from neuroprct.inputs.masks import MaskChoice, Overlay, choose_mask
-from neuroprct.inputs.mni import lies_in_mni
-from neuroprct.inputs.recipe import Recipe
+from neuroprct.inputs.images.atlas import Atlas
+from neuroprct.inputs.images.filtering import Filter, resample_mask, resampled_geometry
+from neuroprct.inputs.images.geometry import Geometry
+from neuroprct.inputs.images.masks import MaskChoice, Overlay, choose_mask
+from neuroprct.inputs.images.mni import lies_in_mni
+from neuroprct.inputs.images.recipe import Recipe
+from neuroprct.inputs.images.survey import Survey
+from neuroprct.inputs.listing import listed
 from neuroprct.inputs.space import Space
-from neuroprct.inputs.survey import Survey
 
 LARGER_THAN_A_BRAIN_LITRES = 2.8
 

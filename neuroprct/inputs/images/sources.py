@@ -19,8 +19,8 @@ from nibabel.spatialimages import SpatialImage
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.geometry import Geometry
-from neuroprct.inputs.streams import can_stream, check_length, sha256_of, stream_volumes
+from neuroprct.inputs.images.geometry import Geometry
+from neuroprct.inputs.images.streams import can_stream, check_length, sha256_of, stream_volumes
 
 MAX_VOXELS = 2**28
 """The most voxels in one volume: 645 to a side, or a head at 0.4 mm."""

@@ -21,7 +21,8 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.cells import as_text, decimal_mark, fold, listed, sure_point, to_number, to_numbers
+from neuroprct.inputs.listing import listed
+from neuroprct.inputs.tables.cells import as_text, decimal_mark, fold, sure_point, to_number, to_numbers
 
 WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".xlsb", ".ods")
 _ROWS_TO_JUDGE_BY = 60

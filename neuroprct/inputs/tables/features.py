@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.cells import MISSING, fold, is_missing, listed, to_numbers
-from neuroprct.inputs.ids import is_id_name
-from neuroprct.inputs.tables import Table
+from neuroprct.inputs.listing import listed
+from neuroprct.inputs.tables.cells import MISSING, fold, is_missing, to_numbers
+from neuroprct.inputs.tables.ids import is_id_name
+from neuroprct.inputs.tables.table import Table
 
 
 def choose_features(table: Table, choices: Sequence[str], reserved: Collection[int]) -> list[int]:

@@ -10,8 +10,9 @@ from contextlib import suppress
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.cells import MISSING, counted, fold, is_missing, sure_point, to_number, value_key
-from neuroprct.inputs.tables import Table
+from neuroprct.inputs.listing import counted
+from neuroprct.inputs.tables.cells import MISSING, fold, is_missing, sure_point, to_number, value_key
+from neuroprct.inputs.tables.table import Table
 
 _TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|`[^`]*`|[<>=!]=|&&|\|\||[<>=()\[\],&|]|[^\s<>=!()\[\],&|"'`]+)""")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

@@ -12,14 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run, single_threaded_blas
-from neuroprct.inputs.cells import listed
-from neuroprct.inputs.extraction import Extractor
-from neuroprct.inputs.geometry import Geometry
-from neuroprct.inputs.image_rows import find_space, read_images
-from neuroprct.inputs.image_set import ImageSet, count_rows, holds_images
-from neuroprct.inputs.recipe import Recipe
+from neuroprct.inputs.images.extraction import Extractor
+from neuroprct.inputs.images.geometry import Geometry
+from neuroprct.inputs.images.image_rows import find_space, read_images
+from neuroprct.inputs.images.image_set import ImageSet, count_rows, holds_images
+from neuroprct.inputs.images.recipe import Recipe
+from neuroprct.inputs.images.space_fitting import space_of_mask
+from neuroprct.inputs.listing import listed
 from neuroprct.inputs.space import Space
-from neuroprct.inputs.space_fitting import space_of_mask
 from neuroprct.inputs.storage import allocate
 
 

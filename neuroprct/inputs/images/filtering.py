@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.geometry import Geometry
-from neuroprct.inputs.sources import MAX_VOXELS
+from neuroprct.inputs.images.geometry import Geometry
+from neuroprct.inputs.images.sources import MAX_VOXELS
 
 _FWHM_IN_SIGMAS = math.sqrt(8 * math.log(2))
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from neuroprct.core.errors import InputError, refuse
-from neuroprct.inputs.cells import counted, is_missing, one_spelling, value_key
-from neuroprct.inputs.tables import Table
+from neuroprct.inputs.listing import counted
+from neuroprct.inputs.tables.cells import is_missing, one_spelling, value_key
+from neuroprct.inputs.tables.table import Table
 
 _TRUTH = {"true": "1", "false": "0"}
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.cells import listed
-from neuroprct.inputs.masks import ROUNDING, Overlay
-from neuroprct.inputs.sources import is_path
+from neuroprct.inputs.images.masks import ROUNDING, Overlay
+from neuroprct.inputs.images.sources import is_path
+from neuroprct.inputs.listing import listed
 
 _ID_COLUMNS = ("index", "id", "value", "label", "roi", "region", "number", "no", "code")
 _NAME_COLUMNS = ("name", "label", "region", "structure", "roi", "abbreviation")
@@ -90,7 +90,7 @@ def _names(labels: Any, ids: list[int]) -> dict[int, str]:
 def _names_in_file(path: Path, ids: list[int]) -> dict[int, str]:
     from bs4.dammit import UnicodeDammit
 
-    from neuroprct.inputs.tables import read_table
+    from neuroprct.inputs.tables.table import read_table
 
     try:
         content = path.read_bytes()

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from nibabel.affines import apply_affine
 
-from neuroprct.inputs.geometry import Geometry
-from neuroprct.inputs.sources import open_source
+from neuroprct.inputs.images.geometry import Geometry
+from neuroprct.inputs.images.sources import open_source
 
 _STEP = 4
 _BOX_MARGIN_MM = 36

@@ -10,9 +10,9 @@ import numpy as np
 from isal import isal_zlib
 
 from neuroprct.core.run import Run
-from neuroprct.inputs.cells import listed
 from neuroprct.inputs.digests import digest
-from neuroprct.inputs.image_set import ImageSet
+from neuroprct.inputs.images.image_set import ImageSet
+from neuroprct.inputs.listing import listed
 from neuroprct.inputs.storage import Stash
 
 CLEARLY_NEGATIVE = 0.01

@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.cells import fold, is_missing, listed
-from neuroprct.inputs.row_filter import ways_to_mend
-from neuroprct.inputs.tables import Table
+from neuroprct.inputs.listing import listed
+from neuroprct.inputs.tables.cells import fold, is_missing
+from neuroprct.inputs.tables.row_filter import ways_to_mend
+from neuroprct.inputs.tables.table import Table
 
 DEFAULT_IMAGES = "image"
 

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from neuroprct.core.errors import InputError, refuse
-from neuroprct.inputs.cells import counted, is_missing, one_spelling, value_key
-from neuroprct.inputs.ids import is_category_name
-from neuroprct.inputs.row_filter import ways_to_mend
+from neuroprct.inputs.listing import counted
 from neuroprct.inputs.study import ConfoundTerm
-from neuroprct.inputs.tables import Table
+from neuroprct.inputs.tables.cells import is_missing, one_spelling, value_key
+from neuroprct.inputs.tables.ids import is_category_name
+from neuroprct.inputs.tables.row_filter import ways_to_mend
+from neuroprct.inputs.tables.table import Table
 
 _CALL = re.compile(r"\s*(log|C)\s*\((.+)\)\s*", re.IGNORECASE)
 _STARTS_AS_NUMBER = re.compile(r"[<>=~\u2264\u2265($\u00a3\u20ac' ]*[-+\u2212]?[.,]?\d")

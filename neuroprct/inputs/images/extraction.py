@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from neuroprct.inputs.filtering import Filter
+from neuroprct.inputs.images.filtering import Filter
 from neuroprct.inputs.space import Space
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
-from neuroprct.inputs.cells import listed
-from neuroprct.inputs.geometry import Geometry
-from neuroprct.inputs.sources import Source, is_image, is_path, open_source
+from neuroprct.inputs.images.geometry import Geometry
+from neuroprct.inputs.images.sources import Source, is_image, is_path, open_source
+from neuroprct.inputs.listing import listed
 
 Result = TypeVar("Result")
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.atlas import Atlas
-from neuroprct.inputs.geometry import Geometry
-from neuroprct.inputs.masks import Overlay, read_mask
-from neuroprct.inputs.mni import mni_brain
-from neuroprct.inputs.streams import sha256_of
+from neuroprct.inputs.images.atlas import Atlas
+from neuroprct.inputs.images.geometry import Geometry
+from neuroprct.inputs.images.masks import Overlay, read_mask
+from neuroprct.inputs.images.mni import mni_brain
+from neuroprct.inputs.images.streams import sha256_of
 
 MAX_MM = 100
 

@@ -1,0 +1,1 @@
+"""Volumes and pictures to rows of features: reading, masking and preprocessing."""
