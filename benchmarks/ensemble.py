@@ -2,7 +2,6 @@
 
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -13,9 +12,7 @@ from neuroprct import evaluate_table
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.ensemble import inner_splits
 from neuroprct.core.run import Run
-from neuroprct.estimators.ensemble import DEFAULT_CS
 from neuroprct.validation.schemes import Stratified
-from tests.methods.ensemble_oracle import greedy_model, l1_svm
 from tests.oracle import adjust
 
 CORES = 2
@@ -39,13 +36,14 @@ def time_ours():
 
 def time_plain_split(number):
     """Seconds for one inner split at all nine values of C, with LinearSVC's default tolerance and limit."""
+    from benchmarks.peers_multivariate import greedy_split  # its imports would count in our peak memory
+
     warnings.simplefilter("ignore", ConvergenceWarning)
     study = analyse(dry_run=True)
     cohort = Cohort.of(study.dataset.matrix, study.y)
     fold = Stratified(3, 10).folds(cohort, Run())[number]
     X, split = adjust(cohort.matrix, fold.train), inner_splits(cohort, fold.train, 3, 10, Run())[number]
-    svm = partial(l1_svm, tol=1e-4, max_iter=1000)
-    return seconds(lambda: [greedy_model(X, cohort.y, split.train, split.test, C, svm) for C in DEFAULT_CS])
+    return greedy_split(X, cohort.y, split.train, split.test)
 
 
 def main():

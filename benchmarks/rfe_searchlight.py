@@ -6,45 +6,23 @@ import joblib
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from nilearn.decoding import SearchLight
 from sklearn.feature_selection import RFE
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
 
+from benchmarks.peers_multivariate import spheres, svc
 from benchmarks.timing import data_folder, own_peak_memory, seconds, speedup
 from neuroprct import SVMRFE, Searchlight, VoxelMasker
 
-RADIUS = 6
 KEPT = 2000
 
 
-def svm() -> SVC:
-    return SVC(kernel="linear", class_weight="balanced")
-
-
 def rfe(X: np.ndarray, y: np.ndarray) -> None:
-    ours, theirs = SVMRFE(KEPT, step=0.1), RFE(svm(), n_features_to_select=KEPT, step=0.1)
+    ours, theirs = SVMRFE(KEPT, step=0.1), RFE(svc(), n_features_to_select=KEPT, step=0.1)
     z = (X - X.mean(axis=0)) / X.std(axis=0, ddof=1)
     speedup("RFE", seconds(lambda: ours.fit(X, y), 4), seconds(lambda: theirs.fit(z, y)), 10)
     print(f"Both keep {np.count_nonzero(ours.support_ & theirs.support_)} of the same {KEPT} voxels.")
-
-
-def nilearn_seconds_per_sphere(
-    X: np.ndarray, y: np.ndarray, splits: list, masker: VoxelMasker, centres: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """And its scores. A run on two spheres is subtracted, so that its fixed costs are not scaled up."""
-    images = masker.inverse_transform(X)
-
-    def search(chosen: np.ndarray) -> SearchLight:
-        where = masker.inverse_transform(np.isin(np.arange(X.shape[1]), chosen).astype(float))
-        estimator = make_pipeline(StandardScaler(), svm())
-        return SearchLight(masker.mask_img_, where, RADIUS, estimator, joblib.cpu_count(), cv=splits)
-
-    few, many = search(centres[:2]), search(centres)
-    fixed = seconds(lambda: few.fit(images, y), 2)
-    return (seconds(lambda: many.fit(images, y)) - fixed) / (len(centres) - 2), many.masked_scores_
 
 
 def main() -> None:
@@ -57,7 +35,7 @@ def main() -> None:
     coords = nib.affines.apply_affine(masker.mask_img_.affine, np.argwhere(masker.mask_img_.get_fdata()))
     splits = list(GroupKFold(5).split(X, y, table["participant_id"]))
 
-    lda, ours = (Searchlight(coords, radius=RADIUS, classifier=name, cv=splits) for name in ("lda", "svm"))
+    lda, ours = (Searchlight(coords, radius=6, classifier=name, cv=splits) for name in ("lda", "svm"))
     Searchlight(coords[:50], classifier="svm", cv=splits).fit(X[:, :50], y)  # compiles
     with_lda, with_svm = seconds(lambda: lda.fit(X, y), 3), seconds(lambda: ours.fit(X, y))
     SVMRFE(KEPT).fit(X, y)
@@ -65,7 +43,8 @@ def main() -> None:
     print(f"Peak memory of this process before any baseline: {peak:.2f} GB (at most 2).")
 
     centres = np.sort(np.random.default_rng(0).choice(len(coords), 300, replace=False))
-    per_sphere, scores = nilearn_seconds_per_sphere(X, y, splits, masker, centres)
+    svm = make_pipeline(StandardScaler(), svc())
+    per_sphere, scores = spheres(X, y, masker.mask_img_, centres, svm, splits, joblib.cpu_count())
     speedup("searchlight, 6 mm, 5 folds, SVM", with_svm, per_sphere * len(coords), 30)
     speedup("the same with diagonal LDA", with_lda, per_sphere * len(coords), 1000)
     # nilearn's pipeline divides by the SD over n, and LIBSVM stops at 1e-3, so rows near the boundary differ.
