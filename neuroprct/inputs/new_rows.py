@@ -12,14 +12,21 @@ from neuroprct.inputs.array_study import confound_columns, roster_of, table_besi
 from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
-from neuroprct.inputs.table_study import Several, attach_features, attach_images, name_rows, open_roster
+from neuroprct.inputs.table_study import (
+    Several,
+    as_list,
+    attach_features,
+    attach_images,
+    name_rows,
+    open_roster,
+)
 from neuroprct.inputs.tables.cells import fold
 from neuroprct.inputs.tables.confounds import encode
 from neuroprct.inputs.tables.features import find_features
 from neuroprct.inputs.tables.ids import DEFAULT_GROUPS
 from neuroprct.inputs.tables.image_paths import DEFAULT_IMAGES
-from neuroprct.inputs.tables.row_filter import as_list, check_recoded_alike
-from neuroprct.inputs.tables.table import Table
+from neuroprct.inputs.tables.reading import read_table
+from neuroprct.inputs.tables.recoding import check_recoded_alike
 
 
 def from_table(
@@ -35,7 +42,7 @@ def from_table(
     sheet: str | None,
     standardize_within: str | None,
 ) -> Roster:
-    table, trained = Table.read(path, sheet), record.options
+    table, trained = read_table(path, sheet), record.options
     check_recoded_alike(table, as_list(recode), trained.get("recode", []))
     roster = open_roster(table, recode, where)
     if target is not None:

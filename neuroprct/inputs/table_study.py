@@ -19,8 +19,10 @@ from neuroprct.inputs.tables.confounds import define_terms, encode
 from neuroprct.inputs.tables.features import choose_features, read_features
 from neuroprct.inputs.tables.ids import groups_column, naming_column, subject_in_several
 from neuroprct.inputs.tables.image_paths import DEFAULT_IMAGES, locate_images
-from neuroprct.inputs.tables.row_filter import as_list, recode_cells, rows_left_out
+from neuroprct.inputs.tables.reading import read_table
+from neuroprct.inputs.tables.recoding import recode_cells
 from neuroprct.inputs.tables.table import Table
+from neuroprct.inputs.tables.where import rows_left_out
 
 Several = str | Sequence[str] | None
 
@@ -46,7 +48,7 @@ def read_study(
 ) -> Study:
     """Read a table and the data it points to. The options are the command's; faults come all at once."""
     images = None if images is None else os.fspath(images)
-    cells = Table.read(table, sheet)
+    cells = read_table(table, sheet)
     roster = open_roster(cells, recode, where)
     with cells.checking():
         labels = (None if label is None else as_text(label) for label in (positive, negative))
@@ -90,9 +92,14 @@ def read_study(
     return assemble(roster, check, run, given, loading)
 
 
+def as_list(given: Several) -> list[str]:
+    """One option's values, of which Python users may give one without a list."""
+    return [given] if isinstance(given, str) else list(() if given is None else given)
+
+
 def open_roster(table: Table, recode: Several, where: Several) -> Roster:
-    recode_cells(table, recode)
-    return Roster(table, rows_left_out(table, where))
+    recode_cells(table, as_list(recode))
+    return Roster(table, rows_left_out(table, as_list(where)))
 
 
 def attach_images(roster: Roster, images: str | None) -> None:

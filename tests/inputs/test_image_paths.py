@@ -5,7 +5,7 @@ import pytest
 
 from neuroprct.inputs.table_study import read_study
 from neuroprct.inputs.tables.image_paths import locate_images
-from neuroprct.inputs.tables.table import Table
+from neuroprct.inputs.tables.reading import read_table
 from tests.studies import changed, refusal, save_volume, scans, write
 
 
@@ -13,7 +13,7 @@ def located(folder, ids, files, pattern):
     for name in files:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
-    table = Table.read(write(pd.DataFrame({"id": ids, "group": "a"}), folder / "t.tsv"))
+    table = read_table(write(pd.DataFrame({"id": ids, "group": "a"}), folder / "t.tsv"))
     found = locate_images(table, pattern, np.ones(len(ids), bool))
     return [path.removeprefix(f"{folder}/") for path in found], "\n".join(table.problems)
 

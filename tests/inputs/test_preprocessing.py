@@ -138,9 +138,16 @@ def test_label_tables_beside_the_atlas(tmp_path, name, text):
 
 def test_labels_given_in_python():
     frame = pd.DataFrame({"index": list(NAMES), "name": list(NAMES.values())})
-    for labels in (frame, ["Background", *NAMES.values()]):
+    for labels in (frame, ["Background", *NAMES.values()], frame["name"], pd.Series(NAMES)[::-1]):
         space = load_dataset(images(contrasts()), atlas=image(REGIONS), atlas_labels=labels).space
         assert space.region_names == NAMES
+
+
+def test_labels_counted_from_zero_do_not_name_their_neighbours():
+    cohort, atlas = images(contrasts()), image(np.unique(REGIONS, return_inverse=True)[1].astype(np.uint8))
+    assert "Add 1" in refusal(cohort, atlas=atlas, atlas_labels=dict(enumerate(NAMES.values())))
+    short = {0: "Background", 1: "a", 2: "b"}
+    assert load_dataset(cohort, atlas=atlas, atlas_labels=short).space.region_names[2] == "b"
 
 
 def test_atlases_that_cannot_be_meant_are_refused():

@@ -5,7 +5,7 @@ import pytest
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.table_study import read_study
 from neuroprct.inputs.tables.cells import to_numbers
-from neuroprct.inputs.tables.table import read_table
+from neuroprct.inputs.tables.reading import read_table
 from tests.studies import refusal, samples
 
 CLEAN = samples().replace({"control": "contrôle"})
@@ -62,7 +62,7 @@ def test_workbook_with_a_title_and_several_sheets(tmp_path):
         CLEAN.to_excel(book, sheet_name="Data", index=False, startrow=3, startcol=1)
         book.sheets["Data"]["A1"] = "Cohort"
     assert_reads_as_clean(path, sheet="data")
-    assert read_table(path, "Data").index[0] == 5
+    assert read_table(path, "Data").rows[0] == 5
     assert "--sheet picks another sheet: Data" in refusal(assert_reads_as_clean, path)
     assert "About, Data" in refusal(read_table, path, "Results")
 
@@ -74,12 +74,20 @@ def test_a_workbooks_text_with_decimal_commas_does_not_rescale_its_numbers(tmp_p
     assert study.dataset.matrix.T.tolist() == [[1.5, 2.25, 1.234, 3.5], [1234, 12500, 7, 950]]
 
 
+def test_volumes_on_both_sides_of_a_million_keep_one_scale(tmp_path):
+    (tmp_path / "t.csv").write_text("group;icv;wm\n0;1.456.789;456.100\n1;987.654;399.250\n")
+    study = read_study(tmp_path / "t.csv", target="group", features="2:")
+    assert study.dataset.matrix.tolist() == [[1456789, 456100], [987654, 399250]]
+
+
 @pytest.mark.parametrize(
     ("cells", "mark", "expected"),
     [
         (["1,234", "0,5"], ".", [1.234, 0.5]),
         (["1,234", "1,234.5", "1,000,000"], "", [1234, 1234.5, 1e6]),
         (["1.234", "1.234,5", "1 234,5"], "", [1234, 1234.5, 1234.5]),
+        (["987.654", "1.456.789"], ".", [987654, 1456789]),
+        (["987,654", "1,456,789"], ",", [987654, 1456789]),
         (["1.234", "7"], ",", [1234, 7]),
         (["1.234", "0.5"], ",", [1.234, 0.5]),
         (["1,234", "1.234"], "", [np.nan, 1.234]),
@@ -105,7 +113,7 @@ def test_numbers_follow_the_evidence_of_their_column(cells, mark, expected):
 def test_the_header_is_found(tmp_path, text, names, rows):
     (tmp_path / "t.csv").write_text(text)
     table = read_table(tmp_path / "t.csv")
-    assert (table.columns.tolist(), table.index.tolist()) == (names, rows)
+    assert (table.names, table.rows.tolist()) == (names, rows)
 
 
 @pytest.mark.parametrize(
@@ -144,10 +152,10 @@ def test_published_tables_read_as_pandas_reads_them(real_data):
     paths = [*(real_data / "participant_tables").glob("*.tsv"), real_data / "tables" / "gastric.csv"]
     for path in paths:
         expected = pd.read_csv(path, sep=None, engine="python", dtype=str, keep_default_na=False)
-        assert read_table(path).to_numpy().tolist() == expected.map(str.strip).to_numpy().tolist()
+        assert read_table(path).cells.tolist() == expected.map(str.strip).to_numpy().tolist()
     ixi = read_table(real_data / "participant_tables" / "IXI.xls")
-    assert ixi.shape == (619, 12)
-    assert ixi["IXI_ID"].tolist()[:3] == ["1", "2", "12"]
+    assert ixi.cells.shape == (619, 12)
+    assert ixi.cells[:3, ixi.names.index("IXI_ID")].tolist() == ["1", "2", "12"]
 
 
 def test_the_published_workbook_equals_its_csv(real_data):

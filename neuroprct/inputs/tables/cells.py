@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 
-MISSING = frozenset(
-    ["", "n/a", "na", "n.a.", "nan", "<na>", "#n/a", "none", "null", ".", "?", "-", "--", "\u2013", "\u2014"]
-)
+MISSING = frozenset(["", "n/a", "na", "n.a.", "nan", "-nan", "<na>", "#n/a", "none", "null", ".", "?"]) | {
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+}
+_MISSING_AS_NAN = dict.fromkeys([*MISSING, *map(str.upper, MISSING)], "nan")
 
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -24,19 +31,20 @@ _SURE_MARK = re.compile(
     r"([.,])\d+(?:[eE][-+]?\d+)?$",
     re.MULTILINE,
 )
+# A mark that comes twice, as in 1.456.789, can only be setting thousands apart.
+_SURE_THOUSANDS = re.compile(r"^[-+\u2212]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})+$", re.MULTILINE)
+_DECIMAL = re.compile(r"-?\d+(\.\d+|,\d\d?)")
 
 
 def as_text(value: Any) -> str:
     """A workbook's or Python's value, as it would be typed."""
-    if isinstance(value, bytes):
-        value = value.decode(errors="replace")
-    if isinstance(value, str):
+    if isinstance(value, (float, np.floating)):
+        return repr(float(value)).removesuffix(".0") if value == value else ""
+    if isinstance(value, (str, int)):
         return str(value).strip()
-    if pd.isna(value) is True:
-        return ""
-    if isinstance(value, float | np.floating):
-        return repr(float(value)).removesuffix(".0")
-    return str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace").strip()
+    return "" if pd.isna(value) is True else str(value)
 
 
 def fold(text: str) -> str:
@@ -49,29 +57,41 @@ def fold(text: str) -> str:
 def value_key(text: str) -> str:
     """The form in which labels and categories are compared: 1 is also 1.0 and 1,0, but not 01."""
     text = fold(text)
-    if re.fullmatch(r"-?\d+(\.\d+|,\d\d?)", text):
+    if _DECIMAL.fullmatch(text):
         return text.replace(",", ".").rstrip("0").rstrip(".")
     return text
 
 
-def is_missing(cells: Iterable[str], but: Sequence[str] = ()) -> np.ndarray:
+def by_value(function: Callable[[str], Any], cells: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """A function of each cell, worked out once for each distinct text."""
+    texts = cells.tolist()
+    results = {text: function(text) for text in set(texts)}
+    return np.array([results[text] for text in texts], dtype)
+
+
+def is_missing(cells: np.ndarray, but: Sequence[str] = ()) -> np.ndarray:
     missing = MISSING.difference(but)
-    return np.array([fold(cell) in missing for cell in cells], dtype=bool)
+    return by_value(lambda cell: fold(cell) in missing, cells, bool)
 
 
-def one_spelling(cells: Iterable[str], key: Callable[[str], str] = fold) -> np.ndarray:
+def has_value(cells: np.ndarray, value: str, key: Callable[[str], str] = value_key) -> np.ndarray:
+    wanted = key(value)
+    return by_value(lambda cell: key(cell) == wanted, cells, bool)
+
+
+def one_spelling(cells: np.ndarray, key: Callable[[str], str] = fold) -> np.ndarray:
     """Write each value in its commonest spelling, whatever the order of the rows."""
-    cells = list(cells)
-    counts = Counter(cells)
-    spelling: dict[str, str] = {}
-    for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
-        spelling.setdefault(key(cell), cell)
-    return np.array([spelling[key(cell)] for cell in cells], dtype=str)
+    commonest: dict[str, str] = {}
+    counts = Counter(sorted(cells.tolist())).most_common()
+    spelling = {cell: commonest.setdefault(key(cell), cell) for cell, _ in counts}
+    return np.array([spelling[cell] for cell in cells.tolist()], str)
 
 
 def decimal_mark(cells: Iterable[str]) -> str:
     """The decimal mark that most of these cells show, or "" if none of them tells."""
-    marks = Counter(_SURE_MARK.findall("\n".join(cells)))
+    text = "\n".join(cells)
+    marks = Counter(_SURE_MARK.findall(text))
+    marks.update("," if mark == "." else "." for mark in _SURE_THOUSANDS.findall(text))
     return max(".,", key=lambda mark: marks[mark]) if marks else ""
 
 
@@ -82,6 +102,8 @@ def sure_point(text: str) -> str:
 
 def to_number(cell: str, mark: str = ".") -> float:
     """The cell's value, or NaN. `mark` settles 1,234 and 1.234; without one, 1,234 is not read."""
+    if cell[:1].isalpha():
+        return np.nan
     text = fold(cell)
     if _EITHER_WAY.fullmatch(text):
         if not mark and "," in text:
@@ -91,10 +113,28 @@ def to_number(cell: str, mark: str = ".") -> float:
         text = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
     text = text.replace(",", ".")
     number = float(text) if _PLAIN.fullmatch(text) else np.nan
-    return number if np.isfinite(number) else np.nan
+    return number if math.isfinite(number) else np.nan
 
 
-def to_numbers(column: np.ndarray, mark: str = ".") -> np.ndarray:
-    """A column's values, NaN where there is none. Its own decimal mark outranks the table's."""
-    mark = decimal_mark(column) or mark
-    return np.array([to_number(cell, mark) for cell in column], dtype=np.float64)
+def to_numbers(cells: np.ndarray, mark: str = ".") -> np.ndarray:
+    """The values of one column or several, NaN where there is none. A column's own mark outranks `mark`."""
+    if (values := _plain_numbers(cells.ravel().tolist(), mark)) is not None:
+        return values.reshape(cells.shape)
+    if cells.ndim == 2:
+        return np.column_stack([to_numbers(column, mark) for column in cells.T])
+    mark = decimal_mark(cells) or mark
+    return by_value(lambda cell: to_number(cell, mark), cells, float)
+
+
+def _plain_numbers(cells: list[str], mark: str) -> np.ndarray | None:
+    """The values of cells that `float` reads as `to_number` would, many times faster; else None."""
+    text = "".join(cells)
+    if "_" in text or (mark == "," and "." in text):
+        return None
+    if mark == ",":
+        cells = [cell.replace(",", ".") for cell in cells]
+    for texts in (cells, map(_MISSING_AS_NAN.get, cells, cells)):
+        with suppress(ValueError):
+            values = np.fromiter(map(float, texts), float, len(cells))
+            return None if np.isinf(values).any() else values
+    return None

@@ -10,9 +10,9 @@ import numpy as np
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.inputs.listing import counted
 from neuroprct.inputs.study import ConfoundTerm
-from neuroprct.inputs.tables.cells import is_missing, one_spelling, value_key
+from neuroprct.inputs.tables.cells import by_value, is_missing, one_spelling, value_key
 from neuroprct.inputs.tables.ids import is_category_name
-from neuroprct.inputs.tables.row_filter import ways_to_mend
+from neuroprct.inputs.tables.recoding import ways_to_mend
 from neuroprct.inputs.tables.table import Table
 
 _CALL = re.compile(r"\s*(log|C)\s*\((.+)\)\s*", re.IGNORECASE)
@@ -83,7 +83,7 @@ def _as_category(table: Table, name: str) -> str:
 def _indicators(table: Table, column: int, levels: list[str], keep: np.ndarray) -> np.ndarray:
     cells = table.cells[:, column]
     refuse(_cell_problems(table, column, keep & is_missing(cells, but=["none"]), "is missing", "unknown"))
-    keys = np.array([value_key(cell) for cell in cells[keep]])
+    keys = by_value(value_key, cells[keep], str)
     indicators = (keys[:, None] == np.array([value_key(level) for level in levels])).astype(np.float64)
     unseen = ~indicators.any(axis=1)
     if unseen.any():

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
-from fnmatch import fnmatchcase
+from fnmatch import translate
 
 import numpy as np
 import pandas as pd
 
-from neuroprct.core.errors import InputError
+from neuroprct.core.errors import InputError, refuse
 from neuroprct.inputs.listing import listed
-from neuroprct.inputs.tables.cells import MISSING, fold, is_missing, to_numbers
+from neuroprct.inputs.tables.cells import fold, is_missing, to_numbers
 from neuroprct.inputs.tables.ids import is_id_name
 from neuroprct.inputs.tables.table import Table
+
+_BLOCK_COLUMNS = 128
+"""Columns are converted in blocks, so that one odd cell slows only its own."""
 
 
 def choose_features(table: Table, choices: Sequence[str], reserved: Collection[int]) -> list[int]:
@@ -46,55 +48,40 @@ def find_features(table: Table, names: Sequence[str]) -> list[int]:
 
 def feature_names(table: Table, columns: Sequence[int]) -> list[str]:
     """A distinct name for each column; gene symbols, for one, repeat."""
-    seen: Counter[str] = Counter()
+    seen: dict[str, int] = {}
     names = []
     for name in table.names:
-        seen[name] += 1
+        seen[name] = seen.get(name, 0) + 1
         names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return [names[column] for column in columns]
 
 
 def read_features(table: Table, columns: Sequence[int], needed: np.ndarray) -> pd.DataFrame:
     """The needed rows' values, NaN where a cell is missing."""
-    cells = table.cells[np.ix_(needed, np.asarray(columns))]
-    values = np.empty(cells.shape)
+    rows, values = np.flatnonzero(needed), np.empty((needed.sum(), len(columns)))
     problems = []
-    for place, column in enumerate(cells.T):
-        if _read_plain(column, table.mark, values[:, place]):
-            continue
-        values[:, place] = to_numbers(column, table.mark)
-        stray = np.flatnonzero(np.isnan(values[:, place]))
-        stray = stray[~is_missing(column[stray])]
-        if stray.size:
-            name, cell = table.names[columns[place]], column[stray[0]]
-            advice = table.option("recode", f"{name}:{cell}=")
-            problems.append(
-                f"The feature {name!r} is not a number in {table.at(np.flatnonzero(needed)[stray])}: "
-                f"{listed(map(repr, dict.fromkeys(column[stray])), 4)}. "
-                + (
-                    f"Mend it, or mark it missing with {advice}"
-                    if stray.size < len(column)
-                    else "Narrow --features."
-                )
-            )
-    if problems:
-        more = [f"{len(problems) - 8} more features have such cells."] * (len(problems) > 8)
-        raise InputError("\n".join(problems[:8] + more))
-    return pd.DataFrame(values, columns=feature_names(table, columns))
+    for left in range(0, len(columns), _BLOCK_COLUMNS):
+        block = columns[left : left + _BLOCK_COLUMNS]
+        cells = table.cells[np.ix_(rows, block)]
+        numbers = values[:, left : left + _BLOCK_COLUMNS] = to_numbers(cells, table.mark)
+        stray = np.isnan(numbers)
+        stray[stray.copy()] = ~is_missing(cells[stray])
+        problems += [
+            _not_numbers(table, block[place], rows[stray[:, place]], every=stray[:, place].all())
+            for place in np.flatnonzero(stray.any(axis=0))
+        ]
+    refuse(problems[:8] + [f"{len(problems) - 8} more features have such cells."] * (len(problems) > 8))
+    return pd.DataFrame(values, columns=feature_names(table, columns), copy=False)
 
 
-def _read_plain(column: np.ndarray, mark: str, out: np.ndarray) -> bool:
-    """Read a column with no surprises at NumPy's speed, and say whether it was one."""
-    text = "".join(column)
-    if "_" in text or (mark == "," and "." in text):
-        return False
-    if mark == ",":
-        column = np.array([cell.replace(",", ".") for cell in column], dtype=object)
-    try:
-        out[:] = column if all(column) else [cell if cell not in MISSING else "nan" for cell in column]
-    except ValueError:
-        return False
-    return not np.isinf(out).any()
+def _not_numbers(table: Table, column: int, rows: np.ndarray, every: bool) -> str:
+    name, cells = table.names[column], table.cells[rows, column]
+    recode = table.option("recode", f"{name}:{cells[0]}=")
+    return (
+        f"The feature {name!r} is not a number in {table.at(rows)}: "
+        f"{listed(map(repr, dict.fromkeys(cells)), 4)}. "
+        + ("Narrow --features." if every else f"Mend it, or mark it missing with {recode}")
+    )
 
 
 def _is_id(table: Table, column: int) -> bool:
@@ -135,14 +122,17 @@ def _position(table: Table, name: str) -> int:
 
 
 def _globbed(table: Table, pattern: str) -> list[int]:
-    folded = fold(pattern)
-    found = [column for column, name in enumerate(table.names) if fnmatchcase(fold(name), folded)]
+    fits, fits_exactly = (re.compile(translate(text)).match for text in (fold(pattern), pattern))
+    found = [column for column, name in enumerate(table.names) if fits(fold(name))]
     if not found:
         raise InputError(f"--features {pattern!r} matches no column. {table.contents()}")
+    exact = [column for column in found if fits_exactly(table.names[column])]
+    if len(exact) in (0, len(found)):
+        return found
     # m7 among M1 to M149 is a slip of the shift key; mmse is another thing altogether.
     stems = {column: re.sub(r"\d", "", fold(table.names[column])) for column in found}
-    sure = {stems[column] for column in found if fnmatchcase(table.names[column], pattern)}
-    if sure and (doubtful := [table.names[column] for column in found if stems[column] not in sure]):
+    sure = {stems[column] for column in exact}
+    if doubtful := [table.names[column] for column in found if stems[column] not in sure]:
         raise InputError(
             f"--features {pattern!r} also matches {listed(doubtful)}, in another letter case. "
             "Give a range FIRST:LAST or a narrower pattern."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.tables.cells import fold, is_missing, one_spelling, to_number
-from neuroprct.inputs.tables.row_filter import ways_to_mend
+from neuroprct.inputs.tables.recoding import ways_to_mend
 from neuroprct.inputs.tables.table import Table
 
 DEFAULT_GROUPS = "participant_id"
@@ -24,13 +25,14 @@ _ID_NAME = re.compile(r".* id|id [a-z ]+|(sample|scan|image|case|study)(id)?|idx
 _CATEGORY_NAME = re.compile(
     r"\b(site|scanner|batch|cent(re|er)|cohort|race|ethnic|countr|language|diagnos|dx|subtype|medication)"
 )
+_WORD, _CAMEL_HUMP = re.compile(r"[^\W_]+"), re.compile("(?<=[a-z])(?=[A-Z])")
 _CODE = re.compile(r"[a-z][a-z_ -]*\d+")
 _ANSWERS = ({"yes", "no"}, {"y", "n"}, {"true", "false"})
 _BIDS_SUBJECT = re.compile(r"(?<![a-zA-Z])sub-[a-zA-Z0-9]+")
 
 
 def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))))
+    return " ".join(_WORD.findall(fold(_CAMEL_HUMP.sub(" ", name))))
 
 
 def is_id_name(name: str) -> bool:
@@ -80,7 +82,7 @@ def groups_column(
 
 
 def _has_numbers(cells: np.ndarray) -> bool:
-    return any(not np.isnan(to_number(cell)) for cell in cells)
+    return any(not math.isnan(to_number(cell)) for cell in cells)
 
 
 def _is_repeated_id(name: str, cells: np.ndarray) -> bool:

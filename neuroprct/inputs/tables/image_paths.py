@@ -14,7 +14,7 @@ import numpy as np
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.tables.cells import fold, is_missing
-from neuroprct.inputs.tables.row_filter import ways_to_mend
+from neuroprct.inputs.tables.recoding import ways_to_mend
 from neuroprct.inputs.tables.table import Table
 
 DEFAULT_IMAGES = "image"

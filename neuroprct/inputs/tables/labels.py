@@ -6,7 +6,15 @@ import numpy as np
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.inputs.listing import counted
-from neuroprct.inputs.tables.cells import is_missing, one_spelling, value_key
+from neuroprct.inputs.tables.cells import (
+    MISSING,
+    by_value,
+    fold,
+    has_value,
+    is_missing,
+    one_spelling,
+    value_key,
+)
 from neuroprct.inputs.tables.table import Table
 
 _TRUTH = {"true": "1", "false": "0"}
@@ -18,8 +26,7 @@ def label_key(label: str) -> str:
 
 
 def has_label(cells: np.ndarray, label: str) -> np.ndarray:
-    wanted = label_key(label)
-    return np.array([label_key(cell) == wanted for cell in cells], dtype=bool)
+    return has_value(cells, label, label_key)
 
 
 def choose_labels(
@@ -29,8 +36,8 @@ def choose_labels(
     cells = one_spelling(table.cells[in_play, column], label_key)
     named = [label_key(label) for label in (positive, negative) if label]
     missing = is_missing(cells, but=named)
-    spelling = {label_key(cell): str(cell) for cell in cells[~missing]}
-    holds = f"{table.names[column]!r} holds {counted(cells)}"
+    spelling = {label_key(cell): str(cell) for cell in np.unique(cells[~missing])}
+    holds = f"{table.names[column]!r} holds {counted(cells.tolist())}"
     refuse(
         [
             f"{table.option(option, label)} is not among the labels: {holds}."
@@ -41,7 +48,7 @@ def choose_labels(
     if len(set(named)) < len(named):
         raise InputError(f"The positive and the negative label are both {positive!r}: {holds}.")
     if len(spelling) < 2:
-        words = [cell for cell in cells[missing] if cell.isalpha()]
+        words = [cell for cell in cells[missing] if cell.isalpha() or cell == "-"]
         advice = (
             f" If {str(words[0])!r} is a label, give {table.option('negative', words[0])}." if words else ""
         )
@@ -60,8 +67,11 @@ def choose_labels(
 
 def why_unlabelled(cells: np.ndarray, labels: tuple[str, str] | None) -> np.ndarray:
     """By row, why its label keeps it out; "" for rows of the two classes, or of any if none are known."""
-    if labels is None:
-        return np.where(is_missing(cells), "no label", "").astype(object)
-    reasons = np.where(is_missing(cells), "no label", "neither of the two labels").astype(object)
-    reasons[has_label(cells, labels[0]) | has_label(cells, labels[1])] = ""
-    return reasons
+    keys = [label_key(label) for label in labels or ()]
+
+    def reason(cell: str) -> str:
+        if label_key(cell) in keys:
+            return ""
+        return "no label" if fold(cell) in MISSING else "neither of the two labels" if keys else ""
+
+    return by_value(reason, cells, object)

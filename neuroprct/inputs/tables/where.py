@@ -1,17 +1,22 @@
-"""Mending cells with --recode and choosing rows with --where."""
+"""Choosing rows with --where."""
 
 from __future__ import annotations
 
 import operator
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.listing import counted
-from neuroprct.inputs.tables.cells import MISSING, fold, is_missing, sure_point, to_number, value_key
+from neuroprct.inputs.tables.cells import (
+    MISSING,
+    fold,
+    has_value,
+    is_missing,
+    to_number,
+)
 from neuroprct.inputs.tables.table import Table
 
 _TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|`[^`]*`|[<>=!]=|&&|\|\||[<>=()\[\],&|]|[^\s<>=!()\[\],&|"'`]+)""")
@@ -20,63 +25,10 @@ _SYNONYMS = {"&": "and", "&&": "and", "|": "or", "||": "or", "=": "==", "[": "("
 _RESERVED = {"and", "or", "not", "in", "(", ")", ",", "==", "!=", *_ORDERINGS}
 
 
-def as_list(given: str | Sequence[str] | None) -> list[str]:
-    """One option's values, of which Python users may give one without a list."""
-    return [given] if isinstance(given, str) else list(() if given is None else given)
-
-
-def recode_cells(table: Table, rules: str | Sequence[str] | None) -> None:
-    """Apply each COLUMN:OLD=NEW to the cells as they were read, so that two rules can swap values."""
-    mended = table.cells.copy()
-    for rule in as_list(rules):
-        with table.checking():
-            column, chosen, new = _read_rule(table, rule)
-            name, old = table.names[column], table.cells[chosen, column][0]
-            for same in table.matching(name):
-                mended[chosen, same] = new
-            table.notes.append(f"Recoded {old!r} to {new!r} in {name!r}, {table.at(chosen)}.")
-    table.cells = mended
-
-
-def check_recoded_alike(table: Table, rules: Sequence[str], in_training: Sequence[str]) -> None:
-    """Ask about cells that training's rules would have changed; only the user knows if they mean the same."""
-
-    def reach(rule: str) -> tuple[int, int] | None:
-        with suppress(InputError):
-            column, chosen, _ = _read_rule(table, rule)
-            return column, int(chosen.argmax())
-        return None
-
-    settled = {None, *map(reach, rules)}
-    for rule in in_training:
-        if reach(rule) not in settled:
-            column, chosen, _ = _read_rule(table, rule)
-            name, old = table.names[column], table.cells[chosen, column][0]
-            table.problems.append(
-                f"Training used {table.option('recode', rule)}, and this table has such cells too. Repeat "
-                f"it, or keep them as they are with {table.option('recode', f'{name}:{old}={old}')}."
-            )
-
-
-def _read_rule(table: Table, rule: str) -> tuple[int, np.ndarray, str]:
-    """The column, the rows and the new text that a rule stands for."""
-    target, _, new = rule.rpartition("=")
-    splits = [(target[:at], target[at + 1 :]) for at, char in enumerate(target) if char == ":"]
-    if not splits:
-        raise InputError(f"--recode {rule!r} should read COLUMN:OLD=NEW, as in 'age:89+=90'.")
-    name, old = next((split for split in splits if table.matching(split[0])), splits[0])
-    column = table.find(name, "recode")
-    cells = table.cells[:, column]
-    chosen = np.array([value_key(cell) == value_key(old) for cell in cells])
-    if not chosen.any():
-        raise InputError(f"--recode: no cell of {name!r} is {old!r}. It holds {counted(cells)}.")
-    return column, chosen, sure_point(new.strip()) if table.mark == "," else new.strip()
-
-
-def rows_left_out(table: Table, expressions: str | Sequence[str] | None) -> np.ndarray:
+def rows_left_out(table: Table, expressions: Sequence[str]) -> np.ndarray:
     """By row, why it is left out; "" for the rows that meet every expression."""
     reasons = np.full(len(table), "", dtype=object)
-    for expression in as_list(expressions):
+    for expression in expressions:
         with table.checking():
             in_play = reasons == ""
             met = _Condition(table, expression).rows(in_play)
@@ -86,19 +38,8 @@ def rows_left_out(table: Table, expressions: str | Sequence[str] | None) -> np.n
     return reasons
 
 
-def ways_to_mend(table: Table, column: int, cell: str, new: str) -> str:
-    """Advice on a cell that cannot be used, ready to paste."""
-    if table.path is None:
-        return "Mend those values, or leave their rows out."
-    name = table.names[column]
-    condition = f"{_quoted(name)} != {_quoted(cell)}"
-    return (
-        f"Mend with {table.option('recode', f'{name}:{cell}={new}')}, "
-        f"or leave out with {table.option('where', condition)}."
-    )
-
-
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
+    """A name or value as an expression must spell it."""
     if re.fullmatch(r"[\w./+-]+", text) and text.lower() not in _RESERVED:
         return text
     return f"`{text}`" if '"' in text else f'"{text}"'
@@ -196,7 +137,7 @@ class _Condition:
         cells = self.table.cells[:, column]
         if fold(value) in ("", "n/a"):
             return is_missing(cells, but=["none"])
-        equal = np.array([value_key(cell) == value_key(value) for cell in cells])
+        equal = has_value(cells, value)
         if equal.any():
             return equal
         if fold(value) in MISSING:
