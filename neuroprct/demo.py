@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shlex
 import shutil
 import tempfile
 from pathlib import Path
@@ -15,10 +16,12 @@ import pandas as pd
 from nibabel.affines import apply_affine
 from scipy.ndimage import gaussian_filter
 
-from neuroprct.core.run import Progress, Run, no_progress
+from neuroprct.core.run import Progress, Run
 from neuroprct.evaluation import evaluate_table
 from neuroprct.outputs.destination import staged
+from neuroprct.outputs.figures.renderers import Renderer
 from neuroprct.outputs.results import Results
+from neuroprct.outputs.saving import save_results
 
 PER_GROUP = 30
 ATROPHY_CENTRES = {"left hippocampus": (-27, -21, -16), "right insula": (40, 6, 0)}
@@ -35,7 +38,7 @@ INTRODUCTION = (
 
 
 def run_demo(
-    out: str | os.PathLike[str], seed: int = 0, n_jobs: int | None = None, progress: Progress = no_progress
+    out: str | os.PathLike[str], seed: int, n_jobs: int | None, progress: Progress, render: Renderer
 ) -> str:
     """Simulate, analyse and save, replacing an earlier demo; return the outcome as text."""
     run = Run.start(seed, n_jobs, progress)
@@ -51,9 +54,9 @@ def run_demo(
                 "cohort/participants.tsv", target="group", positive="patient", **options
             )
         results.record.notes.insert(0, INTRODUCTION.replace("\n", " "))
-        results.save(folder, n_jobs=n_jobs)
+        save_results(results, folder, False, n_jobs, render)
         shutil.move(Path(work, "cohort"), folder)
-    table = Path(out, "cohort", "participants.tsv")
+    table = shlex.quote(Path(out, "cohort", "participants.tsv").as_posix())
     return (
         f"{results.summary()}\n\n{recovery(results, planted)}\n\n"
         f"Open {Path(out, 'report.html')}. The same analysis, as you would run it on a cohort of your own:\n"

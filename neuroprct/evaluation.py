@@ -28,6 +28,11 @@ from neuroprct.validation.pipelines import Lineup
 from neuroprct.validation.schemes import names_a_column, scheme_for
 from neuroprct.validation.tables import RowNames
 
+_ANALYSIS_OPTIONS = (
+    *("methods", "classifiers", "settings", "cv"),
+    *("permutations", "show_leak", "false_positives", "balance", "checkpoint"),
+)
+
 
 def evaluate(
     data: Any,
@@ -85,7 +90,16 @@ def evaluate(
     if hasattr(cv, "__len__") and not isinstance(cv, str) and np.isscalar(next(iter(cv), None)):
         sites, cv = cv, str(getattr(cv, "name", None) or "site")
     request = _Request(
-        methods, classifiers, settings, cv, permutations, show_leak, balance, checkpoint, false_positives, run
+        run,
+        methods=methods,
+        classifiers=classifiers,
+        settings=settings,
+        cv=cv,
+        permutations=permutations,
+        show_leak=show_leak,
+        false_positives=false_positives,
+        balance=balance,
+        checkpoint=checkpoint,
     )
     with request.checking():
         study = prepare_study(
@@ -107,35 +121,24 @@ def evaluate_table(
     table: str | PathLike[str],
     *,
     target: str,
-    methods: Any = DEFAULT_METHODS,
-    classifiers: Any = DEFAULT_CLASSIFIERS,
-    settings: Mapping[str, Any] | None = None,
-    cv: Any = None,
-    permutations: int = 0,
-    show_leak: bool = False,
-    false_positives: bool = False,
-    balance: bool = True,
-    checkpoint: str | PathLike[str] | None = None,
     n_jobs: int | None = None,
     random_state: Any = 0,
     progress: Progress = no_progress,
     dry_run: bool = False,
     on_study: Callable[[Study], object] | None = None,
-    **input_options: Any,
+    **options: Any,
 ) -> Any:
     """`evaluate` for a cohort described by a table on disk: what `neuroprct run` does.
 
-    `target` and the `input_options` (positive, negative, images, features, groups, confounds, where,
-    recode, sheet and the image options) are the command's, and `cv` may name a column. `on_study` is
-    called with the checked `Study` before the long work; `dry_run` returns that instead of `Results`.
+    The `options` are those of `evaluate`, and the command's for tables: images, features, where, recode
+    and sheet. `target`, `groups` and `confounds` name columns, and `cv` may. `on_study` is called with the
+    checked `Study` before the long work; `dry_run` returns that instead of `Results`.
     """
     run = Run.start(random_state, n_jobs, progress)
-    request = _Request(
-        methods, classifiers, settings, cv, permutations, show_leak, balance, checkpoint, false_positives, run
-    )
-    sites = cv if names_a_column(cv) else None
+    request = _Request(run, **{name: options.pop(name) for name in _ANALYSIS_OPTIONS if name in options})
+    sites = request.cv if names_a_column(request.cv) else None
     with request.checking():
-        study = read_study(table, target=target, sites=sites, run=run, check=request.check, **input_options)
+        study = read_study(table, target=target, sites=sites, run=run, check=request.check, **options)
     analyse = request.plan(study)
     if on_study is not None:
         on_study(study)
@@ -147,28 +150,27 @@ class _Request:
 
     def __init__(
         self,
-        methods: Any,
-        classifiers: Any,
-        settings: Mapping[str, Any] | None,
-        cv: Any,
-        permutations: int,
-        show_leak: bool,
-        balance: bool,
-        checkpoint: str | PathLike[str] | None,
-        false_positives: bool,
         run: Run,
+        *,
+        methods: Any = None,
+        classifiers: Any = None,
+        settings: Mapping[str, Any] | None = None,
+        cv: Any = None,
+        **options: Any,
     ) -> None:
-        self.run, self.problems = run, whole("permutations", permutations, 0)
+        """The further `options` are those of `Analysis`."""
+        self.run, self.options = run, options
+        self.problems = whole("permutations", options.get("permutations", 0), 0)
         try:
             lineup = Lineup.of(methods, classifiers, settings)
         except InputError as error:
             self.problems.append(str(error))
             lineup = Lineup.of(DEFAULT_METHODS, DEFAULT_CLASSIFIERS, None)  # so that the rest is checked
         self.problems += _impossible_settings(lineup, {key.rpartition(".")[0] for key in settings or {}})
-        self.cv = cv = lineup.cv if cv is None else cv
-        self.analysis = lambda sites: Analysis(
-            lineup, scheme_for(cv, sites), permutations, show_leak, balance, checkpoint, false_positives
-        )
+        self.lineup, self.cv = lineup, lineup.cv if cv is None else cv
+
+    def analysis(self, sites: np.ndarray | None) -> Analysis:
+        return Analysis(self.lineup, scheme_for(self.cv, sites), **self.options)
 
     @contextmanager
     def checking(self) -> Iterator[None]:

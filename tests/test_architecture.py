@@ -9,6 +9,12 @@ import neuroprct
 
 PACKAGE = Path(neuroprct.__file__).parent
 LAYERS = ["core", "inputs", "estimators", "validation", "outputs"]
+BUILT_ON = {
+    "demo.py": {"evaluation"},
+    "cli": {"evaluation", "prediction", "demo"},
+    "__main__.py": {"cli"},
+}
+"""The only front doors that may use another."""
 FORBIDDEN = {
     "core": {"pandas", "nibabel", "nilearn", "PIL", "sklearn", "matplotlib", "pathlib"},
     "estimators": {"pandas", "nibabel", "nilearn", "PIL", "matplotlib", "pathlib"},
@@ -36,5 +42,6 @@ def test_import_order(part):
             assert top == "neuroprct" or not any(n.startswith("_") and not n.endswith("__") for n in rest), (
                 path
             )
-            if top == "neuroprct" and part in LAYERS and rest != ["__version__"]:
-                assert rest[0] in LAYERS[: LAYERS.index(part) + 1], path
+            if top == "neuroprct":
+                below = LAYERS[: LAYERS.index(part)] if part in LAYERS else LAYERS
+                assert rest[0] in {*below, part, *BUILT_ON.get(part, ()), "__version__"}, path

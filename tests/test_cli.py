@@ -1,6 +1,7 @@
 import inspect
 import json
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -14,10 +15,10 @@ import pytest
 from neuroprct import __version__, evaluate, evaluate_table, load_results
 from neuroprct.cli import main
 from neuroprct.cli.arguments import build_parser
-from neuroprct.cli.terminal import ProgressDisplay
 from neuroprct.inputs.array_study import prepare_study
 from neuroprct.inputs.images.recipe import Recipe
 from neuroprct.inputs.table_study import read_study
+from neuroprct.outputs.terminal import ProgressDisplay
 from tests.studies import changed, refusal, samples, scans, write
 
 TABLE = samples(24, 12)
@@ -160,6 +161,47 @@ with stoppable(patience=0.01):
     assert (ended.returncode, ended.stderr) == (143, "Stopped.\n")
 
 
+@pytest.mark.parametrize(
+    "swallow",
+    [
+        "item = set(); watch = weakref.ref(item, stop); del item\n    while True: pass",
+        "with suppress(BaseException): stop()",
+    ],
+)
+def test_a_stop_is_not_lost_where_exceptions_are_discarded(swallow):
+    code = f"""
+import signal, weakref
+from contextlib import suppress
+from neuroprct.cli.stopping import Stopped, stoppable
+stop = lambda *_: signal.raise_signal(signal.SIGTERM)
+try:
+  with stoppable():
+    {swallow}
+except Stopped as stopped:
+    raise SystemExit(stopped.status)
+"""
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert (ended.returncode, ended.stderr) == (143, "")
+
+
+def test_figures_come_from_a_second_process_and_predicting_loads_little(tmp_path):
+    table, out = str(write(TABLE, tmp_path / "t.tsv")), str(tmp_path / "out")
+
+    def loaded(*command):
+        code = f"import neuroprct.cli, sys\nneuroprct.cli.main({command})\nprint(*sys.modules)"
+        return set(python(code).split())
+
+    assert "matplotlib" not in loaded("run", table, *QUICK, "--jobs", "2", "--out", out)
+    assert (tmp_path / "out" / "plda" / "ranking.pdf").is_file()
+    assert not {"matplotlib", "sklearn", "numba"} & loaded("predict", out, table, "--out", f"{out}2")
+    assert (tmp_path / "out2" / "predictions.tsv").is_file()
+
+
+def test_one_job_starts_no_second_process(run, monkeypatch):
+    monkeypatch.delattr("neuroprct.cli.commands.second_process")
+    assert run("--out", "out", "--jobs", "1") == 0
+
+
 def test_ctrl_c_leaves_earlier_results_alone(run, tmp_path, monkeypatch):
     assert run("--out", "out") == 0
     before = (tmp_path / "out" / "run.json").read_bytes()
@@ -198,8 +240,8 @@ def test_a_terminal_gets_a_bar(capsys, monkeypatch):
 
 
 def test_the_demo_recovers_what_it_planted_and_replaces_only_a_demo(run, tmp_path, capsys):
-    assert main(["demo"]) == 0
-    printed, folder = capsys.readouterr().out, tmp_path / "neuroprct-demo"
+    assert main(["demo", "--out", "my demo"]) == 0
+    printed, folder = capsys.readouterr().out, tmp_path / "my demo"
     assert "simulated" in printed
     assert "simulated" in (folder / "report.html").read_text()
     planted = nib.load(folder / "cohort" / "planted.nii.gz").get_fdata() > 0
@@ -207,7 +249,7 @@ def test_the_demo_recovers_what_it_planted_and_replaces_only_a_demo(run, tmp_pat
     assert f"plda  recovered {stable[planted].mean():.0%}" in printed
     assert stable[planted].mean() > 0.5
     assert planted[stable].mean() > 0.9
-    assert main([*printed.splitlines()[-1].split()[1:], "--dry-run"]) == 0
+    assert main([*shlex.split(printed.splitlines()[-1])[1:], "--dry-run"]) == 0
 
     assert run("--out", "real") == 0
     assert main(["demo", "--out", "real"]) == 2
@@ -242,7 +284,7 @@ def test_python_takes_every_option_of_the_command():
     names = {"method": "methods", "classifier": "classifiers", "set": "settings", "no_balance": "balance"}
     names |= {"seed": "random_state", "jobs": "n_jobs"}
     options = {names.get(option, option) for option in options}
-    assert options <= parameters(evaluate_table, read_study, Recipe.read)
+    assert options <= parameters(evaluate, evaluate_table, read_study, Recipe.read)
     of_tables = {"table", "target", "images", "features", "where", "recode", "sheet", "dry_run"}
     assert options - parameters(evaluate, prepare_study, Recipe.read) == of_tables
 

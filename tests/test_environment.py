@@ -18,10 +18,10 @@ from sklearn.base import clone, is_classifier
 
 import neuroprct
 from neuroprct import evaluate, predict, toolbox
-from neuroprct.cli import terminal
 from neuroprct.core.compiled import seconds_compiling
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Step
+from neuroprct.outputs import terminal
 from tests.estimators.exported import exported
 from tests.studies import scans, write
 

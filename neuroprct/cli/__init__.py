@@ -9,9 +9,10 @@ import warnings
 from collections.abc import Sequence
 
 from neuroprct.cli.arguments import build_parser
+from neuroprct.cli.importing import importing
 from neuroprct.cli.stopping import Stopped, stoppable
-from neuroprct.cli.terminal import say
 from neuroprct.core.errors import InputError
+from neuroprct.outputs.terminal import say
 
 _THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
@@ -33,8 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with stoppable(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: say(f"warning: {message}", sys.stderr)
-            from neuroprct.cli import commands
-
+            with importing():
+                from neuroprct.cli import commands
             getattr(commands, args.command)(args)
     except InputError as error:
         problems = str(error).splitlines()

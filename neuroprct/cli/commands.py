@@ -7,19 +7,23 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from neuroprct.cli.importing import importing
 from neuroprct.cli.stopping import stoppable
-from neuroprct.cli.terminal import ProgressDisplay, say
 from neuroprct.core.errors import InputError, refuse
+from neuroprct.core.run import Run
 from neuroprct.estimators.names import METHODS
 from neuroprct.outputs.destination import check_destination
+from neuroprct.outputs.figures.renderers import Renderer, render_here, second_process
 from neuroprct.outputs.input_summary import describe_left_out, describe_study
+from neuroprct.outputs.terminal import ProgressDisplay, say
 
 if TYPE_CHECKING:
     from neuroprct.inputs.study import Study
+    from neuroprct.outputs.results import Results
 
 _ROW_OPTIONS = ("target", "images", "groups", "where", "recode", "sheet", "standardize_within")
 _STUDY_OPTIONS = (
@@ -30,51 +34,56 @@ _STUDY_OPTIONS = (
 
 
 def run(args: Namespace) -> None:
-    from neuroprct.evaluation import evaluate_table
-
-    options = {name: getattr(args, name) for name in _STUDY_OPTIONS}
-    options |= {"methods": args.method, "classifiers": args.classifier, "settings": _settings(args.set)}
-    options = {name: value for name, value in options.items() if value is not None}
-    options |= {"balance": not args.no_balance, "random_state": args.seed, "n_jobs": args.jobs}
-
-    if not args.quiet:  # The summary has the methods' notes.
-        warnings.filterwarnings("ignore", f"({'|'.join(METHODS)}): ", UserWarning)
-
-    with ProgressDisplay(args.quiet) as progress:
-        if args.dry_run:
-            if args.out is not None:
-                check_destination(args.out, args.overwrite)
-            study: Any = evaluate_table(args.table, **options, progress=progress, dry_run=True)
-            progress.clear()
-            say(f"{describe_study(study, in_full=True)}\nThe inputs are sound. Nothing was written.")
-            return
-
-        def introduce(study: Study) -> None:
-            progress.clear()
-            _tell(args, describe_study(study), describe_left_out(study.record.left_out))
-            if (args.cv or "loo").lower() == "loo" and study.record.n_units > 10:
-                progress.advice = "--cv 5 may be much quicker than leaving out one at a time."
-
-        if args.out is None:
-            raise InputError(
-                "Name a folder for the results with --out, or only check the inputs with --dry-run."
-            )
-        folder = check_destination(args.out, args.overwrite)
-        with _checkpoint(folder, args.permutations) as checkpoint:
-            resumes = " The same command will resume the permutations." if checkpoint else ""
-            with _cluster(args.scheduler), stoppable(f"Stopped.{resumes}", patience=2):
-                results: Any = evaluate_table(
-                    args.table, **options, checkpoint=checkpoint, progress=progress, on_study=introduce
-                )
-            progress.clear()
-            _tell(args, f"\n{results.summary()}")
-            results.save(args.out, args.overwrite, n_jobs=args.jobs)
+    if args.dry_run:
+        _dry_run(args)
+        return
+    if args.out is None:
+        raise InputError("Name a folder for the results with --out, or only check the inputs with --dry-run.")
+    folder = check_destination(args.out, args.overwrite)
+    with _renderer(args.jobs) as render, _checkpoint(folder, args.permutations) as checkpoint:
+        with importing():
+            from neuroprct.outputs.saving import save_results
+        results = _analyse(args, checkpoint)
+        _tell(args, f"\n{results.summary()}")
+        save_results(results, args.out, args.overwrite, args.jobs, render)
     _tell(args, f"\nOpen {Path(args.out, 'report.html')}. The maps and tables are beside it.")
 
 
-def predict(args: Namespace) -> None:
-    from neuroprct.prediction import predict_table
+def _analyse(args: Namespace, checkpoint: Path | None) -> Results:
+    if not args.quiet:  # The summary has the methods' notes.
+        warnings.filterwarnings("ignore", f"({'|'.join(METHODS)}): ", UserWarning)
 
+    def introduce(study: Study) -> None:
+        progress.clear()
+        _tell(args, describe_study(study), describe_left_out(study.record.left_out))
+        if (args.cv or "loo").lower() == "loo" and study.record.n_units > 10:
+            progress.advice = "--cv 5 may be much quicker than leaving out one at a time."
+
+    stopped = "Stopped." + " The same command will resume the permutations." * bool(checkpoint)
+    with ProgressDisplay(args.quiet) as progress, _cluster(args.scheduler), stoppable(stopped, patience=2):
+        return _evaluate(args, checkpoint=checkpoint, progress=progress, on_study=introduce)
+
+
+def _dry_run(args: Namespace) -> None:
+    if args.out is not None:
+        check_destination(args.out, args.overwrite)
+    with ProgressDisplay(args.quiet) as progress:
+        study = _evaluate(args, progress=progress, dry_run=True)
+    say(f"{describe_study(study, in_full=True)}\nThe inputs are sound. Nothing was written.")
+
+
+def _evaluate(args: Namespace, **options: Any) -> Any:
+    with importing():
+        from neuroprct.evaluation import evaluate_table
+    options |= {name: getattr(args, name) for name in _STUDY_OPTIONS}
+    options |= {"methods": args.method, "classifiers": args.classifier, "settings": _settings(args.set)}
+    options |= {"balance": not args.no_balance, "random_state": args.seed, "n_jobs": args.jobs}
+    return evaluate_table(args.table, **{name: value for name, value in options.items() if value is not None})
+
+
+def predict(args: Namespace) -> None:
+    with importing():
+        from neuroprct.prediction import predict_table
     check_destination(args.out, args.overwrite, kind="predictions")
     options = {name: getattr(args, name) for name in (*_ROW_OPTIONS, "new_participants")}
     with ProgressDisplay(args.quiet) as progress:
@@ -84,12 +93,17 @@ def predict(args: Namespace) -> None:
 
 
 def demo(args: Namespace) -> None:
-    from neuroprct.demo import INTRODUCTION, run_demo
-
-    _tell(args, INTRODUCTION)
-    with ProgressDisplay(args.quiet) as progress:
-        outcome = run_demo(args.out, args.seed, args.jobs, progress)
+    with _renderer(args.jobs) as render, ProgressDisplay(args.quiet) as progress:
+        with importing():
+            from neuroprct.demo import INTRODUCTION, run_demo
+        _tell(args, INTRODUCTION)
+        outcome = run_demo(args.out, args.seed, args.jobs, progress, render)
     _tell(args, f"\n{outcome}")
+
+
+def _renderer(jobs: int | None) -> AbstractContextManager[Renderer]:
+    """Start it before the heavy imports, which leave every core but one idle."""
+    return second_process() if Run.start(n_jobs=jobs).n_jobs > 1 else nullcontext(render_here)
 
 
 def _tell(args: Namespace, text: str, even_if_quiet: str = "") -> None:

@@ -178,11 +178,12 @@ class MethodResult:
         By default, colour is the signed effect of what the method selects; `name` picks one of `maps`.
         The figure is pyplot's, ready for `plt.show()`, unless it goes to `output_file`.
         """
-        from neuroprct.outputs.figures.gallery import plot_method
+        from neuroprct.outputs.figures.gallery import draw_method
+        from neuroprct.outputs.figures.rendering import as_figure
 
         if name is not None:
             self._map(name)
-        return plot_method(self, name, title, output_file)
+        return as_figure(draw_method(self, name, title), output_file)
 
     def plot_glass_brain(
         self,

@@ -83,4 +83,4 @@ class Predictions:
                 if (table := getattr(self, name)) is not None:
                     write_tsv(table, new / f"{name}.tsv")
             (new / "run.json").write_text(json.dumps(plain(run), indent=1) + "\n", "utf-8")
-        return Path(folder)
+        return Path(folder).expanduser()

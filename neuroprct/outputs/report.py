@@ -5,12 +5,12 @@ from __future__ import annotations
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from neuroprct.outputs import verdict
 from neuroprct.outputs import wording as w
@@ -18,10 +18,8 @@ from neuroprct.outputs.clusters import axis_names
 from neuroprct.outputs.methods_text import classifier_text, methods_paragraph, treatment
 from neuroprct.outputs.names import method_folders
 from neuroprct.outputs.score_table import score_table
-from neuroprct.outputs.viewer import viewer_data
 
 if TYPE_CHECKING:
-    from neuroprct.outputs.figures.scene import Scene
     from neuroprct.outputs.results import Results
 
 _TOP_ROWS, _MOST_ROWS = 10, 200
@@ -39,16 +37,15 @@ _FACTS_IN_WORDS = ("error_bounds", "false_positive_share", "note")
 
 @dataclass(frozen=True)
 class Picture:
-    """A saved figure. `image` gives its media type and bytes, once another thread has encoded them."""
+    """A saved figure."""
 
     caption: str
     file: str
-    image: Future[tuple[str, bytes]]
+    png: bytes
 
     @property
     def source(self) -> str:
-        kind, content = self.image.result()
-        return f"data:{kind};base64,{b64encode(content).decode()}"
+        return f"data:image/png;base64,{b64encode(self.png).decode()}"
 
 
 @dataclass(frozen=True)
@@ -85,9 +82,8 @@ def _cell(column: str, value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def render_report(
-    results: Results, scene: Scene | None, figures: dict[str, Picture], by_method: dict[str, list[Picture]]
-) -> str:
+@cache
+def report_template() -> Template:
     pages = Environment(
         loader=PackageLoader("neuroprct.outputs"),
         autoescape=True,
@@ -95,13 +91,19 @@ def render_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    record, folders, scores = (
-        results.record,
-        method_folders(results),
-        Table.of(score_table(results.performance)),
-    )
+    return pages.get_template("report.html")
+
+
+def render_report(
+    results: Results,
+    viewer: dict[str, Any] | None,
+    figures: dict[str, Picture],
+    by_method: dict[str, list[Picture]],
+) -> str:
+    record, folders = results.record, method_folders(results)
+    scores = Table.of(score_table(results.performance))
     scores.numeric[2:] = [True] * len(scores.numeric[2:])
-    return pages.get_template("report.html").render(
+    return report_template().render(
         results=results,
         record=record,
         noun=w.feature_noun(results.space),
@@ -115,7 +117,7 @@ def render_report(
         confounds=Table.of(results.tables.get("confounds", pd.DataFrame())),
         treatments=[(term, treatment(term)) for term in record.confound_coding],
         methods=[_method(results, name, folders[name], by_method[name]) for name in results],
-        viewer=None if scene is None else viewer_data(results, scene),
+        viewer=viewer,
         classes=Table.of(_classes(results)),
         reasons=Table.of(_reasons(record.left_out)),
         left_out=Table.of(pd.DataFrame(record.left_out, dtype=object)),

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from isal import igzip
-from matplotlib.figure import Figure
 from PIL import Image
 
 from neuroprct.core.run import Run, single_threaded_blas
@@ -18,11 +17,12 @@ from neuroprct.outputs.destination import staged
 from neuroprct.outputs.figures.gallery import Plate, method_plates, study_plates
 from neuroprct.outputs.figures.images import overlay_pixels
 from neuroprct.outputs.figures.layers import named_layer
+from neuroprct.outputs.figures.renderers import Renderer, render_here
 from neuroprct.outputs.figures.scene import Scene
-from neuroprct.outputs.figures.style import house_style, rasterise, write_png
 from neuroprct.outputs.names import method_folders, safe_names
-from neuroprct.outputs.report import Picture, render_report
+from neuroprct.outputs.report import Picture, render_report, report_template
 from neuroprct.outputs.tsv import write_tsv
+from neuroprct.outputs.viewer import viewer_data
 
 if TYPE_CHECKING:
     from neuroprct.outputs.results import Results
@@ -32,53 +32,59 @@ _FIGURE_NAMES = ("overlay", "ranking", "stability_path")
 
 @single_threaded_blas()
 def save_results(
-    results: Results, folder: str | os.PathLike[str], overwrite: bool, n_jobs: int | None
+    results: Results,
+    folder: str | os.PathLike[str],
+    overwrite: bool,
+    n_jobs: int | None,
+    render: Renderer = render_here,
 ) -> Path:
     threads = Run.start(n_jobs=n_jobs).n_jobs
     with staged(folder, overwrite) as new:
         pool = ThreadPoolExecutor(max(1, threads - 1))
 
         def aside(job: Callable[..., Any], *arguments: Any) -> Future[Any]:
-            """Compress and write on other threads, while this one draws: matplotlib must keep to one."""
+            """Work on other threads, while this one renders: matplotlib must keep to one."""
             future = pool.submit(job, *arguments)
             if threads == 1:
                 future.result()
             return future
 
         try:
-            _write_everything(results, new, aside)
+            _write_everything(results, new, aside, render)
         finally:
             pool.shutdown(cancel_futures=True)
     return Path(folder).expanduser()
 
 
-def _write_everything(results: Results, root: Path, aside: Callable[..., Future[Any]]) -> None:
+def _write_everything(
+    results: Results, root: Path, aside: Callable[..., Future[Any]], render: Renderer
+) -> None:
     folders = {name: root / stem for name, stem in method_folders(results).items()}
     for folder in (root / "figures", *folders.values()):
         folder.mkdir()
-    writing = [aside(write_archive, root, results.findings, results.space, results.record, results.versions)]
     scene = None if results.space.kind == "table" else Scene.of(results.space)
-    writing.append(aside(_write_maps, results, folders, scene))
-    _write_tables(results, root, folders)
+    plates = {name: aside(list, method_plates(results[name], scene)) for name in results}
+    viewer = None if scene is None else aside(viewer_data, results, scene)
+    others = [
+        aside(write_archive, root, results.findings, results.space, results.record, results.versions),
+        aside(_write_maps, results, folders, scene),
+        aside(_write_tables, results, root, folders),
+        aside(report_template),
+    ]
 
     def publish(plate: Plate, folder: Path) -> Picture:
-        figure = Figure()
-        plate.draw(figure)
+        png, pdf = render(plate.sheet)
         path = folder / f"{plate.name}.png"
-        image = aside(write_png, rasterise(figure), path)
-        figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None})
-        return Picture(plate.caption, path.relative_to(root).as_posix(), image)
+        path.write_bytes(png)
+        path.with_suffix(".pdf").write_bytes(pdf)
+        return Picture(plate.caption, path.relative_to(root).as_posix(), png)
 
-    with house_style():
-        shared = {plate.name: publish(plate, root / "figures") for plate in study_plates(results, scene)}
-        own = {
-            name: [publish(plate, folder) for plate in method_plates(results[name], scene)]
-            for name, folder in folders.items()
-        }
-    page = render_report(results, scene, shared, own)
-    (root / "report.html").write_text(page, encoding="utf-8", errors="replace")
-    for job in writing:
+    shared = {plate.name: publish(plate, root / "figures") for plate in study_plates(results, scene)}
+    own = {name: [publish(plate, folders[name]) for plate in plates[name].result()] for name in results}
+    for job in others:
         job.result()
+    page = render_report(results, None if viewer is None else viewer.result(), shared, own)
+    (root / "report.html").write_text(page, encoding="utf-8", errors="replace")
 
 
 def _write_tables(results: Results, root: Path, folders: dict[str, Path]) -> None:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroprct.cli.terminal import ProgressDisplay
 from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.half_samples import HalfSamples
@@ -19,6 +18,7 @@ from neuroprct.estimators.base import Method, Setting
 from neuroprct.estimators.ispca import IsPCA
 from neuroprct.estimators.penalised import PenalisedSelector, StabilityPLDA, StabilityPLR
 from neuroprct.estimators.ttest import TTestSelector
+from neuroprct.outputs.terminal import ProgressDisplay
 from neuroprct.toolbox.arguments import Sample, patients, setting, settings
 from neuroprct.toolbox.selection import independent_halves, warn
 from neuroprct.toolbox.votes import chosen_classifiers, cperformance

@@ -7,7 +7,6 @@ from PIL import Image
 from sklearn.metrics import roc_curve
 
 from neuroprct.outputs.figures.charts import roc_points
-from neuroprct.outputs.figures.style import rasterise
 from tests.outputs.made_up import blob, method, results_of, volume_space
 
 SWAPPED = np.array([[0, 0, 8.0, -72], [0, -8, 0, 72], [8, 0, 0, -64], [0, 0, 0, 1]])
@@ -16,12 +15,15 @@ TILTED = nib.affines.from_matvec(nib.eulerangles.euler2mat(x=0.3) @ np.diag([-8.
 
 def marks(figure):
     """Where the warm blobs above the colour key lie, and where each text does, in inches from the left."""
-    red, _, blue, _ = rasterise(figure)[: -round(0.5 * figure.dpi)].astype(int).transpose(2, 0, 1)
+    figure.set_dpi(300)
+    figure.canvas.draw()
+    pixels = np.asarray(figure.canvas.buffer_rgba())
+    red, _, blue, _ = pixels[: -round(0.5 * figure.dpi)].astype(int).transpose(2, 0, 1)
     edges = np.flatnonzero(np.diff((red > blue + 50).any(axis=0))).reshape(-1, 2)
     blobs = np.unique((edges.mean(axis=1) / figure.dpi).round(2))
     texts = {}
-    for text in figure.axes[0].texts:
-        texts.setdefault(text.get_text(), []).append(text.get_position()[0])
+    for text in figure.axes[0].artists[0].sheet.texts:
+        texts.setdefault(text.text, []).append(text.x)
     pyplot.close(figure)
     return blobs, texts
 

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
-
-from matplotlib.figure import Figure
 
 from neuroprct.outputs import wording as w
 from neuroprct.outputs.figures import charts, images
-from neuroprct.outputs.figures.layers import main_layer, mask_layer, named_layer
+from neuroprct.outputs.figures.layers import Layer, main_layer, mask_layer, named_layer
 from neuroprct.outputs.figures.scene import Scene
-from neuroprct.outputs.figures.style import house_style
+from neuroprct.outputs.figures.sheet import Sheet
 from neuroprct.outputs.names import safe_names
 
 if TYPE_CHECKING:
@@ -30,98 +26,81 @@ _OWN_MAPS = {
 
 @dataclass(frozen=True)
 class Plate:
-    """A figure still to be drawn."""
-
     name: str
-    draw: Callable[[Figure], None]
+    sheet: Sheet
     caption: str
 
 
 def study_plates(results: Results, scene: Scene | None) -> Iterator[Plate]:
     caption = "The intervals are approximate, as cross-validated predictions are not independent."
-    yield Plate("scores", partial(charts.draw_scores, results=results), caption)
+    yield Plate("scores", charts.draw_scores(results), caption)
     caption = "Decisions are pooled over folds, each with a model of its own. The diagonal is guessing."
-    yield Plate("roc", partial(charts.draw_roc, results=results), caption)
+    yield Plate("roc", charts.draw_roc(results), caption)
     if "p_corrected" in results.performance:
         caption = (
             "Each permutation repeats the whole analysis. The corrected p allows for trying every pipeline."
         )
-        yield Plate("permutations", partial(charts.draw_permutations, results=results), caption)
+        yield Plate("permutations", charts.draw_permutations(results), caption)
     if scene is None:
         return
-    method, noun = next(iter(results.methods.values())), w.feature_noun(results.space)
-    volume = results.space.kind == "volume"
-    title = f"Analysed: {w.count(results.space.n_features, noun)}"
-    draw = partial(images.draw_middle if volume else _overlay, scene=scene, title=title)
-    yield Plate("mask", partial(draw, layer=mask_layer(results.space.n_features)), _backdrop(method))
+    method, space = next(iter(results.methods.values())), results.space
+    noun, volume = w.feature_noun(space), space.kind == "volume"
+    title = f"Analysed: {w.count(space.n_features, noun)}"
+    draw = images.draw_middle if volume else _overlay
+    yield Plate("mask", draw(scene, mask_layer(space.n_features), title), _backdrop(method))
+    adjusted = ", adjusted for the confounds" * bool(results.record.confound_coding)
+    draw = images.draw_slices if volume else _overlay
     for name, title in (("effect", "Effect size"), ("paired_effect", "Effect size within units")):
         if name in method.maps:
-            draw = partial(images.draw_slices if volume else _overlay, scene=scene, title=title)
-            adjusted = ", adjusted for the confounds" * bool(results.record.confound_coding)
             caption = f"Every {noun}{adjusted}, with no threshold and no test."
-            yield Plate(name, partial(draw, layer=named_layer(method, name)), caption)
+            yield Plate(name, draw(scene, named_layer(method, name), title), caption)
 
 
 def method_plates(method: MethodResult, scene: Scene | None) -> Iterator[Plate]:
     """The method's chief figure comes first."""
-    title, caption, space = _title(method), _what_is_shown(method), method.space
+    name, noun = w.shorten(method.name, 40), w.feature_noun(method.space)
     if scene is not None:
-        layer = main_layer(method)
-        if space.kind == "picture":
-            layers = [
-                layer,
-                *(named_layer(method, n) for n in ("perc", "fsel") if n in method.maps and method.selects),
-            ]
-            draw = partial(images.draw_overlays, scene=scene, layers=layers, title=title)
-            yield Plate("overlay", draw, f"{caption} {_backdrop(method)}")
-        else:
-            draw = partial(images.draw_glass_brain, scene=scene, layer=layer, title=title)
-            yield Plate("glass_brain", draw, caption if space.in_mni else f"{caption} {_backdrop(method)}")
-            if len(scene.view_axes) > 1:
-                draw = partial(images.draw_slices, scene=scene, layer=layer, title=title)
-                yield Plate("slices", draw, _backdrop(method))
-    name = w.shorten(method.name, 40)
-    if space.grid is None:
+        yield from _selection_plates(method, scene)
+    if method.space.grid is None:
         order = (
             "how reliably they were selected, then by effect size" if method.selects else "effect size alone"
         )
-        draw = partial(charts.draw_ranking, method=method, title=f"{name}: leading {w.feature_noun(space)}s")
-        yield Plate("ranking", draw, f"Ranked by {order}. A rank is no test.")
+        sheet = charts.draw_ranking(method, f"{name}: leading {noun}s")
+        yield Plate("ranking", sheet, f"Ranked by {order}. A rank is no test.")
     if scene is not None:
-        draw = partial(images.draw_slices if space.kind == "volume" else _overlay, scene=scene, title=name)
+        draw = images.draw_slices if method.space.kind == "volume" else _overlay
         for own, stem in safe_names(method.found.maps).items():
-            yield Plate(f"map_{stem}", partial(draw, layer=named_layer(method, own)), _OWN_MAPS.get(own, ""))
+            yield Plate(f"map_{stem}", draw(scene, named_layer(method, own), name), _OWN_MAPS.get(own, ""))
     if len(method.tables.get("stability_path", ())):
-        draw = partial(charts.draw_stability_path, method=method, title=f"{name}: stability paths")
-        yield Plate("stability_path", draw, f"A line for each {w.feature_noun(space)}.")
+        sheet = charts.draw_stability_path(method, f"{name}: stability paths")
+        yield Plate("stability_path", sheet, f"A line for each {noun}.")
 
 
-def plot_method(
-    method: MethodResult, name: str | None, title: str | None, output_file: str | os.PathLike[str] | None
-) -> Figure:
-    from matplotlib import pyplot  # saving a folder never needs it
+def _selection_plates(method: MethodResult, scene: Scene) -> Iterator[Plate]:
+    layer, title = main_layer(method), _title(method)
+    shown, backdrop = _what_is_shown(method), _backdrop(method)
+    if method.space.kind == "picture":
+        more = [named_layer(method, n) for n in ("perc", "fsel") if n in method.maps and method.selects]
+        yield Plate("overlay", images.draw_overlays(scene, [layer, *more], title), f"{shown} {backdrop}")
+        return
+    caption = shown if scene.in_mni else f"{shown} {backdrop}"
+    yield Plate("glass_brain", images.draw_glass_brain(scene, layer, title), caption)
+    if len(scene.view_axes) > 1:
+        yield Plate("slices", images.draw_slices(scene, layer, title), backdrop)
 
+
+def draw_method(method: MethodResult, name: str | None = None, title: str | None = None) -> Sheet:
+    """What `MethodResult.plot` shows."""
     if title is None:
         title = _title(method) if name is None else w.shorten(method.name, 40)
-    with house_style():
-        figure = pyplot.figure() if output_file is None else Figure()
-        if method.space.kind == "table":
-            charts.draw_ranking(figure, method, title, [name] if name else [])
-        else:
-            draw = images.draw_glass_brain if method.space.kind == "volume" else _overlay
-            draw(
-                figure,
-                Scene.of(method.space),
-                named_layer(method, name) if name else main_layer(method),
-                title,
-            )
-        if output_file is not None:
-            figure.savefig(output_file)
-    return figure
+    if method.space.kind == "table":
+        return charts.draw_ranking(method, title, [name] if name else [])
+    draw = images.draw_glass_brain if method.space.kind == "volume" else _overlay
+    return draw(Scene.of(method.space), named_layer(method, name) if name else main_layer(method), title)
 
 
-def _overlay(figure: Figure, scene: Scene, layer: images.Layer, title: str) -> None:
-    images.draw_overlays(figure, scene, [layer], title)
+def _overlay(scene: Scene, layer: Layer, title: str) -> Sheet:
+    return images.draw_overlays(scene, [layer], title)
 
 
 def _title(method: MethodResult) -> str:

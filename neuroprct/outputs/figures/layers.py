@@ -6,9 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.font_manager import findfont, get_font
 
 from neuroprct.outputs import wording as w
 
@@ -23,14 +20,17 @@ PERFECT_EFFECT = 100
 
 
 def _palette(colours: list[str]) -> np.ndarray:
-    return LinearSegmentedColormap.from_list("", colours)(np.arange(256), bytes=True)
+    """256 RGBA colours that run evenly through those given."""
+    stops = np.array([list(bytes.fromhex(f"{colour[1:]}ff")) for colour in colours])
+    places = np.linspace(0, len(stops) - 1, 256)
+    return np.column_stack([np.interp(places, range(len(stops)), part) for part in stops.T]).astype(np.uint8)
 
 
 # No white in the middle: a selected feature must show, however small its effect.
 _SIGNED = np.vstack(
     [_palette(["#08285c", "#2171b5", "#8fd0f5"])[::2], _palette(["#ffd966", "#e6550d", "#73000a"])[::2]]
 )
-_THROUGH_WHITE = colormaps["RdBu_r"](np.arange(256), bytes=True)
+_THROUGH_WHITE = _palette(["#08285c", "#2171b5", "#92c5e4", "#f7f7f7", "#f5a582", "#c8401e", "#73000a"])
 _RISING = _palette(["#fde9a0", "#f28e3c", "#b5306b", "#3b0f70"])
 _ONE_COLOUR = _palette(["#2a9d8f", "#2a9d8f"]) - np.array([0, 0, 0, 130], np.uint8)
 
@@ -75,9 +75,11 @@ def largest(values: np.ndarray, below: float = np.inf) -> float:
 
 def effect_label(labels: tuple[Any, Any], statistic: str = "d") -> str:
     contrast = f"{w.shorten(labels[1], 20)} minus {w.shorten(labels[0], 20)}"
-    font = get_font(findfont("DejaVu Sans"))
-    drawable = all(font.get_char_index(ord(letter)) for letter in contrast)
-    return f"Cohen's {statistic}, {contrast if drawable else 'positive minus negative class'}"
+    if not contrast.isascii():
+        from neuroprct.outputs.figures.rendering import has_letters
+
+        contrast = contrast if has_letters(contrast) else "positive minus negative class"
+    return f"Cohen's {statistic}, {contrast}"
 
 
 def mask_layer(n_features: int) -> Layer:

@@ -1,4 +1,4 @@
-"""What the command prints: plain lines, and progress."""
+"""What goes to a terminal: plain lines, and progress."""
 
 from __future__ import annotations
 
@@ -26,9 +26,8 @@ def say(text: str, stream: TextIO | None = None) -> None:
 
 def _working_clock() -> float:
     """It stops for compiling, which happens once and says nothing of the work to come."""
-    from neuroprct.core.compiled import seconds_compiling
-
-    return time.monotonic() - seconds_compiling()
+    compiled = sys.modules.get("neuroprct.core.compiled")  # predicting need not load Numba
+    return time.monotonic() - (compiled.seconds_compiling() if compiled else 0)
 
 
 class ProgressDisplay:
