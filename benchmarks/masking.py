@@ -11,7 +11,7 @@ import pandas as pd
 
 from benchmarks.timing import data_folder, overhead, own_peak_memory, seconds, speedup
 from neuroprct.core.run import Run
-from neuroprct.inputs.dataset import load_dataset
+from neuroprct.inputs.loading import load_dataset
 
 
 def paths_of(cohort):

@@ -11,8 +11,8 @@ import pandas as pd
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
 from neuroprct.inputs import new_rows
-from neuroprct.inputs.dataset import load_like
 from neuroprct.inputs.listing import counted, listed
+from neuroprct.inputs.loading import load_like
 from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.table_study import Several
 from neuroprct.inputs.tables.cells import as_text

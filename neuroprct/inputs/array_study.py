@@ -11,8 +11,9 @@ import pandas as pd
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
-from neuroprct.inputs.dataset import count_rows
-from neuroprct.inputs.roster import DesignCheck, Roster, assemble
+from neuroprct.inputs.assembly import DesignCheck, assemble
+from neuroprct.inputs.kinds import count_rows
+from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.confounds import define_terms, encode

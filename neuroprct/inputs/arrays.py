@@ -9,12 +9,32 @@ import numpy as np
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
+from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.digests import digest
 from neuroprct.inputs.listing import listed
+from neuroprct.inputs.space import Space
 from neuroprct.inputs.storage import allocate
 
 # Tiles stay in the cache, and suit matrices stored by rows or by columns alike.
 _TILE_ROWS, _TILE_COLUMNS = 32, 2**14
+
+
+def read_array(data: Any, needed: np.ndarray, run: Run, like: Space | None = None) -> Dataset:
+    """The needed rows of an array or DataFrame; for a trained model, in the columns of the space `like`."""
+    matrix, names = as_matrix(data, like.feature_names if like else None)
+    if like and matrix.shape[1] != like.n_features:
+        raise InputError(f"The model takes {like.n_features} features, but the data have {matrix.shape[1]}.")
+    matrix = _take_rows(matrix, needed)
+    digests, missing = _inspect_rows(matrix, np.flatnonzero(needed), names, run.named("Checking the data"))
+    p = matrix.shape[1]
+    space = like or Space("table", p, names, f"The data had {p:,} features.")
+    dataset = Dataset(matrix, space, row_digests=digests, facts={"missing_cells": int(missing.sum())})
+    if missing.any():
+        dataset.notes.append(
+            f"{missing.sum():,} cells ({missing.sum() / matrix.size:.1%}) are missing among the features; "
+            "they are filled from training rows only."
+        )
+    return dataset
 
 
 def as_matrix(data: Any, wanted: list[str] | None = None) -> tuple[np.ndarray, list[str] | None]:
@@ -24,7 +44,7 @@ def as_matrix(data: Any, wanted: list[str] | None = None) -> tuple[np.ndarray, l
     """
     names = None
     if hasattr(data, "iloc") and data.ndim == 2:
-        names = [str(name) for name in data.columns]
+        names = list(map(str, data.columns.tolist()))
         if wanted and wanted != names:
             data, names = _columns(data, names, wanted)
         data = _frame_values(data, names)
@@ -60,22 +80,24 @@ def _columns(frame: Any, names: list[str], wanted: list[str]) -> tuple[Any, list
 
 
 def _frame_values(frame: Any, names: list[str]) -> np.ndarray:
-    types = list(frame.dtypes)
-    problems = []
-    if text := [name for name, kind in zip(names, types, strict=True) if kind.kind not in "biuf"]:
+    types = frame.dtypes.tolist()
+    kinds, problems = set(types), []
+    if any(kind.kind not in "biuf" for kind in kinds):
+        text = [name for name, kind in zip(names, types, strict=True) if kind.kind not in "biuf"]
         problems.append(
             f"These columns are not numeric: {listed(text)}. Drop ids and labels from the data, "
             "and convert numbers held as text with pandas.to_numeric."
         )
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         problems.append(f"Several columns share each of these names: {listed(repeated)}. Rename them.")
     refuse(problems)
-    if len(set(types)) == 1 and isinstance(types[0], np.dtype):
+    if len(kinds) == 1 and isinstance(types[0], np.dtype):
         return frame.to_numpy()
     return frame.to_numpy(np.float64, na_value=np.nan)
 
 
-def take_rows(matrix: np.ndarray, keep: np.ndarray) -> np.ndarray:
+def _take_rows(matrix: np.ndarray, keep: np.ndarray) -> np.ndarray:
     """The matrix itself if nothing is dropped; otherwise a copy, on disk if it is large."""
     if keep.all():
         return matrix
@@ -85,7 +107,7 @@ def take_rows(matrix: np.ndarray, keep: np.ndarray) -> np.ndarray:
     return taken
 
 
-def inspect_rows(
+def _inspect_rows(
     matrix: np.ndarray, rows: np.ndarray, names: list[str] | None, run: Run
 ) -> tuple[list[str], np.ndarray]:
     """Each row's digest and count of missing cells. `rows` are their numbers, for messages."""

@@ -1,30 +1,17 @@
-"""Who is in a study, settled before any image is read; and the step from there to a Study."""
+"""Who is in a study, settled before any image is read."""
 
 from __future__ import annotations
 
-import os
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from neuroprct.core.errors import refuse
-from neuroprct.core.run import Run
-from neuroprct.inputs.dataset import Dataset, check_files, load_dataset
-from neuroprct.inputs.images.recipe import Recipe
-from neuroprct.inputs.listing import listed
-from neuroprct.inputs.study import ConfoundTerm, Study, StudyRecord
+from neuroprct.inputs.loading import check_files
+from neuroprct.inputs.study import ConfoundTerm
 from neuroprct.inputs.tables.ids import read_ids
-from neuroprct.inputs.tables.labels import choose_labels, has_label, why_unlabelled
+from neuroprct.inputs.tables.labels import choose_labels, why_unlabelled
 from neuroprct.inputs.tables.table import Table
-
-DesignCheck = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], list[str]]
-"""Given y, groups and sites, says what is wrong with the design."""
-
-_TELLING_VALUES = 20
-"""Rows with fewer distinct values, such as counts or lesions, can be alike by chance."""
 
 
 @dataclass
@@ -92,123 +79,15 @@ class Roster:
         ]
 
     def problems(self) -> list[str]:
-        """All that is wrong with the table and with its files' headers."""
-        if self.data is not None:
+        """All that is wrong with the table and, if anything is, with its files too, which go unread then."""
+        if self.table.problems and self.data is not None:
             keep = self.needed[self.in_data]
             if self.table.path and isinstance(self.data, list):
                 keep = keep & np.array([bool(path) for path in self.data], dtype=bool)
             if keep.any():
-                with self.table.checking():
-                    refuse(check_files(self.data, keep, self.of_data("groups")))
+                self.table.problems += check_files(self.data, keep, self.of_data("groups"))
         return list(dict.fromkeys(self.table.problems))
 
     def files(self) -> list[dict[str, str]]:
         table = self.table
         return [{"path": str(table.path), "sha256": table.sha256}] if table.path else []
-
-
-def assemble(
-    roster: Roster, check: DesignCheck | None, run: Run, given: dict[str, Any], loading: dict[str, Any]
-) -> Study:
-    """Check everything, then read the data. `given` and `loading` are the options, for the record."""
-    groups, sites = roster.of_kept("groups"), roster.of_kept("cv")
-    if roster.labels and roster.written_labels is not None:
-        y = has_label(roster.written_labels[roster.keep], roster.labels[1])
-        roster.table.problems += _standardised_apart(roster, y) + (check(y, groups, sites) if check else [])
-    if problems := roster.problems():
-        refuse(problems + Recipe.read(**loading).problems)
-    assert roster.labels is not None
-    dataset = load_dataset(
-        roster.data,
-        keep=roster.keep[roster.in_data],
-        units=roster.of_data("groups"),
-        standardize_within=roster.of_data("standardize_within"),
-        run=run,
-        **loading,
-    )
-    if dataset.space.source is None:  # images were compared as they were read
-        refuse(_copied_rows(roster, dataset))
-        dataset.notes += _labels_in_disguise(dataset, y)
-    if dataset.row_names is None and roster.names is not None:
-        dataset = replace(dataset, row_names=roster.names[roster.keep].tolist())
-    units = np.arange(len(y)) if groups is None else groups
-    negatives, positives = set(units[~y]), set(units[y])
-    record = StudyRecord(
-        labels=roster.labels,
-        n_rows=len(y),
-        n_units=len(negatives | positives),
-        rows_by_class=(int((~y).sum()), int(y.sum())),
-        units_by_class=(len(negatives), len(positives)),
-        n_paired_units=len(negatives & positives),
-        group_ids=None if groups is None else groups.tolist(),
-        participant_ids=roster.participants(),
-        row_names=dataset.row_names,
-        row_digests=dataset.row_digests,
-        confound_coding=roster.terms,
-        left_out=roster.left_out(),
-        files=roster.files() + dataset.files,
-        notes=roster.table.notes + dataset.notes,
-        facts=dataset.facts,
-        options={name: _for_json(value) for name, value in (given | loading).items() if value is not None},
-    )
-    return Study(dataset, y, groups, sites, roster.confounds, record)
-
-
-def _standardised_apart(roster: Roster, y: np.ndarray) -> list[str]:
-    """Z-scoring each class by itself uses the labels, and gives both a mean of zero."""
-    keys = roster.of_kept("standardize_within")
-    if keys is None or set(keys[y]) & set(keys[~y]):
-        return []
-    if len(set(keys)) > 2 and (roster.needed != roster.keep).any():
-        return []  # rows that are left out, such as rest, give each set a baseline
-    return [
-        f"{roster.table.option('standardize_within')} would z-score the two classes apart, which "
-        "erases their difference. Choose a column whose values each hold both classes, or leave it out."
-    ]
-
-
-def _copied_rows(roster: Roster, dataset: Dataset) -> list[str]:
-    """Rows of features that several units share."""
-    copies, groups = defaultdict(list), roster.of_kept("groups")
-    for row, digest in enumerate(dataset.row_digests):
-        copies[digest].append(row)
-    shared = [
-        roster.table.at(np.flatnonzero(roster.keep)[rows])
-        for rows in copies.values()
-        if len(set(rows if groups is None else groups[rows])) > 1
-        and len(np.unique(dataset.matrix[rows[0]])) >= _TELLING_VALUES
-    ]
-    if not shared:
-        return []
-    return [
-        f"The features are identical in {'; in '.join(shared[:5])}{' and more' * (len(shared) > 5)}, so one "
-        "sample would be in training and test at once. Leave out the copies, or give them one id in "
-        f"{roster.table.option('groups')}."
-    ]
-
-
-def _labels_in_disguise(dataset: Dataset, y: np.ndarray) -> list[str]:
-    """Named features that take one value in each class. A true marker can, so this is only a note."""
-    names, matrix = dataset.space.feature_names, dataset.matrix
-    if names is None:
-        return []
-    first = matrix[[y.argmin(), y.argmax()]]
-    columns = np.flatnonzero(first[0] != first[1])
-    for row, label in enumerate(y.astype(int)):
-        columns = columns[matrix[row, columns] == first[label, columns]]
-    return [
-        f"These features take one value in each class: {listed(names[column] for column in columns)}. "
-        "If they are the labels under another name, every score is void: leave them out of the features."
-    ] * bool(columns.size)
-
-
-def _for_json(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, str | int | float):
-        return value
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Sequence):
-        return [_for_json(item) for item in value]
-    return f"({type(value).__name__} in memory)"

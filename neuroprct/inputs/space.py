@@ -6,14 +6,15 @@ import json
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from nibabel.affines import apply_affine
 
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import single_threaded_blas
-from neuroprct.inputs.images.geometry import Geometry
+
+if TYPE_CHECKING:
+    from neuroprct.inputs.images.geometry import Geometry
 
 _ARRAYS = ("mask", "mean", "atlas", "usable", "never_zero")
 _GEOMETRIES = ("geometry", "source")
@@ -72,7 +73,7 @@ class Space:
         if self.geometry is None or self.grid is None:
             return None
         with single_threaded_blas():
-            return apply_affine(self.geometry.affine, self.grid)
+            return self.geometry.places(self.grid)
 
     @property
     def voxel_volume(self) -> float | None:
@@ -120,9 +121,11 @@ class Space:
     @classmethod
     def load(cls, folder: str | Path) -> Space:
         state = json.loads(Path(folder, "space.json").read_text(encoding="utf-8"))
-        state |= {name: Geometry.from_json(state[name]) for name in _GEOMETRIES if state[name]}
         state["region_names"] = {int(region): name for region, name in state["region_names"].items()}
         if state["kind"] != "table":
+            from neuroprct.inputs.images.geometry import Geometry
+
+            state |= {name: Geometry.from_json(state[name]) for name in _GEOMETRIES if state[name]}
             with np.load(Path(folder, "space.npz")) as arrays:
                 state |= dict(arrays)
         return cls(**state)

@@ -1,7 +1,5 @@
 """Z-scoring within runs or sessions."""
 
-from typing import Any
-
 import numpy as np
 
 from neuroprct.core.errors import InputError
@@ -10,15 +8,6 @@ from neuroprct.inputs.listing import listed
 from neuroprct.inputs.storage import allocate
 
 _BLOCK_CELLS = 2**21
-
-
-def by_row(values: Any, n: int, name: str) -> np.ndarray:
-    array = np.asarray(values)
-    if array.shape != (n,):
-        raise InputError(
-            f"The data have {n} rows, but the {name} have the shape {array.shape}. Give one to a row."
-        )
-    return array
 
 
 def rows_needed(keep: np.ndarray, keys: np.ndarray | None) -> np.ndarray:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from neuroprct.inputs.dataset import Dataset
+from neuroprct.inputs.dataset import Dataset
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.dataset import load_dataset
+from neuroprct.inputs.loading import load_dataset
 
 SHAPE = (9, 10, 8)
 AFFINE = np.array([[-2.0, 0, 0, 9], [0, 3, 0, -12], [0, 0, 2.5, -7], [0, 0, 0, 1]])

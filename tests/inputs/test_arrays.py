@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -7,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from neuroprct import InputError
-from neuroprct.inputs.dataset import load_dataset, load_like
+from neuroprct.inputs.loading import load_dataset, load_like
 from neuroprct.inputs.space import Space
 from tests.inputs.image_makers import BRAIN, contrasts, image, refusal
 
@@ -88,3 +90,12 @@ def test_new_tables_are_matched_by_name(tmp_path):
         load_like(space, FRAME[["a", "c"]])
     with pytest.raises(InputError, match="takes 3 features"):
         load_like(space, VALUES[:, :2])
+
+
+def test_arrays_are_read_without_the_image_libraries():
+    script = (
+        "import sys; from neuroprct.inputs import array_study, new_rows; "
+        "array_study.prepare_study([[1.0], [2.0]], [0, 1]); "
+        "assert not {'nibabel', 'PIL', 'bs4', 'scipy.ndimage'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from neuroprct import InputError, VoxelMasker
 from neuroprct.core.run import Run
-from neuroprct.inputs.dataset import check_files, count_rows, load_dataset
+from neuroprct.inputs.kinds import count_rows
+from neuroprct.inputs.loading import check_files, load_dataset
 from tests.inputs.image_makers import (
     AFFINE,
     BRAIN,
@@ -138,6 +139,15 @@ def test_unknown_sides_are_noted(tmp_path):
     assert not noted(write(tmp_path, [nib.Spm2AnalyzeImage(v, AFFINE) for v in contrasts()], ".img"))
     assert not noted(write(tmp_path, contrasts()))
     assert noted(write(tmp_path, [nib.Nifti1Image(volume, None) for volume in contrasts()]))
+
+
+def test_unknown_sides_are_noted_of_a_mask_or_atlas_too(tmp_path):
+    (path,) = write(
+        tmp_path, [nib.AnalyzeImage(np.ones((20, 20, 20), np.uint8), np.diag([2, 2, 2, 1]))], ".img"
+    )
+    for option in ("mask", "atlas"):
+        notes = load_dataset(images(contrasts()), **{option: path}).notes
+        assert sum(f"Left and right are not certain in {path}" in note for note in notes) == 1
 
 
 def test_every_bad_file_is_in_one_message(tmp_path):

@@ -74,7 +74,7 @@ def test_misuse_names_the_cause():
 
 def test_reading_images_does_not_import_nilearn(tmp_path):
     script = (
-        "import sys; from neuroprct.inputs.dataset import load_dataset; load_dataset(sys.argv[1:]); "
+        "import sys; from neuroprct.inputs.loading import load_dataset; load_dataset(sys.argv[1:]); "
         "assert not {'nilearn', 'sklearn'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, *write(tmp_path, contrasts())], check=True)

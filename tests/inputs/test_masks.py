@@ -5,8 +5,8 @@ from nilearn.datasets import load_mni152_brain_mask, load_mni152_gm_template
 from nilearn.image import resample_to_img
 from numpy.testing import assert_array_equal
 
-from neuroprct.inputs.dataset import load_dataset
 from neuroprct.inputs.images.mni import mni_brain
+from neuroprct.inputs.loading import load_dataset
 from tests.inputs.image_makers import (
     AFFINE,
     BRAIN,

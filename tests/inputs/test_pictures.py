@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from neuroprct import InputError, VoxelMasker
-from neuroprct.inputs.dataset import load_dataset, load_like
+from neuroprct.inputs.loading import load_dataset, load_like
 from tests.inputs.image_makers import cohort_paths, refusal
 
 GREY = np.random.default_rng(0).integers(256, size=(4, 12, 9), dtype=np.uint8)
@@ -47,6 +47,10 @@ def test_sixteen_bits_are_kept(tmp_path, kind):
     space = load_dataset(write(tmp_path, GREY, kind)).space
     with pytest.raises(InputError, match="8-bit in the training pictures"):
         load_like(space, write(tmp_path, deep, kind))
+    masker = VoxelMasker().fit(write(tmp_path, GREY, kind))
+    for step in (masker.transform, masker.fit):
+        with pytest.raises(InputError, match="two scales"):
+            step(write(tmp_path, [*deep[:3], GREY[3]], kind))
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "JPEG"])

@@ -10,7 +10,7 @@ from scipy.stats import zscore
 
 from neuroprct import InputError
 from neuroprct.core.run import Run
-from neuroprct.inputs.dataset import load_dataset, load_like
+from neuroprct.inputs.loading import load_dataset, load_like
 from neuroprct.inputs.space import Space
 from tests.inputs.image_makers import (
     BRAIN,

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.images.masks import ROUNDING, Overlay
+from neuroprct.inputs.images.overlay import ROUNDING, Overlay
 from neuroprct.inputs.images.region_names import labels_beside, region_names
-from neuroprct.inputs.images.sources import is_path
+from neuroprct.inputs.kinds import is_path
 from neuroprct.inputs.listing import listed
 
 
@@ -30,13 +30,13 @@ class Atlas:
     @classmethod
     def read(cls, atlas: Any, labels: Any, regions: Any) -> Atlas:
         given = Overlay.read(atlas, "atlas")
-        whole = np.rint(given.values)
+        whole = np.rint(given.values, dtype=np.float64)
         if np.abs(whole - given.values).max() > ROUNDING or np.abs(whole).max() >= 2**31:
             raise InputError(
                 f"{given.name} holds values that are not region numbers. Give an atlas of whole numbers "
                 "(a maximum-probability version), resampled only by nearest neighbour."
             )
-        image = Overlay(given.name, whole.astype(np.int32), given.geometry, given.files)
+        image = replace(given, values=whole.astype(np.int32))
         ids = np.unique(image.values[image.values != 0]).tolist()
         if labels is None and is_path(atlas):
             labels = labels_beside(Path(atlas).expanduser())

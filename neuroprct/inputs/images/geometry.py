@@ -76,6 +76,10 @@ class Geometry:
         tilted = f", tilted {tilt:.2f} degrees" if tilt >= 0.005 else ""
         return f"{shape} voxels of {spacing} mm ({axes}{tilted}) starting at ({origin}) mm"
 
+    def places(self, indices: np.ndarray) -> np.ndarray:
+        """Where voxels lie, in mm."""
+        return apply_affine(self.affine, indices)
+
     def matches(self, other: Geometry) -> bool:
         """Whether both hold the same voxels, in whatever order they are stored."""
         if self._stored_like(other):

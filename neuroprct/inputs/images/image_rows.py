@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from neuroprct.core.errors import refuse
 from neuroprct.core.run import Run
+from neuroprct.inputs.dataset import Dataset, file_records
 from neuroprct.inputs.images.extraction import Extractor
 from neuroprct.inputs.images.filtering import resampled_geometry
 from neuroprct.inputs.images.image_set import ImageSet
@@ -24,40 +24,27 @@ TASK = "Reading images"
 _QUICK_VOXELS = 2**28
 """A cohort of this size reads in a second or two."""
 
-Units = dict[int, str] | None
-"""The unit of each image by its position; None where images are only masked, and may repeat."""
-
-
-@dataclass
-class ImageRows:
-    matrix: np.ndarray
-    space: Space
-    column_order: np.ndarray | None
-    digests: list[str]
-    notes: list[str]
-    facts: dict[str, Any]
-
 
 def find_space(
-    images: ImageSet, recipe: Recipe, run: Run, units: Units = None, stash: Stash | None = None
+    images: ImageSet, recipe: Recipe, run: Run, stash: Stash | None = None
 ) -> tuple[Survey, Space, list[str], dict[str, Any]]:
     """Read every image once, and settle the mask. Also returns notes and facts."""
     if recipe.problems or images.problems:
-        refuse(recipe.problems + all_problems(images, units, run))
+        refuse(recipe.problems + all_problems(images, run))
     notes = images.notes
     within = recipe.within(images.geometry, notes)
     resampled_geometry(images.geometry, recipe.resample)  # refuses an absurd size before the long work
     survey = Survey(images, run, stash, None if recipe.filters else within)
-    refuse(_problems(images, survey.summaries, units))
+    refuse(_problems(images, survey.summaries))
     space, facts = fit_space(survey, recipe, within, notes)
     return survey, space, notes, facts
 
 
-def read_images(images: ImageSet, recipe: Recipe, run: Run, units: Units, plain: bool = False) -> ImageRows:
+def read_images(images: ImageSet, recipe: Recipe, run: Run, plain: bool = False) -> Dataset:
     """Columns are in canonical order and binary maps take a byte a voxel, unless the matrix is `plain`."""
     run, share = run.named(TASK), 0.4 if recipe.filters else 0.85
     with closing(Stash(len(images.rows))) as stash:
-        survey, space, notes, facts = find_space(images, recipe, run.part(0, share), units, stash)
+        survey, space, notes, facts = find_space(images, recipe, run.part(0, share), stash)
         extract = Extractor(space, canonical=not plain)
         binary = survey.binary and not (plain or recipe.filters or space.region_means)
         matrix = allocate((survey.n, space.n_features), np.uint8 if binary else np.float32)
@@ -66,15 +53,15 @@ def read_images(images: ImageSet, recipe: Recipe, run: Run, units: Units, plain:
             matrix[position] = extract(survey.volume(position))
 
         run.part(share, 1).each(fill, range(survey.n))
-    digests = [summary.digest for summary in survey.summaries.values()]
-    return ImageRows(matrix, space, extract.column_order, digests, notes, facts)
+    sources = _provenance(images, survey.summaries, recipe.checksums)
+    return Dataset(matrix, space, extract.column_order, notes=notes, facts=facts, **sources)
 
 
-def read_images_like(space: Space, images: ImageSet, run: Run) -> ImageRows:
+def read_images_like(space: Space, images: ImageSet, run: Run) -> Dataset:
     """New images for a trained model: NaN stands wherever training would have dropped the voxel."""
     run = run.named(TASK)
     if images.problems:
-        refuse(all_problems(images, {}, run))
+        refuse(all_problems(images, run))
     extract = Extractor(space, canonical=False)
     matrix = allocate((len(images.rows), space.n_features), np.float32)
     missing = np.zeros(len(matrix), int)
@@ -94,7 +81,7 @@ def read_images_like(space: Space, images: ImageSet, run: Run) -> ImageRows:
         for position in np.flatnonzero(missing > space.n_features / 2).tolist()
         if summaries[position].n_filled
     ]
-    refuse(_problems(images, summaries, None) + images.mixed_depths(space.depth) + gaps)
+    refuse(_problems(images, summaries, space.depth) + gaps)
     notes = images.notes
     if missing.any():
         notes.append(
@@ -102,18 +89,24 @@ def read_images_like(space: Space, images: ImageSet, run: Run) -> ImageRows:
             f"{images.names[missing.argmax()]}: {missing.max():,} features); training values stand in."
         )
     facts = {"voxels_lost_by_image": {images.names[i]: int(missing[i]) for i in np.flatnonzero(missing)}}
-    return ImageRows(matrix, space, None, [summary.digest for summary in summaries.values()], notes, facts)
+    return Dataset(matrix, space, notes=notes, facts=facts, **_provenance(images, summaries, {}))
 
 
-def all_problems(images: ImageSet, units: Units, run: Run) -> list[str]:
+def all_problems(images: ImageSet, run: Run) -> list[str]:
     """For a run that is lost anyway: a small cohort is read through, so that the list is complete."""
     quick = images.problems and len(images.rows) * images.geometry.size <= _QUICK_VOXELS
     summaries = dict(images.read(lambda _, volume: summarise(volume)[0], run)) if quick else {}
-    return _problems(images, summaries, units)
+    return _problems(images, summaries)
 
 
-def _problems(images: ImageSet, summaries: dict[int, Summary], units: Units) -> list[str]:
-    problems = images.problems + blank_images(summaries, images.names)
-    if units is not None:
-        problems += images.mixed_depths() + shared_images(summaries, images.names, units)
-    return list(dict.fromkeys(problems))
+def _problems(images: ImageSet, summaries: dict[int, Summary], depth: int | None = None) -> list[str]:
+    problems = images.problems + blank_images(summaries, images.names) + images.mixed_depths(depth)
+    return list(dict.fromkeys(problems + shared_images(summaries, images.names, images.units)))
+
+
+def _provenance(images: ImageSet, summaries: dict[int, Summary], others: dict[str, str]) -> dict[str, Any]:
+    return {
+        "row_names": images.names if images.named_by_file else None,
+        "row_digests": [summary.digest for summary in summaries.values()],
+        "files": file_records(images.checksums | others),
+    }

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,32 +11,11 @@ import numpy as np
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
 from neuroprct.inputs.images.geometry import Geometry
-from neuroprct.inputs.images.sources import Source, is_image, is_path, open_source
+from neuroprct.inputs.images.sources import Source, open_source, uncertain_sides
+from neuroprct.inputs.kinds import is_image, is_path
 from neuroprct.inputs.listing import listed
 
 Result = TypeVar("Result")
-
-
-def holds_images(data: Any) -> bool:
-    """Whether `data` is images or their paths, rather than rows of numbers."""
-    if is_image(data):
-        return True
-    if isinstance(data, Sequence) or getattr(data, "ndim", None) == 1:
-        return any(is_image(item) or getattr(item, "ndim", None) == 2 for item in data)
-    return False
-
-
-def count_rows(data: Any) -> int:
-    """The number of rows: the volumes of a 4-D image, or the length of a list, array or table."""
-    if not holds_images(data):
-        if shape := getattr(data, "shape", (len(data),) if isinstance(data, Sequence) else ()):
-            return int(shape[0])
-        raise InputError(
-            f"The data are a {type(data).__name__}. Give an array or DataFrame of rows x features, "
-            "a list of paths or images, or a 4-D image."
-        )
-    items = [data] if is_image(data) else list(data)
-    return open_source(items[0], "The image").count if len(items) == 1 else len(items)
 
 
 @dataclass(eq=False)
@@ -49,6 +28,7 @@ class ImageSet:
     sources: dict[int, Source]
     geometry: Geometry
     problems: list[str]
+    units: dict[int, str] = field(default_factory=dict)  # by position, of the images that must not be copies
 
     @classmethod
     def open(cls, data: Any, wanted: np.ndarray, like: Geometry | None = None) -> ImageSet:
@@ -123,15 +103,7 @@ class ImageSet:
 
     @property
     def notes(self) -> list[str]:
-        unsure = [source.name for source in self.sources.values() if not source.sides_known]
-        if not unsure:
-            return []
-        return [
-            f"Left and right are not certain in {listed(unsure, 2)}: Analyze headers do not record them, nor "
-            "do NIfTI headers whose sform and qform are missing or disagree. The sform was followed where "
-            "there is one; otherwise the first axis was taken to run from right to left, as in SPM. "
-            "Check a known landmark before reporting a side."
-        ]
+        return uncertain_sides(self.sources.values())
 
     def mixed_depths(self, trained: int | None = None) -> list[str]:
         """8-bit and 16-bit pictures are on scales 257 times apart, which would pass for a difference."""

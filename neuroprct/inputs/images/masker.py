@@ -15,9 +15,10 @@ from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.inputs.images.extraction import Extractor
 from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.images.image_rows import find_space, read_images
-from neuroprct.inputs.images.image_set import ImageSet, count_rows, holds_images
+from neuroprct.inputs.images.image_set import ImageSet
 from neuroprct.inputs.images.recipe import Recipe
 from neuroprct.inputs.images.space_fitting import space_of_mask
+from neuroprct.inputs.kinds import count_rows, holds_images
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.storage import allocate
@@ -83,7 +84,7 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
     @single_threaded_blas()
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """`fit` and `transform`, reading each file once."""
-        rows = read_images(_open(X), self._recipe(), self._run(), units=None, plain=True)
+        rows = read_images(_open(X), self._recipe(), self._run(), plain=True)
         self._fitted(rows.space, rows.notes)
         return rows.matrix
 
@@ -94,7 +95,7 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         images = _open(X, self.space_.source)
-        refuse(images.problems)
+        refuse(images.problems + images.mixed_depths(self.space_.depth))
         extract = Extractor(self.space_, canonical=False)
         matrix = allocate((len(images.rows), self.space_.n_features), np.float32)
 

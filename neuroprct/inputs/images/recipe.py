@@ -13,8 +13,8 @@ import numpy as np
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.images.atlas import Atlas
 from neuroprct.inputs.images.geometry import Geometry
-from neuroprct.inputs.images.masks import Overlay, read_mask
 from neuroprct.inputs.images.mni import mni_brain
+from neuroprct.inputs.images.overlay import Overlay, read_mask
 from neuroprct.inputs.images.streams import sha256_of
 
 MAX_MM = 100
@@ -71,7 +71,7 @@ class Recipe:
         if self.mask:
             allowed.append(self.mask.onto(geometry, notes))
         if self.mni:
-            allowed.append(Overlay("The MNI brain", *mni_brain(), {}).onto(geometry, []))
+            allowed.append(Overlay("The MNI brain", *mni_brain()).onto(geometry, []))
         if self.atlas:
             regions = self.atlas.image.onto(geometry, [])
             if self.atlas.means or self.atlas.chosen:

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.images.sources import is_path
+from neuroprct.inputs.kinds import is_path
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.reading import decoded, read_table
 

@@ -6,7 +6,7 @@ import hashlib
 import io
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,11 +21,14 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.images.streams import can_stream, check_length, sha256_of, stream_volumes
+from neuroprct.inputs.kinds import is_path
+from neuroprct.inputs.listing import listed
 
 MAX_VOXELS = 2**28
 """The most voxels in one volume: 645 to a side, or a head at 0.4 mm."""
 
 _PICTURE_FORMATS = ("PPM", "PNG", "JPEG", "GIF", "TIFF", "BMP", "WEBP")
+_PICTURE_ENDINGS = (".pgm", ".ppm", ".png", ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".bmp", ".webp")
 
 
 @dataclass(eq=False)
@@ -60,12 +63,17 @@ class Source:
         return only
 
 
-def is_path(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike)
-
-
-def is_image(item: Any) -> bool:
-    return is_path(item) or isinstance(item, FileBasedImage | Image.Image)
+def uncertain_sides(sources: Iterable[Source]) -> list[str]:
+    """A note on the files whose headers may have left and right swapped."""
+    unsure = [source.name for source in sources if not source.sides_known]
+    if not unsure:
+        return []
+    return [
+        f"Left and right are not certain in {listed(unsure, 2)}: Analyze headers do not record them, nor "
+        "do NIfTI headers whose sform and qform are missing or disagree. The sform was followed where "
+        "there is one; otherwise the first axis was taken to run from right to left, as in SPM. "
+        "Check a known landmark before reporting a side."
+    ]
 
 
 def open_source(item: Any, name: str) -> Source:
@@ -102,6 +110,8 @@ def _blaming(name: str) -> Iterator[None]:
 
 
 def _require(path: str, name: str) -> None:
+    if os.path.isfile(path) and os.path.getsize(path):
+        return
     subject = name if Path(path) == Path(name) else f"{name} needs {path}, which"
     if os.path.isdir(path):
         raise InputError(f"{subject} is a folder. Name the image file inside it.")
@@ -112,13 +122,14 @@ def _require(path: str, name: str) -> None:
         )
     if not os.path.isfile(path):
         raise InputError(f"{subject} does not exist. Mend the path.")
-    if os.path.getsize(path) == 0:
-        raise InputError(f"{subject} is an empty file. Copy or download it again.")
+    raise InputError(f"{subject} is an empty file. Copy or download it again.")
 
 
 def _open_file(name: str) -> Source:
     path = os.path.expanduser(name)
     _require(path, name)
+    if path.lower().endswith(_PICTURE_ENDINGS):  # nibabel takes longer to decline one than Pillow to read it
+        return _open_picture_file(path, name)
     if path.endswith(".img"):
         _require(path.removesuffix(".img") + ".hdr", name)
     try:

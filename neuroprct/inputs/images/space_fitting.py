@@ -10,8 +10,9 @@ from neuroprct.core.errors import InputError
 from neuroprct.inputs.images.atlas import Atlas
 from neuroprct.inputs.images.filtering import Filter, resample_mask, resampled_geometry
 from neuroprct.inputs.images.geometry import Geometry
-from neuroprct.inputs.images.masks import MaskChoice, Overlay, choose_mask
+from neuroprct.inputs.images.masks import MaskChoice, choose_mask
 from neuroprct.inputs.images.mni import lies_in_mni
+from neuroprct.inputs.images.overlay import Overlay
 from neuroprct.inputs.images.recipe import Recipe
 from neuroprct.inputs.images.survey import Survey
 from neuroprct.inputs.listing import listed

@@ -61,7 +61,7 @@ def read_features(table: Table, columns: Sequence[int], needed: np.ndarray) -> p
     rows, values = np.flatnonzero(needed), np.empty((needed.sum(), len(columns)))
     problems = []
     for left in range(0, len(columns), _BLOCK_COLUMNS):
-        block = columns[left : left + _BLOCK_COLUMNS]
+        block = np.array(columns[left : left + _BLOCK_COLUMNS])
         cells = table.cells[np.ix_(rows, block)]
         numbers = values[:, left : left + _BLOCK_COLUMNS] = to_numbers(cells, table.mark)
         stray = np.isnan(numbers)

@@ -1,0 +1,40 @@
+"""Telling images from rows of numbers, without importing the libraries that read images."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from neuroprct.core.errors import InputError
+
+
+def is_path(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike)
+
+
+def is_image(item: Any) -> bool:
+    """A path, or an image of nibabel's or Pillow's."""
+    return is_path(item) or hasattr(type(item), "to_file_map") or hasattr(type(item), "getexif")
+
+
+def holds_images(data: Any) -> bool:
+    """Whether `data` is images or their paths, rather than rows of numbers."""
+    if is_image(data):
+        return True
+    if isinstance(data, Sequence) or getattr(data, "ndim", None) == 1:
+        return any(is_image(item) or getattr(item, "ndim", None) == 2 for item in data)
+    return False
+
+
+def count_rows(data: Any) -> int:
+    """The number of rows: the volumes of a 4-D image, or the length of a list, array or table."""
+    if not holds_images(data):
+        if shape := getattr(data, "shape", (len(data),) if isinstance(data, Sequence) else ()):
+            return int(shape[0])
+        raise InputError(
+            f"The data are a {type(data).__name__}. Give an array or DataFrame of rows x features, "
+            "a list of paths or images, or a 4-D image."
+        )
+    from neuroprct.inputs.images.sources import open_source
+
+    items = [data] if is_image(data) else list(data)
+    return open_source(items[0], "The image").count if len(items) == 1 else len(items)
