@@ -12,12 +12,14 @@ import pandas as pd
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
 from neuroprct.inputs.assembly import DesignCheck, assemble
+from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.kinds import count_rows
+from neuroprct.inputs.listing import listed
 from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.confounds import define_terms, encode
-from neuroprct.inputs.tables.ids import subject_in_several
+from neuroprct.inputs.tables.ids import ask_for_groups, is_id, is_repeated_id
 from neuroprct.inputs.tables.table import Table
 
 
@@ -55,15 +57,13 @@ def prepare_study(
             for role, values in (("y", y), ("groups", groups))
             if isinstance(values, pd.Series) and values.name in data and values.equals(data[values.name])
         ]
-    if groups is None and isinstance(roster.data, list):
-        subject = subject_in_several(item for item in roster.data if not hasattr(item, "shape"))
-        if subject:
-            table.problems.append(
-                f"Several images are named {subject}, and one participant on both sides of a split inflates "
-                "accuracy. Give groups=, or groups='none' if every row is independent."
-            )
+    if groups is None:
+        roster.check_independent()
+        table.problems += _ids_in_index(table, data if isinstance(data, pd.Series | pd.DataFrame) else y)
 
     study = assemble(roster, check, run, {"sites": None if sites is None else "site"}, loading)
+    if isinstance(data, pd.DataFrame):
+        refuse(_ids_among_features(study.dataset))
     own = {as_text(value): value for value in _vector("y", y)}
     negative, positive = (_plain(own[label]) for label in study.record.labels)
     study.record.labels = (negative, positive)
@@ -117,6 +117,30 @@ def confound_columns(confounds: Any) -> dict[str, Any]:
     if array.ndim not in (1, 2):
         raise InputError(f"confounds needs values, a row for each row of the data; got {confounds!r:.60}.")
     return {f"confound {n}": column for n, column in enumerate(np.atleast_2d(array.T), 1) if array.size}
+
+
+def _ids_in_index(table: Table, values: Any) -> list[str]:
+    """A pandas index that repeats like a participant's id."""
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return []
+    levels = (values.index.get_level_values(level) for level in range(values.index.nlevels))
+    return [
+        ask_for_groups(table, f"The pandas index may be a repeated id: it holds {listed(level, 4)}.")
+        for level in levels
+        if not level.is_unique
+        and is_repeated_id(str(level.name or ""), np.array([as_text(value) for value in level], object))
+    ][:1]
+
+
+def _ids_among_features(dataset: Dataset) -> list[str]:
+    """Ids are often given out class by class, so a classifier would read the labels off them."""
+    names, matrix = dataset.space.feature_names or [], dataset.matrix
+    whole = np.flatnonzero(np.trunc(matrix[0, : len(names)]) == matrix[0, : len(names)]).tolist()
+    ids = [repr(names[column]) for column in whole if is_id(names[column], matrix[:, column])]
+    return [
+        f"These columns of the data look like ids, which must not be features: {listed(ids)}. "
+        "Drop them, or rename any that are measurements."
+    ] * bool(ids)
 
 
 def _is_category(name: str, values: Any) -> bool:

@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from neuroprct.core.errors import InputError
 
@@ -23,6 +26,17 @@ def holds_images(data: Any) -> bool:
     if isinstance(data, Sequence) or getattr(data, "ndim", None) == 1:
         return any(is_image(item) or getattr(item, "ndim", None) == 2 for item in data)
     return False
+
+
+def file_names(data: Any, keep: np.ndarray) -> list[str]:
+    """The files of the kept rows, where each row is a path or an image that was loaded from one."""
+    if is_image(data) or not holds_images(data) or len(data) != len(keep):
+        return []
+    return [
+        str(item.get_filename() if hasattr(item, "get_filename") else getattr(item, "filename", item))
+        for item in compress(data, keep)
+        if is_image(item)
+    ]
 
 
 def count_rows(data: Any) -> int:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from neuroprct.inputs.kinds import file_names
 from neuroprct.inputs.loading import check_files
 from neuroprct.inputs.study import ConfoundTerm
-from neuroprct.inputs.tables.ids import read_ids
+from neuroprct.inputs.tables.ids import ask_for_groups, read_ids, subject_in_several
 from neuroprct.inputs.tables.labels import choose_labels, why_unlabelled
 from neuroprct.inputs.tables.table import Table
 
@@ -54,6 +55,13 @@ class Roster:
         if name is not None:
             with self.table.checking():
                 self.ids[role] = read_ids(self.table, self.table.find(name, role), self.keep)
+
+    def check_independent(self) -> None:
+        """For rows without groups: ask if their names, or their files', show a participant twice."""
+        files = file_names(self.data, self.keep[self.in_data])
+        names = [] if self.names is None else self.names[self.keep]
+        if subject := subject_in_several(files) or subject_in_several(names):
+            self.table.problems.append(ask_for_groups(self.table, f"Several rows are named {subject}."))
 
     def of_kept(self, role: str) -> np.ndarray | None:
         return self.ids[role][self.keep] if role in self.ids else None

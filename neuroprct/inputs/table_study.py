@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
 from neuroprct.inputs.assembly import DesignCheck, assemble
@@ -18,7 +16,7 @@ from neuroprct.inputs.study import Study
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.confounds import define_terms, encode
 from neuroprct.inputs.tables.features import choose_features, read_features
-from neuroprct.inputs.tables.ids import groups_column, naming_column, subject_in_several
+from neuroprct.inputs.tables.ids import groups_column, naming_column
 from neuroprct.inputs.tables.image_paths import DEFAULT_IMAGES, locate_images
 from neuroprct.inputs.tables.reading import read_table
 from neuroprct.inputs.tables.recoding import recode_cells
@@ -135,11 +133,6 @@ def _read_groups(roster: Roster, groups: str | None, others: list[int], sites: s
     if column is not None:
         roster.read_ids("groups", table.names[column])
         return table.names[column]
-    if groups is None and isinstance(roster.data, list):
-        paths = np.array(roster.data)[roster.keep[roster.in_data]]
-        if subject := subject_in_several(paths):
-            raise InputError(
-                f"Several images are named {subject}, and one participant on both sides of a split inflates "
-                "accuracy. Add a participant_id column, or give --groups none if every row is independent."
-            )
+    if groups is None:
+        roster.check_independent()
     return groups

@@ -1,5 +1,6 @@
 import json
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,8 +91,35 @@ def test_an_array_is_not_copied():
 def test_paths_of_one_subject_need_groups(tmp_path):
     paths = [tmp_path / name for name in scans(tmp_path)["image"]]
     paths[1] = paths[1].rename(tmp_path / "sub-01_ses-2.nii.gz")
-    assert "groups='none'" in refusal(prepare_study, paths, Y[:12])
+    for data in (paths, tuple(paths), np.array(paths, str), pd.Series(paths), list(map(nib.load, paths))):
+        assert "groups='none'" in refusal(prepare_study, data, Y[:12])
+    assert prepare_study(paths, [None, *Y[1:12]]).record.n_units == 11
     assert prepare_study(pd.Series(paths), Y[:12], groups="none").record.n_units == 12
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index(np.arange(20) // 2, name="subject"),
+        pd.Index([f"P{row // 2:02}" for row in range(20)]),
+        pd.MultiIndex.from_product([range(10), ["pre", "post"]], names=["participant_id", "visit"]),
+        pd.Index([f"sub-{row // 2}_ses-{row % 2}" for row in range(20)]),
+    ],
+)
+def test_an_index_that_repeats_a_participant_needs_groups(index):
+    assert "groups='none'" in refusal(prepare_study, X.set_axis(index), Y)
+    assert prepare_study(X.set_axis(index), Y, groups=np.arange(20) // 2).record.n_units == 10
+
+
+def test_an_index_of_labels_or_of_joined_frames_is_no_id():
+    for index in (TABLE["group"], np.arange(20) % 10):
+        assert prepare_study(X.set_axis(index), Y).record.n_units == 20
+
+
+@pytest.mark.parametrize("name", ["participant_id", "Unnamed: 0", "SubjectID"])
+def test_an_id_among_the_features_is_refused(name):
+    assert repr(name) in refusal(prepare_study, X.assign(**{name: range(20)}), Y)
+    assert prepare_study(X.assign(**{name: np.arange(20) / 3}), Y).dataset.space.n_features == 7
 
 
 def test_the_labels_left_among_the_features_are_refused():

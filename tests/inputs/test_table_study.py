@@ -81,6 +81,14 @@ def test_a_repeated_id_stops_the_run_to_ask(read, name, ids):
     assert read(table, groups="none").groups is None
 
 
+def test_ids_that_name_scans_do_not_split_their_participant(read):
+    scans = [f"sub-{row // 2}_ses-{row % 2}" for row in range(20)]
+    assert "each scan of sub-0 an id of its own" in refusal(read, TABLE.assign(participant_id=scans))
+    assert read(TABLE.assign(participant_id=scans), groups="participant_id").record.n_units == 20
+    assert "named sub-0" in refusal(read, ANONYMOUS.assign(scan=scans))
+    assert read(TABLE.assign(participant_id=[f"sub-{row}_ses-1" for row in range(20)])).record.n_units == 20
+
+
 def test_ordinary_columns_are_not_taken_for_repeated_ids(read):
     table = ANONYMOUS.assign(SEX_ID=[1, 2] * 10, patient=["yes", "no"] * 10, subject=range(20), site="A")
     assert read(table).groups is None

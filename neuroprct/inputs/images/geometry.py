@@ -153,7 +153,7 @@ class Geometry:
         return cls(tuple(saved["shape"]), affine, saved["sform_code"], saved["qform_code"], qform)
 
     def _stored_like(self, other: Geometry) -> bool:
-        return self.shape == other.shape and np.array_equal(self.affine, other.affine)
+        return self.shape == other.shape and self.affine.tolist() == other.affine.tolist()
 
     def _turn_to(self, other: Geometry) -> np.ndarray:
         return io_orientation(np.linalg.inv(other.affine) @ self.affine)

@@ -52,7 +52,7 @@ def read_images(images: ImageSet, recipe: Recipe, run: Run, plain: bool = False)
         def fill(position: int) -> None:
             matrix[position] = extract(survey.volume(position))
 
-        run.part(share, 1).each(fill, range(survey.n))
+        images.paced(run).part(share, 1).each(fill, range(survey.n))
     sources = _provenance(images, survey.summaries, recipe.checksums)
     return Dataset(matrix, space, extract.column_order, notes=notes, facts=facts, **sources)
 

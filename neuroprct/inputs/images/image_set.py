@@ -17,6 +17,8 @@ from neuroprct.inputs.listing import listed
 
 Result = TypeVar("Result")
 
+_OPERATIONS_BY_VOXEL = 40
+
 
 @dataclass(eq=False)
 class ImageSet:
@@ -71,9 +73,9 @@ class ImageSet:
 
         def apply(position: int, source: Source, volume: np.ndarray) -> tuple[int, Result]:
             volume = source.geometry.reorder(volume, self.geometry)
-            if volume.dtype != np.uint8:  # lesion maps are scanned four times faster as they are
+            if volume.dtype not in (np.uint8, np.float32):  # lesion maps are scanned faster as bytes
                 with np.errstate(all="ignore"):
-                    volume = volume.astype(np.float32, copy=False)
+                    volume = volume.astype(np.float32)
             return position, function(position, volume)
 
         def read_file(position: int) -> tuple[int, Result] | InputError:
@@ -91,11 +93,15 @@ class ImageSet:
                     yield apply(positions[row], series, volume)
                 run.report((row + 1) / series.count)
             return
-        for outcome in run.map(read_file, self.sources):
+        for outcome in self.paced(run).map(read_file, self.sources):
             if isinstance(outcome, InputError):
                 self.problems.append(str(outcome))
             else:
                 yield outcome
+
+    def paced(self, run: Run) -> Run:
+        """`run`, on one thread if the images are too small to gain from more."""
+        return run.for_items_of(_OPERATIONS_BY_VOXEL * self.geometry.size)
 
     @property
     def checksums(self) -> dict[str, str]:

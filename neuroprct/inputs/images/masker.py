@@ -77,8 +77,10 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
             refuse(recipe.problems)
             if not recipe.mask:
                 raise InputError("VoxelMasker needs images to fit, or an image as mask_img.")
-            return self._fitted(space_of_mask(recipe.mask, recipe, []), [])
-        _, space, notes, _ = find_space(_open(X), recipe, self._run())
+            notes: list[str] = []
+            space = space_of_mask(recipe.mask, recipe, notes)
+        else:
+            _, space, notes, _ = find_space(_open(X), recipe, self._run())
         return self._fitted(space, notes)
 
     @single_threaded_blas()

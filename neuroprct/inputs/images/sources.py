@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import io
 import math
 import os
 from collections.abc import Iterable, Iterator
@@ -183,20 +182,17 @@ def _check_size(shape: tuple[int, ...], name: str) -> None:
 
 def _open_picture_file(path: str, name: str) -> Source:
     with open(path, "rb") as file:
-        start = file.read(64)
-        if start.startswith((b"version https://git-lfs", b"/annex/objects")):
+        if file.peek().startswith((b"version https://git-lfs", b"/annex/objects")):
             raise InputError(f"{name} only points to an image. Fetch it: `git lfs pull` or `datalad get`.")
         try:
-            Image.open(file, formats=_PICTURE_FORMATS)
+            source = _open_picture(Image.open(file, formats=_PICTURE_FORMATS), name)
         except UnidentifiedImageError:
             raise InputError(
                 f"{name} is damaged, or is not an image. Volumes may be NIfTI, Analyze, MGZ or MINC, under "
                 "their usual extensions; pictures may be PGM, PNG, JPEG, GIF, TIFF, BMP or WebP."
             ) from None
         file.seek(0)
-        content = file.read()
-    source = _open_picture(Image.open(io.BytesIO(content), formats=_PICTURE_FORMATS), name)
-    source.paths, source.checksums = [path], {path: hashlib.sha256(content).hexdigest()}
+        source.paths, source.checksums = [path], {path: hashlib.sha256(file.read()).hexdigest()}
     return source
 
 

@@ -62,6 +62,7 @@ def space_of_mask(given: Overlay, recipe: Recipe, notes: list[str]) -> Space:
     """The space of a mask as it is, with no images to judge by."""
     space = _masked_space(given.values, given.geometry, recipe)
     space.description = f"The features were the {space.n_features:,} voxels of the given mask."
+    notes += given.notes
     if space.kind == "volume":
         space.in_mni = (
             recipe.space == "mni" if recipe.space else lies_in_mni(given.values, given.geometry, False)

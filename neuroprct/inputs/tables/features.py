@@ -12,7 +12,7 @@ import pandas as pd
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.tables.cells import fold, is_missing, to_numbers
-from neuroprct.inputs.tables.ids import is_id_name
+from neuroprct.inputs.tables.ids import is_id
 from neuroprct.inputs.tables.table import Table
 
 _BLOCK_COLUMNS = 128
@@ -23,7 +23,7 @@ def choose_features(table: Table, choices: Sequence[str], reserved: Collection[i
     """The columns picked by names, globs and ranges, without those that have another role."""
     picked = sorted({column for choice in choices for column in _columns(table, choice)})
     roles = {fold(table.names[column]) for column in reserved}
-    barred = {c for c in picked if fold(table.names[c]) in roles or _is_id(table, c)}
+    barred = {c for c in picked if fold(table.names[c]) in roles or is_id(table.names[c], table.cells[:, c])}
     if barred:
         dropped = listed(table.names[column] for column in sorted(barred))
         table.notes.append(f"Not used as features, being ids, labels or confounds: {dropped}.")
@@ -82,11 +82,6 @@ def _not_numbers(table: Table, column: int, rows: np.ndarray, every: bool) -> st
         f"{listed(map(repr, dict.fromkeys(cells)), 4)}. "
         + ("Narrow --features." if every else f"Mend it, or mark it missing with {recode}")
     )
-
-
-def _is_id(table: Table, column: int) -> bool:
-    """Named as an id, and not a measurement that merely shares such a name."""
-    return is_id_name(table.names[column]) and not (table.numbers(column) % 1 > 0).any()
 
 
 def _columns(table: Table, choice: str) -> Sequence[int]:

@@ -10,18 +10,20 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.tables.cells import fold, is_missing, one_spelling, to_number
+from neuroprct.inputs.tables.cells import as_text, fold, is_missing, one_spelling, to_number
 from neuroprct.inputs.tables.recoding import ways_to_mend
 from neuroprct.inputs.tables.table import Table
 
 DEFAULT_GROUPS = "participant_id"
+_SPLIT = "Rows of one participant or run on both sides of a split inflate accuracy."
 
 _UNIT_NAME = re.compile(
     r"(.* )?(participant|person|subject|subj|sub|patient|proband|individual|volunteer|donor|animal|mouse"
     r"|family|twin|pair|run|chunk)s?( ?(id|identifier|no|nr|num|number|code|name|key|label))?"
     r"|id|ptid|pid|rid|eid|sid|mrn"
 )
-_ID_NAME = re.compile(r".* id|id [a-z ]+|(sample|scan|image|case|study)(id)?|idx|index|column 1|unnamed 0")
+_ID_NAME = re.compile(r".* id|id [a-z ]+|(sample|scan|image|case|study)(id)?|idx|index")
+_UNNAMED = ("column 1", "unnamed: 0")  # a row index that was saved with the table, as we and pandas call it
 _CATEGORY_NAME = re.compile(
     r"\b(site|scanner|batch|cent(re|er)|cohort|race|ethnic|countr|language|diagnos|dx|subtype|medication)"
 )
@@ -29,6 +31,7 @@ _WORD, _CAMEL_HUMP = re.compile(r"[^\W_]+"), re.compile("(?<=[a-z])(?=[A-Z])")
 _CODE = re.compile(r"[a-z][a-z_ -]*\d+")
 _ANSWERS = ({"yes", "no"}, {"y", "n"}, {"true", "false"})
 _BIDS_SUBJECT = re.compile(r"(?<![a-zA-Z])sub-[a-zA-Z0-9]+")
+_BIDS_SCAN = re.compile(r"[_/ -](ses|run)-[a-z0-9]+")
 
 
 def _words(name: str) -> str:
@@ -36,8 +39,15 @@ def _words(name: str) -> str:
 
 
 def is_id_name(name: str) -> bool:
+    if name[-1:].isdigit():
+        return fold(name) in _UNNAMED
     words = _words(name)
     return bool(_UNIT_NAME.fullmatch(words) or _ID_NAME.fullmatch(words))
+
+
+def is_id(name: str, values: np.ndarray) -> bool:
+    """Named as an id, and not a measurement that merely shares such a name."""
+    return is_id_name(name) and not any(to_number(as_text(value)) % 1 > 0 for value in values)
 
 
 def is_category_name(name: str) -> bool:
@@ -63,29 +73,51 @@ def groups_column(
     if groups is not None and fold(groups) != "none":
         return table.find(groups, "groups")
     if groups is None and table.matching(DEFAULT_GROUPS):
-        return table.find(DEFAULT_GROUPS, "groups")
-    repeated = [c for c in candidates if _is_repeated_id(table.names[c], table.cells[keep, c])]
+        return _default_groups(table, keep)
+    repeated = [c for c in candidates if is_repeated_id(table.names[c], table.cells[keep, c])]
     if not repeated:
         return None
+    first = table.names[repeated[0]]
     if groups is not None:
-        name = table.names[repeated[0]]
-        table.notes.append(f"Rows were treated as independent, as asked, although {name!r} repeats.")
+        table.notes.append(f"Rows were treated as independent, as asked, although {first!r} repeats.")
         return None
     if repeated == sites:
         return sites[0]
     found = " and ".join(f"{table.names[c]!r} ({len(set(table.cells[keep, c]))} values)" for c in repeated)
-    raise InputError(
-        f"In {keep.sum()} rows, {found} may be a repeated id. Rows of one participant or run on both sides "
-        f"of a split inflate accuracy. Give {table.option('groups', table.names[repeated[0]])} to keep "
-        "them together, or --groups none if every row is independent."
+    raise InputError(ask_for_groups(table, f"In {keep.sum()} rows, {found} may be a repeated id.", first))
+
+
+def ask_for_groups(table: Table, evidence: str, column: str = "COLUMN") -> str:
+    """The question to put when rows look as if they belong together."""
+    groups = table.option("groups", column if table.path else None)
+    return (
+        f"{evidence} {_SPLIT} Give {groups} to keep them together, "
+        f"or {table.option('groups', 'none')} if every row is independent."
     )
+
+
+def _default_groups(table: Table, keep: np.ndarray) -> int:
+    """The column of participants, unless it really names their scans."""
+    column = table.find(DEFAULT_GROUPS, "groups")
+    ids = {fold(cell) for cell in table.cells[keep, column]}
+    if person := _repeated(_BIDS_SCAN.sub("", each) for each in ids):
+        name = table.names[column]
+        raise InputError(
+            f"{name!r} gives each scan of {person} an id of its own. {_SPLIT} Give --groups a column that "
+            f"names the person, or {table.option('groups', name)} if these ids are independent."
+        )
+    return column
+
+
+def _repeated(values: Iterable[str]) -> str | None:
+    return min((value for value, count in Counter(values).items() if count > 1), default=None)
 
 
 def _has_numbers(cells: np.ndarray) -> bool:
     return any(not math.isnan(to_number(cell)) for cell in cells)
 
 
-def _is_repeated_id(name: str, cells: np.ndarray) -> bool:
+def is_repeated_id(name: str, cells: np.ndarray) -> bool:
     if not is_id_name(name) and _has_numbers(cells):
         return False
     counts = Counter(fold(cell) for cell in cells[~is_missing(cells)])
@@ -101,7 +133,7 @@ def _is_repeated_id(name: str, cells: np.ndarray) -> bool:
     # SEX_ID or a scanner's code has too few values to be naming people.
     many = len(counts) >= max(5, len(cells) / 20)
     names = min(counts.values()) > 1 and not any(char.isdigit() for cell in counts for char in cell)
-    return many and bool(_ID_NAME.fullmatch(words) or names or all(map(_CODE.fullmatch, counts)))
+    return many and (is_id_name(name) or names or all(map(_CODE.fullmatch, counts)))
 
 
 def naming_column(table: Table, keep: np.ndarray, candidates: Iterable[int]) -> int | None:
@@ -109,7 +141,7 @@ def naming_column(table: Table, keep: np.ndarray, candidates: Iterable[int]) -> 
     ranked = []
     for column in candidates:
         cells, words = table.cells[keep, column], _words(table.names[column])
-        numeric, named = _has_numbers(cells), is_id_name(words)
+        numeric, named = _has_numbers(cells), is_id_name(table.names[column])
         if (
             (named or not numeric)
             and len(set(map(fold, cells))) == len(cells)
@@ -119,8 +151,7 @@ def naming_column(table: Table, keep: np.ndarray, candidates: Iterable[int]) -> 
     return min(ranked)[-1] if ranked else None
 
 
-def subject_in_several(paths: Iterable[object]) -> str | None:
-    """A BIDS subject, such as sub-01, that is in the names of several files, if there is one."""
-    found = (_BIDS_SUBJECT.findall(str(path)) for path in paths)
-    counts = Counter(subjects[-1] for subjects in found if subjects)
-    return min((subject for subject, count in counts.items() if count > 1), default=None)
+def subject_in_several(names: Iterable[object]) -> str | None:
+    """A BIDS subject, such as sub-01, that is in several names of files or rows, if there is one."""
+    found = (_BIDS_SUBJECT.findall(str(name)) for name in names)
+    return _repeated(subjects[-1] for subjects in found if subjects)
