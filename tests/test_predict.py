@@ -115,6 +115,18 @@ def test_what_is_lacking_is_reported_together(adjusted, tmp_path):
     assert all(part in message for part in ("M3", "'sex'", "Training used --recode age:89+=90"))
 
 
+def test_labels_stay_text_in_the_counts_of_predictions():
+    labels = OLD["group"].replace({"patient": "method", "control": "\x1b[2J"})
+    results = evaluate(features(OLD), labels, **QUICK | {"positive": "method"})
+    found = predict(results, features(NEW))
+    titles, counts = (line.split() for line in found.summary().splitlines()[-2:])
+    positive = (decisions(found) > 0).sum()
+    assert dict(zip(titles[2:], map(int, counts[2:]), strict=True)) == {
+        "method": positive,
+        "\\x1b[2J": 16 - positive,
+    }
+
+
 def test_a_pipeline_that_is_not_linear_is_named():
     both = evaluate(
         features(OLD), OLD["group"], **QUICK | {"classifiers": {"lda": "lda", "bayes": GaussianNB()}}

@@ -6,11 +6,12 @@ import json
 import os
 import shutil
 import tempfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from isal import isal_zlib
 
 from neuroprct.core.errors import InputError
 
@@ -123,7 +124,7 @@ def _files(folder: Path) -> list[str]:
 
 
 def _checksum(path: Path) -> int:
-    return zlib.crc32(path.read_bytes())
+    return isal_zlib.crc32(path.read_bytes())
 
 
 def _replace_contents(target: Path, new: Path, old: Path) -> None:

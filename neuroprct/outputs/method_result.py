@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from neuroprct.core.errors import InputError
 from neuroprct.outputs.clusters import axis_names, cluster_table
@@ -16,6 +15,7 @@ from neuroprct.validation.permutations import p_values
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from scipy import sparse
 
     from neuroprct.inputs.space import Space
     from neuroprct.validation.findings import Findings
@@ -61,6 +61,8 @@ class MethodResult:
     @cached_property
     def selected(self) -> sparse.csr_array | None:
         """Folds x features: which fold kept which feature."""
+        from scipy import sparse
+
         if self.found.kept is None:
             return None
         folds = [np.flatnonzero(self._unpack(bits)).astype(np.int32) for bits in self.found.kept]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from neuroprct.outputs import wording as w
 from neuroprct.outputs.verdict import fallbacks, n_permutations, pipelines
+from neuroprct.validation.balance import TOLERATED_RATIO
 
 if TYPE_CHECKING:
     from neuroprct.inputs.study import ConfoundTerm
@@ -65,7 +66,8 @@ def _pipelines(results: Results) -> Iterator[str]:
     yield f"The classifiers were {'; '.join(most)}; and {last}" if most else f"The classifier was {last}"
     if subsets := results.settings["balanced_subsets"]:
         yield (
-            f"Where a fold's training classes were unequal, its decisions were averaged over "
+            f"Where one training class outnumbered the other by over {TOLERATED_RATIO - 1:.0%} and by two "
+            "rows or more, a fold's decisions were averaged over "
             f"{'up to ' * (subsets > 3)}{subsets} class-balanced subsets of the training data"
         )
 

@@ -15,6 +15,8 @@ from neuroprct.outputs.archive import FORMAT_VERSION, installed_versions, plain
 from neuroprct.outputs.destination import staged
 from neuroprct.outputs.input_summary import describe_left_out
 from neuroprct.outputs.score_table import score_table
+from neuroprct.outputs.summary import aligned
+from neuroprct.outputs.terminal import printable
 from neuroprct.outputs.tsv import write_tsv
 
 
@@ -65,14 +67,12 @@ class Predictions:
         """The scores, or else the counts of predicted labels, as text for a terminal."""
         if self.performance is None:
             by_pipeline = self.predictions.groupby(["method", "classifier"], sort=False)["predicted"]
-            table = by_pipeline.value_counts().unstack(fill_value=0).reset_index()
+            table = by_pipeline.value_counts().unstack(fill_value=0).reset_index(allow_duplicates=True)
         else:
             table = score_table(self.performance)
         opening = f"Rows predicted: {len(self.rows)}. Scored: {self.rows['scored'].sum()}."
         notes = [f"Note: {note}" for note in self.record["notes"]]
-        return "\n".join(
-            filter(None, [opening, self.exclusions(), *notes, "\n" + table.to_string(index=False)])
-        )
+        return printable("\n".join(filter(None, [opening, self.exclusions(), *notes, "\n" + aligned(table)])))
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
         """Write the folder that `neuroprct predict` writes, whole or not at all."""

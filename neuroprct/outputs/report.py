@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -15,23 +14,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from neuroprct.outputs import verdict
 from neuroprct.outputs import wording as w
 from neuroprct.outputs.clusters import axis_names
+from neuroprct.outputs.map_notes import map_notes
 from neuroprct.outputs.methods_text import classifier_text, methods_paragraph, treatment
 from neuroprct.outputs.names import method_folders
+from neuroprct.outputs.report_table import Table, cell
 from neuroprct.outputs.score_table import score_table
 
 if TYPE_CHECKING:
     from neuroprct.outputs.results import Results
 
-_TOP_ROWS, _MOST_ROWS = 10, 200
-_FORMATS: dict[str, Callable[[float], str]] = {
-    "p_value": w.p_value,
-    **dict.fromkeys(("weight_ratio", "sign_consistency"), w.decimal),
-    **dict.fromkeys(("volume_mm3", "n_features"), w.number),
-    **dict.fromkeys("xyz", lambda place: f"{round(place, 1) + 0:g}"),
-    **dict.fromkeys(("accuracy", "balanced_accuracy", "sensitivity", "specificity"), w.percent),
-    **dict.fromkeys(("effect", "paired_effect", "peak d", "perc", "r", "r_within_class"), w.decimal),
-}
-_TITLES = {"p_value": "p", "volume_mm3": "volume (mm³)", "sub_peaks": "sub-peaks", "n_features": "features"}
+_TOP_ROWS = 10
 _FACTS_IN_WORDS = ("error_bounds", "false_positive_share", "note")
 
 
@@ -46,40 +38,6 @@ class Picture:
     @property
     def source(self) -> str:
         return f"data:image/png;base64,{b64encode(self.png).decode()}"
-
-
-@dataclass(frozen=True)
-class Table:
-    """Cells as text, with how many rows the whole table has."""
-
-    titles: list[str]
-    rows: list[tuple[str, ...]]
-    numeric: list[bool]
-    total: int
-
-    @classmethod
-    def of(cls, frame: pd.DataFrame, limit: int = _MOST_ROWS) -> Table:
-        columns = [
-            [_cell(str(name), value) for value in values] for name, values in frame.head(limit).items()
-        ]
-        titles = [_TITLES.get(str(name), str(name).replace("_", " ")) for name in frame]
-        numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
-        return cls(titles, list(zip(*columns, strict=True)), numeric, len(frame))
-
-
-def _cell(column: str, value: Any) -> str:
-    if isinstance(value, dict):
-        return "; ".join(f"{name} {_cell('', item)}" for name, item in value.items())
-    if isinstance(value, list | tuple):
-        return ", ".join(_cell(column, item) for item in value)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        exact = float(f"{value:g}") == value and not value.is_integer()  # such as a setting
-        return _FORMATS.get(column, str if exact else w.number)(value)
-    if isinstance(value, int) and column not in ("row", "id", "label", "feature"):
-        return f"{value:,}"
-    return "" if value is None else str(value)
 
 
 @cache
@@ -121,6 +79,7 @@ def render_report(
         classes=Table.of(_classes(results)),
         reasons=Table.of(_reasons(record.left_out)),
         left_out=Table.of(pd.DataFrame(record.left_out, dtype=object)),
+        options={name: cell("", value) for name, value in record.options.items() if value != []},
         not_tested=verdict.not_tested(results),
         paragraph=methods_paragraph(results),
     )
@@ -176,7 +135,7 @@ def _method(results: Results, name: str, folder: str, figures: list[Picture]) ->
     return {
         "name": method.name,
         "description": description,
-        "notes": verdict.map_notes(method),
+        "notes": map_notes(method),
         "figures": figures,
         "file": f"{folder}/{file}",
         "table": table,
@@ -186,7 +145,5 @@ def _method(results: Results, name: str, folder: str, figures: list[Picture]) ->
             for name, own in method.tables.items()
             if name != "stability_path"
         },
-        "facts": {
-            name: _cell("", fact) for name, fact in method.facts.items() if name not in _FACTS_IN_WORDS
-        },
+        "facts": {name: cell("", fact) for name, fact in method.facts.items() if name not in _FACTS_IN_WORDS},
     }

@@ -62,11 +62,12 @@ def _write_everything(
     folders = {name: root / stem for name, stem in method_folders(results).items()}
     for folder in (root / "figures", *folders.values()):
         folder.mkdir()
+    archive = aside(write_archive, root, results.findings, results.space, results.record, results.versions)
     scene = None if results.space.kind == "table" else Scene.of(results.space)
     plates = {name: aside(list, method_plates(results[name], scene)) for name in results}
     viewer = None if scene is None else aside(viewer_data, results, scene)
     others = [
-        aside(write_archive, root, results.findings, results.space, results.record, results.versions),
+        archive,
         aside(_write_maps, results, folders, scene),
         aside(_write_tables, results, root, folders),
         aside(report_template),

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING
 from neuroprct.outputs import verdict
 from neuroprct.outputs import wording as w
 from neuroprct.outputs.score_table import score_table
+from neuroprct.outputs.terminal import printable
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from neuroprct.outputs.results import Results
 
 _WIDTH = 100
@@ -21,20 +24,18 @@ def summarise(results: Results) -> str:
     opening = f"{w.cohort(record, space)}, {features}, {w.count(results.settings['n_folds'], 'fold')}."
     notes = [f"{name}: {m.facts['note']}" for name, m in results.methods.items() if m.facts.get("note")]
     points = [_wrap(point) for point in (*verdict.answer(results), *notes)]
-    text = "\n\n".join([_wrap(opening), _table(results), *points])
-    # Labels are users' text: a control character in one must not drive the terminal.
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+    return printable("\n\n".join([_wrap(opening), aligned(score_table(results.performance)), *points]))
 
 
 def _wrap(text: str) -> str:
     return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
 
 
-def _table(results: Results) -> str:
-    """Titles take two lines, so that the usual table fits the terminal."""
+def aligned(table: pd.DataFrame) -> str:
+    """A table of pipelines as text. Titles take two lines, so that the usual one fits the terminal."""
     columns = []
-    for position, (title, cells) in enumerate(score_table(results.performance).items()):
+    for position, (title, cells) in enumerate(table.items()):
         lines = [*str(title).rpartition(" ")[::2], *(w.shorten(cell, 30) for cell in cells)]
         align = str.ljust if position < 2 else str.rjust
         columns.append([align(line, max(map(len, lines))) for line in lines])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)).lstrip("\n")

@@ -13,13 +13,17 @@ _SETTLING_SECONDS = 3
 _LONG_SECONDS = 30
 
 
+def printable(text: str) -> str:
+    """Users' text, with any character that could drive a terminal spelt out."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
 def say(text: str, stream: TextIO | None = None) -> None:
-    """Print users' text without letting it drive the terminal, or a closed pipe end the analysis."""
+    """Print whatever the encoding, without letting a closed pipe end the analysis."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
-    text = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
     try:
-        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+        print(printable(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 

@@ -69,6 +69,15 @@ def test_plotting_to_a_file_leaves_the_users_matplotlib_alone(brain, tmp_path):
     assert not pyplot.get_fignums()
 
 
+@pytest.mark.parametrize("suffix", ["svg", "pdf", "jpg"])
+def test_a_figure_can_be_added_to_and_saved_in_other_formats(brain, tmp_path, suffix):
+    figure = brain[0]["plda"].plot()
+    figure.axes[0].text(0, 0, "A")
+    figure.savefig(path := tmp_path / f"figure.{suffix}", bbox_inches="tight")
+    pyplot.close(figure)
+    assert path.stat().st_size > 10_000
+
+
 def test_the_roc_curve_is_scikit_learns_even_with_ties():
     rng = np.random.default_rng(0)
     positive = rng.random(50) < 0.3

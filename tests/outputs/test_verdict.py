@@ -7,6 +7,7 @@ from neuroprct import evaluate
 from neuroprct.inputs.study import ConfoundTerm
 from neuroprct.outputs import verdict, wording
 from neuroprct.outputs.figures.layers import named_layer
+from neuroprct.outputs.map_notes import map_notes
 from neuroprct.outputs.methods_text import methods_paragraph
 from tests.outputs.made_up import method, results_of, table_space
 from tests.studies import samples
@@ -75,7 +76,7 @@ def test_empty_folds_and_biased_figures_are_marked():
 def test_loose_bounds_are_called_loose(plain, r_concave, loose):
     bounds = {"q": 5, "prob": 0.9, "n_selected": 10, "plain": plain, "unimodal": None, "r_concave": r_concave}
     found = results_of(table_space(), {"a": method(STABLE, facts={"error_bounds": bounds})})["a"]
-    notes = " ".join(verdict.map_notes(found))
+    notes = " ".join(map_notes(found))
     assert notes.count("too loose") == loose
     assert "was not tested" in notes
 
@@ -96,6 +97,14 @@ def test_the_paragraph_states_no_one_value_for_a_tuned_classifier():
     options = {"methods": "none", "settings": {"svm.C": [0.1, 1]}, "cv": 3, "confounds": table["age"]}
     text = methods_paragraph(evaluate(table.filter(like="M"), table["group"], positive="patient", **options))
     assert "(C tuned in each fold, " in text and "C = " not in text
+
+
+@pytest.mark.parametrize(("patients", "balanced"), [(12, False), (13, True)])
+def test_the_paragraph_says_from_what_ratio_classes_were_balanced(patients, balanced):
+    y = np.arange(10 + patients) >= 10
+    X = np.random.default_rng(0).normal(size=(len(y), 5))
+    text = methods_paragraph(evaluate(X, y, methods="none", classifiers="lda"))
+    assert ("outnumbered the other by over 20% and by two rows or more" in text) == balanced
 
 
 def test_the_paragraph_lists_classifiers_by_what_they_were_used_for():

@@ -41,8 +41,10 @@ class _Views:
     def show_cut(self, view: int, stack: list[tuple[Volume, np.ndarray]], axis: int, position: float) -> None:
         """Volumes of codes, each with its colours, from the lowest."""
         for volume, colours in stack:
-            if (codes := volume.cut(axis, position)) is not None and colours[codes, 3].any():
-                self.show(view, colours[codes], volume.edges[list(plane(axis))])
+            if (codes := volume.cut(axis, position)) is not None:
+                rgba = colours.take(codes, axis=0)
+                if rgba[..., 3].any():
+                    self.show(view, rgba, volume.edges[list(plane(axis))])
 
     def caption(self, view: int, text: str) -> None:
         self.sheet.write(self.centres[view], _FOOT - 0.08, text, colour=GREY, size=7)

@@ -47,15 +47,15 @@ class Layer:
 
     def codes(self) -> np.ndarray:
         """Values as 1..255, 0 for none, and a last 0 that the feature index -1 finds."""
-        scaled = np.clip((self.values - self.low) / (self.high - self.low), 0, 1)
-        codes = np.nan_to_num(1 + np.round(254 * scaled)).astype(np.uint8)
+        levels = np.round(254 * np.clip((self.values - self.low) / (self.high - self.low), 0, 1))
+        codes = np.fmax(1 + levels, 0).astype(np.uint8)
         if self.low == -self.high:
             codes[(codes == 128) & (self.values < 0)] = 127  # rounding must not change a sign's colour
         return np.append(codes, np.uint8(0))
 
     def colours(self) -> np.ndarray:
-        """RGBA by code."""
-        return np.vstack([np.zeros(4, np.uint8), self.palette[1:]])
+        """RGBA by code. Code 0 is a clear white, which leaves no dark fringe where a PDF reader smooths."""
+        return np.vstack([np.array([255, 255, 255, 0], np.uint8), self.palette[1:]])
 
     @property
     def ends(self) -> tuple[str, str]:

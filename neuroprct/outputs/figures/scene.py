@@ -104,7 +104,7 @@ class Scene:
         return [axis for axis in range(3) if self.background.data.shape[axis] == 1][-1:] or [0, 1, 2]
 
     def paint(self, codes: np.ndarray) -> Volume:
-        return Volume(codes[self.features.data], self.features.origin, self.features.step)
+        return Volume(codes.take(self.features.data), self.features.origin, self.features.step)
 
 
 def _upright(image: nib.Nifti1Image) -> tuple[Volume, np.ndarray]:

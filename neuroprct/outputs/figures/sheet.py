@@ -65,7 +65,7 @@ class Sheet:
 
     @classmethod
     def titled(cls, title: str, height: float) -> Sheet:
-        return cls(height, texts=[Text(0.1, height - 0.15, title, "left", size=8.5)])
+        return cls(height, texts=[Text(0.1, height - 0.15, " ".join(title.split()), "left", size=8.5)])
 
     def write(self, *text: Any, **style: Any) -> None:
         """Takes the arguments of `Text`."""
