@@ -94,3 +94,11 @@ def test_a_second_process_gives_the_same_files_and_is_not_missed(brain, monkeypa
     with second_process():
         started[1].stdin.close()  # as when the first process is killed
         started[1].wait(60)
+
+
+def test_stray_output_of_the_second_process_mixes_up_no_figures(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('!', end='', flush=True)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    sheets = [Sheet.titled(title, 0.3) for title in "abc"]
+    with second_process() as render_there:
+        assert list(map(render_there, sheets)) == list(map(render, sheets))

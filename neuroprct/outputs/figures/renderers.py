@@ -33,22 +33,26 @@ def second_process() -> Iterator[Renderer]:
     assert process.stdin and process.stdout
     requests, replies = process.stdin, process.stdout
 
-    def render(sheet: Sheet) -> tuple[bytes, bytes]:
-        try:
-            pickle.dump(sheet, requests)
-            requests.flush()
-            return pickle.load(replies)
-        except (OSError, EOFError, pickle.UnpicklingError):  # its death must not cost hours of analysis
-            return render_here(sheet)
-
-    try:
-        yield render
-    finally:
+    def end() -> None:
         process.kill()
         process.wait()
         replies.close()
         with suppress(OSError):  # it may be broken
             requests.close()
+
+    def render(sheet: Sheet) -> tuple[bytes, bytes]:
+        try:
+            pickle.dump(sheet, requests)
+            requests.flush()
+            return pickle.load(replies)
+        except Exception:  # nothing that befalls it may cost hours of analysis
+            end()  # for good, or a late reply could pass for another sheet's
+            return render_here(sheet)
+
+    try:
+        yield render
+    finally:
+        end()
 
 
 def serve() -> None:
