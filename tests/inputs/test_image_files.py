@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from neuroprct import InputError, VoxelMasker
 from neuroprct.core.run import Run
 from neuroprct.inputs.kinds import count_rows
-from neuroprct.inputs.loading import check_files, load_dataset
+from neuroprct.inputs.loading import check_files, load_dataset, load_like
 from tests.inputs.image_makers import (
     AFFINE,
     BRAIN,
@@ -173,6 +173,16 @@ def test_every_bad_file_is_in_one_message(tmp_path):
         assert sum(f"sub-{number}." in line and cause in line for line in lines) == 1, cause
     assert len(lines) == 9
     assert check_files(paths, None) == lines
+
+
+def test_lesions_marked_with_1_and_with_255_are_not_mixed():
+    ones = (contrasts() > 0.5).astype(np.uint8)
+    assert "255 in Image 5, and up to 1 in Image 0" in refusal(images([*ones[:5], 255 * ones[5]]))
+    for trained, new in ((ones, 255 * ones), (255 * ones, ones)):
+        space = load_dataset(images(trained)).space
+        assert len(load_like(space, images(trained)).matrix) == 6
+        with pytest.raises(InputError, match="two scales"):
+            load_like(space, images(new))
 
 
 def test_a_copy_under_two_participants_stops_however_it_is_stored():

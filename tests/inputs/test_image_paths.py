@@ -96,7 +96,8 @@ def test_files_are_never_matched_by_an_order_in_doubt(cohort):
     table, read, _ = cohort
     assert "never matched by their order" in refusal(read, images="vbm/*.nii.gz")
     assert "11 rows" in refusal(read, table[1:], images="all.nii")
-    assert "Sort the table" in refusal(read, table.assign(volume=range(12))[::-1], images="all.nii")
+    for name in ("volume", "Frame", "Volume index"):
+        assert "Sort the table" in refusal(read, table.assign(**{name: range(12)})[::-1], images="all.nii")
 
 
 def test_a_subject_repeated_only_in_file_names_stops_the_run(cohort, tmp_path):

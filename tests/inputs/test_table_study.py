@@ -132,6 +132,11 @@ def test_missing_features_are_counted_and_stray_ones_refused(read):
     assert "'M2' is not a number in row 6: '<LOD'" in refusal(read, changed(TABLE, 4, M2="<LOD"))
 
 
+def test_a_row_without_features_is_named_as_the_spreadsheet_numbers_it(read):
+    table = changed(changed(TABLE, 0, group=""), 4, M1="", M2="")
+    assert "Every feature is missing in row 6." in refusal(read, table, features="M1:M2")
+
+
 def test_confound_terms(read):
     table = TABLE.assign(site=[1, 2, 3, "1.0"] * 5, drug=["None", "lithium"] * 10)
     study = read(table, confounds=["Age", "log(age)", "sex", "C(site)", "drug"])

@@ -105,6 +105,7 @@ def test_numbers_follow_the_evidence_of_their_column(cells, mark, expected):
         ("id,group\n007,NA\n1,None\n", ["id", "group"], [2, 3]),
         ("image\nmy scans/a.nii\nmy scans/b, c.nii\n", ["image"], [2, 3]),
         ("id,,group\na,1,x\nb,2,y\nc,3,x\n", ["id", "column 2", "group"], [2, 3, 4]),
+        ("id,age,,group\na,,1,x\nb,7,2,y\nc,8,3,x\n", ["id", "age", "column 3", "group"], [2, 3, 4]),
         (",group\na,x\nb,y\n", ["column 1", "group"], [2, 3]),
         ("Spectra\nid,400,410\na,1,2\nb,3,4\n", ["id", "400", "410"], [3, 4]),
         ('id,"age\nin years"\na,1\nb,2\n', ["id", "age in years"], [2, 3]),

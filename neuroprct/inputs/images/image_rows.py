@@ -10,12 +10,13 @@ import numpy as np
 from neuroprct.core.errors import refuse
 from neuroprct.core.run import Run
 from neuroprct.inputs.dataset import Dataset, file_records
+from neuroprct.inputs.images.checks import image_problems
 from neuroprct.inputs.images.extraction import Extractor
 from neuroprct.inputs.images.filtering import resampled_geometry
 from neuroprct.inputs.images.image_set import ImageSet
 from neuroprct.inputs.images.recipe import Recipe
 from neuroprct.inputs.images.space_fitting import fit_space
-from neuroprct.inputs.images.survey import Summary, Survey, blank_images, shared_images, summarise
+from neuroprct.inputs.images.survey import Summary, Survey, summarise
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.storage import Stash, allocate
 
@@ -35,7 +36,7 @@ def find_space(
     within = recipe.within(images.geometry, notes)
     resampled_geometry(images.geometry, recipe.resample)  # refuses an absurd size before the long work
     survey = Survey(images, run, stash, None if recipe.filters else within)
-    refuse(_problems(images, survey.summaries))
+    refuse(image_problems(images, survey.summaries))
     space, facts = fit_space(survey, recipe, within, notes)
     return survey, space, notes, facts
 
@@ -81,7 +82,7 @@ def read_images_like(space: Space, images: ImageSet, run: Run) -> Dataset:
         for position in np.flatnonzero(missing > space.n_features / 2).tolist()
         if summaries[position].n_filled
     ]
-    refuse(_problems(images, summaries, space.depth) + gaps)
+    refuse(image_problems(images, summaries, space) + gaps)
     notes = images.notes
     if missing.any():
         notes.append(
@@ -96,12 +97,7 @@ def all_problems(images: ImageSet, run: Run) -> list[str]:
     """For a run that is lost anyway: a small cohort is read through, so that the list is complete."""
     quick = images.problems and len(images.rows) * images.geometry.size <= _QUICK_VOXELS
     summaries = dict(images.read(lambda _, volume: summarise(volume)[0], run)) if quick else {}
-    return _problems(images, summaries)
-
-
-def _problems(images: ImageSet, summaries: dict[int, Summary], depth: int | None = None) -> list[str]:
-    problems = images.problems + blank_images(summaries, images.names) + images.mixed_depths(depth)
-    return list(dict.fromkeys(problems + shared_images(summaries, images.names, images.units)))
+    return image_problems(images, summaries)
 
 
 def _provenance(images: ImageSet, summaries: dict[int, Summary], others: dict[str, str]) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from neuroprct.core.run import Run
 from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.images.sources import Source, open_source, uncertain_sides
 from neuroprct.inputs.kinds import is_image, is_path
-from neuroprct.inputs.listing import listed
 
 Result = TypeVar("Result")
 
@@ -110,18 +109,6 @@ class ImageSet:
     @property
     def notes(self) -> list[str]:
         return uncertain_sides(self.sources.values())
-
-    def mixed_depths(self, trained: int | None = None) -> list[str]:
-        """8-bit and 16-bit pictures are on scales 257 times apart, which would pass for a difference."""
-        shallow, deep = ([s.name for s in self.sources.values() if s.depth == bits] for bits in (8, 16))
-        if trained:
-            (shallow if trained == 8 else deep).insert(0, "the training pictures")
-        if not (shallow and deep):
-            return []
-        return [
-            f"Grey levels are on two scales: 16-bit in {listed(deep)}, and 8-bit in {listed(shallow)}. "
-            "Save every picture at one depth."
-        ]
 
 
 def _commonest_grid(sources: list[Source]) -> Geometry:

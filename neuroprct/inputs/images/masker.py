@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run, single_threaded_blas
+from neuroprct.inputs.images.checks import mixed_depths
 from neuroprct.inputs.images.extraction import Extractor
 from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.images.image_rows import find_space, read_images
@@ -97,7 +98,7 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         images = _open(X, self.space_.source)
-        refuse(images.problems + images.mixed_depths(self.space_.depth))
+        refuse(images.problems + mixed_depths(images, self.space_))
         extract = Extractor(self.space_, canonical=False)
         matrix = allocate((len(images.rows), self.space_.n_features), np.float32)
 
@@ -135,7 +136,13 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
     def _recipe(self) -> Recipe:
         # Only a mask of the template needs to know whether the images lie on it.
         space = None if isinstance(self.mask_img, str) and self.mask_img.lower() == "mni" else "native"
-        return Recipe.read(self.mask_img, self.smooth, self.resample, space, self.lesion_share)
+        return Recipe.read(
+            mask=self.mask_img,
+            smooth=self.smooth,
+            resample=self.resample,
+            space=space,
+            lesion_share=self.lesion_share,
+        )
 
     def _run(self) -> Run:
         return Run.start(n_jobs=self.n_jobs)

@@ -33,69 +33,41 @@ def choose_mask(
     survey: Survey, within: np.ndarray | None, *, as_given: bool, lesion_share: float | None
 ) -> MaskChoice:
     """Apply the default rule `within` some voxels, or, `as_given`, drop only those that are not finite."""
-    n, names = survey.n, survey.images.names
-    noun = "voxels" if survey.geometry.is_volume else "pixels"
-    volumes = survey.geometry.is_volume
+    n, volumes = survey.n, survey.geometry.is_volume
+    noun = "voxels" if volumes else "pixels"
     lesions = lesion_share is not None or (volumes and survey.sparse)
-    finite = survey.n_missing == 0
-    rule = "finite in every image"
-    footprint: np.ndarray = survey.n_filled if lesions else survey.n_filled >= n / 2
-    tissue = volumes and not lesions and not survey.signed
-    telling = survey.n_filled > 0
-    if tissue:
-        faint = np.percentile(survey.mean[survey.n_missing < n], 98) / 10
-        footprint &= survey.mean > faint
-        telling &= survey.mean * n > faint * survey.n_filled  # zeros beside faint values are true zeros
+    brains = volumes and not lesions
+    tissue, zeros_leave = brains and not survey.signed, brains and not as_given
+    footprint, telling = _footprint(survey, lesions, tissue)
 
-    wanted = np.ones_like(finite) if within is None else within
-    by_rule = lesion_share is not None or (volumes and not as_given)
-    zeros_leave = by_rule and not lesions
-    if by_rule and lesions:
-        share = LESION_SHARE if lesion_share is None else lesion_share
-        least = max(3, math.ceil(round(share * n, 9)))
+    wanted = np.ones_like(telling) if within is None else within
+    rule, advice = "finite in every image", "Check the images, or give"
+    if lesion_share is not None or (lesions and not as_given):
+        least = max(3, math.ceil(round((LESION_SHARE if lesion_share is None else lesion_share) * n, 9)))
         wanted = wanted & (survey.n_filled >= least)
-        rule += f" and non-zero in at least {least} of the {n}"
-    elif by_rule:
+        rule, advice = f"{rule} and non-zero in at least {least} of the {n}", "Lower --lesion-share, or give"
+    elif zeros_leave:
         wanted = wanted & footprint
         rule = "finite and non-zero in every image"
         rule += ", with a mean above a tenth of the mean image's 98th percentile" if tissue else ""
-    mask = wanted & (survey.n_filled == n if zeros_leave else finite)
+    mask = wanted & (survey.n_filled == n if zeros_leave else survey.n_missing == 0)
 
-    # An image is blamed only for gaps where most others have data.
-    usual = wanted & (survey.n_missing <= n / 2)
-    lost = gaps = survey.missing_in(usual)
-    notes = []
-    if volumes and not lesions:
-        usual &= footprint
-        unfilled = np.count_nonzero(usual) - survey.filled_in(usual)
-        lost = unfilled if zeros_leave else lost
-        gaps = unfilled if zeros_leave or survey.signed else lost
-        if zeros := np.count_nonzero(mask & (survey.n_filled < n)):
-            notes.append(
-                f"{zeros:,} voxels of the mask are exactly zero in some images, and were analysed as zeros. "
-                "If zero means 'no data' there, leave them out of the mask, as the default mask does."
-            )
-    size = np.count_nonzero(usual)
-    refuse(
-        [
-            f"{names[position]} has no data in {gaps[position] / size:.0%} of the mask, where most images "
-            "do. Check its coverage and registration, or leave its row out with --where."
-            for position in np.flatnonzero(gaps - np.quantile(gaps, 0.25) > MUCH_OF_THE_MASK * size)
-        ]
-    )
+    lost = _voxels_lost(survey, wanted, footprint if brains else None, zeros_leave)
     if not mask.any():
-        advice = "Lower --lesion-share, or give" if by_rule and lesions else "Check the images, or give"
         raise InputError(f"The mask is empty: no {noun} are {rule}. {advice} another --mask.")
 
-    facts: dict[str, Any] = {"voxels_dropped": int(np.count_nonzero(wanted & ~mask))}
+    names, notes, dropped = survey.images.names, [], int(np.count_nonzero(wanted & ~mask))
+    facts: dict[str, Any] = {"voxels_dropped": dropped}
     facts["voxels_lost_by_image"] = {names[i]: int(lost[i]) for i in np.flatnonzero(lost)}
-    if facts["voxels_dropped"]:
+    if brains and (zeros := np.count_nonzero(mask & (survey.n_filled < n))):
+        notes.append(
+            f"{zeros:,} voxels of the mask are exactly zero in some images, and were analysed as zeros. "
+            "If zero means 'no data' there, leave them out of the mask, as the default mask does."
+        )
+    if dropped:
         cause = "zero or not finite" if zeros_leave else "not finite"
         worst = f" {names[lost.argmax()]} lacks the most ({lost.max():,})." if lost.any() else ""
-        notes.append(
-            f"{facts['voxels_dropped']:,} {noun} were left out because they are {cause} in some images."
-            + worst
-        )
+        notes.append(f"{dropped:,} {noun} were left out because they are {cause} in some images.{worst}")
     if lesions:
         outside = [names[position] for position in np.flatnonzero(survey.filled_in(mask) == 0)]
         facts["lesions_outside_mask"] = outside
@@ -105,3 +77,36 @@ def choose_mask(
                 f"rows are all zero: {listed(outside, 2)}."
             )
     return MaskChoice(mask, rule, footprint, lesions, telling & zeros_leave, notes, facts)
+
+
+def _footprint(survey: Survey, lesions: bool, tissue: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Where the cohort has data (for lesions, how many), and where a zero could mean "no data"."""
+    footprint: np.ndarray = survey.n_filled if lesions else survey.n_filled >= survey.n / 2
+    telling = survey.n_filled > 0
+    if tissue:
+        faint = np.percentile(survey.mean[survey.n_missing < survey.n], 98) / 10
+        footprint &= survey.mean > faint
+        telling &= survey.mean * survey.n > faint * survey.n_filled  # zeros beside faint values are true
+    return footprint, telling
+
+
+def _voxels_lost(
+    survey: Survey, wanted: np.ndarray, brain: np.ndarray | None, zeros_leave: bool
+) -> np.ndarray:
+    """By image, what it costs the mask where most others have data. One that lacks much is refused."""
+    usual = wanted & (survey.n_missing <= survey.n / 2)
+    lost = gaps = survey.missing_in(usual)
+    if brain is not None:
+        usual &= brain
+        unfilled = np.count_nonzero(usual) - survey.filled_in(usual)
+        lost = unfilled if zeros_leave else lost
+        gaps = unfilled if zeros_leave or survey.signed else lost
+    size, names = np.count_nonzero(usual), survey.images.names
+    refuse(
+        [
+            f"{names[position]} has no data in {gaps[position] / size:.0%} of the mask, where most images "
+            "do. Check its coverage and registration, or leave its row out with --where."
+            for position in np.flatnonzero(gaps - np.quantile(gaps, 0.25) > MUCH_OF_THE_MASK * size)
+        ]
+    )
+    return lost

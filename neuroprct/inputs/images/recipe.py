@@ -36,6 +36,7 @@ class Recipe:
     @classmethod
     def read(
         cls,
+        *,
         mask: Any = None,
         smooth: Any = None,
         resample: Any = None,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,6 @@ from isal import isal_zlib
 from neuroprct.core.run import Run
 from neuroprct.inputs.digests import digest
 from neuroprct.inputs.images.image_set import ImageSet
-from neuroprct.inputs.listing import listed
 from neuroprct.inputs.storage import Stash
 
 CLEARLY_NEGATIVE = 0.01
@@ -141,28 +139,3 @@ class Survey:
 def _count_in(region: np.ndarray, sets: list[bytes | None]) -> np.ndarray:
     packed = np.packbits(region.ravel(order="F"))
     return np.array([np.bitwise_count(_bits(one) & packed).sum() if one else 0 for one in sets], int)
-
-
-def blank_images(summaries: dict[int, Summary], names: list[str]) -> list[str]:
-    """Images with no data, or with one value throughout where others have a pattern."""
-    patterned = not all(image.uniform for image in summaries.values())
-    return [
-        f"{names[position]} is empty: it holds only {f'{image.high:g}' if image.n_filled else 'zeros or NaN'}"
-        ". Make it again, or leave its row out with --where."
-        for position, image in summaries.items()
-        if not image.n_filled or (image.uniform and patterned)
-    ]
-
-
-def shared_images(summaries: dict[int, Summary], names: list[str], units: dict[int, Any]) -> list[str]:
-    """Images that several units share, among the positions in `units`."""
-    copies = defaultdict(list)
-    for position, image in summaries.items():
-        if position in units and image.n_filled:
-            copies[image.digest].append(position)
-    return [
-        f"{listed([f'{names[position]} ({units[position]})' for position in same])} hold the same image, "
-        "which would be in training and test at once. Mend the paths, or leave the copies out with --where."
-        for same in copies.values()
-        if len({units[position] for position in same}) > 1
-    ]

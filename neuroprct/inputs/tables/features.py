@@ -71,6 +71,8 @@ def read_features(table: Table, columns: Sequence[int], needed: np.ndarray) -> p
             for place in np.flatnonzero(stray.any(axis=0))
         ]
     refuse(problems[:8] + [f"{len(problems) - 8} more features have such cells."] * (len(problems) > 8))
+    if (empty := np.isnan(values).all(axis=1)).any():
+        raise InputError(f"Every feature is missing in {table.at(rows[empty])}. Leave out with --where.")
     return pd.DataFrame(values, columns=feature_names(table, columns), copy=False)
 
 

@@ -19,6 +19,7 @@ from neuroprct.inputs.tables.table import Table
 
 DEFAULT_IMAGES = "image"
 
+_VOLUME_NUMBERS = ("volume", "vol", "frame", "volume_index", "volume_number")
 _FIELD = re.compile(r"\{([^{}]+?)(?::0(\d)d?)?\}")
 _WILDCARD = re.compile(r"(\*\*/|\*|\?)")
 _AS_REGEX = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
@@ -68,12 +69,12 @@ def _one_file(table: Table, given: Path, folder: Path) -> Path:
         )
     if found[0].resolve() != found[-1].resolve():
         raise InputError(f"--images could mean {found[0]} or ./{given}. Give the full path.")
-    for column in table.matching("volume"):
+    for column in (column for name in _VOLUME_NUMBERS for column in table.matching(name)):
         numbers = table.numbers(column)
         if (np.diff(np.sort(numbers)) == 1).all() and (np.diff(numbers) != 1).any():
             raise InputError(
-                f"Rows are matched to the volumes of {given} in order, but the column 'volume' is in another "
-                "order. Sort the table by it, or rename it if it does not number this file's volumes."
+                f"Rows are matched to the volumes of {given} in order, but {table.names[column]!r} is in "
+                "another order. Sort the table by it, or rename it if it does not number this file's volumes."
             )
     return found[0]
 

@@ -41,6 +41,8 @@ def read_table(path: str | os.PathLike[str], sheet: str | None = None) -> Table:
 
 
 def decoded(content: bytes) -> str:
+    if content.isascii():  # spares most runs the import
+        return content.decode()
     from bs4.dammit import UnicodeDammit
 
     return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
@@ -168,10 +170,16 @@ def _header(lines: list[list[str]]) -> int:
     spans = filled[:, full.mean(axis=0) > 0.5]
     named = spans[:, 1:] if spans.shape[1] > 1 else spans
     first = int(named.sum(axis=1).argmax())
-    below = {pair for line in lines[first + 1 :] if line != lines[first] for pair in enumerate(line[:50])}
-    holds_data = any(
-        cell and ((column, cell) in below or not np.isnan(to_number(cell)))
-        for column, cell in enumerate(lines[first][:50])
-    )
     # A header with an unnamed column spans less than the data under it.
-    return first - 1 if first and holds_data and spans[first - 1].mean() > 0.5 else first
+    while first and spans[first - 1].mean() > 0.5 and _holds_data(lines[first], lines[first + 1 :]):
+        first -= 1
+    return first
+
+
+def _holds_data(line: list[str], below: list[list[str]]) -> bool:
+    """Whether a line has a number, or a value that comes again in its column."""
+    again = {pair for other in below if other != line for pair in enumerate(other[:50])}
+    return any(
+        cell and ((column, cell) in again or not np.isnan(to_number(cell)))
+        for column, cell in enumerate(line[:50])
+    )

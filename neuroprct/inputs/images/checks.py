@@ -1,0 +1,80 @@
+"""Faults that show only in the images' values, or beside the other images."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+
+from neuroprct.inputs.images.image_set import ImageSet
+from neuroprct.inputs.images.survey import Summary
+from neuroprct.inputs.listing import listed
+from neuroprct.inputs.space import Space
+
+
+def image_problems(
+    images: ImageSet, summaries: dict[int, Summary], trained: Space | None = None
+) -> list[str]:
+    """All that is wrong with the files and with the images that were read, also beside training's."""
+    problems = [
+        *images.problems,
+        *_blank_images(images, summaries),
+        *mixed_depths(images, trained),
+        *_mixed_marks(images, summaries, trained),
+        *_shared_images(images, summaries),
+    ]
+    return list(dict.fromkeys(problems))
+
+
+def mixed_depths(images: ImageSet, trained: Space | None) -> list[str]:
+    """8-bit and 16-bit pictures are on scales 257 times apart, which would pass for a difference."""
+    shallow, deep = ([s.name for s in images.sources.values() if s.depth == bits] for bits in (8, 16))
+    if trained and trained.depth:
+        (shallow if trained.depth == 8 else deep).insert(0, "the training pictures")
+    return [
+        f"Grey levels are on two scales: 16-bit in {listed(deep)}, and 8-bit in {listed(shallow)}. "
+        "Save every picture at one depth."
+    ] * bool(shallow and deep)
+
+
+def _mixed_marks(images: ImageSet, summaries: dict[int, Summary], trained: Space | None) -> list[str]:
+    """Some drawing tools mark a lesion with 1 and others with 255, which would pass for a difference."""
+
+    def marked_with(level: int) -> list[str]:
+        return [
+            images.names[position]
+            for position, image in summaries.items()
+            if image.low == image.high and math.isclose(image.high, level, rel_tol=1e-3)
+        ]
+
+    ones, full = marked_with(1), marked_with(255)
+    if trained and trained.mean is not None:
+        (full if trained.mean.max() > 1.001 else ones).insert(0, "the training images")
+    return [
+        f"Binary maps are on two scales: up to 255 in {listed(full)}, and up to 1 in {listed(ones)}. "
+        "Save them all with one value; nilearn.image.binarize_img gives 1."
+    ] * bool(ones and full)
+
+
+def _blank_images(images: ImageSet, summaries: dict[int, Summary]) -> list[str]:
+    """Images with no data, or with one value throughout where others have a pattern."""
+    names, patterned = images.names, not all(image.uniform for image in summaries.values())
+    return [
+        f"{names[position]} is empty: it holds only {f'{image.high:g}' if image.n_filled else 'zeros or NaN'}"
+        ". Make it again, or leave its row out with --where."
+        for position, image in summaries.items()
+        if not image.n_filled or (image.uniform and patterned)
+    ]
+
+
+def _shared_images(images: ImageSet, summaries: dict[int, Summary]) -> list[str]:
+    """Images that several units share."""
+    names, units, copies = images.names, images.units, defaultdict(list)
+    for position, image in summaries.items():
+        if position in units and image.n_filled:
+            copies[image.digest].append(position)
+    return [
+        f"{listed([f'{names[position]} ({units[position]})' for position in same])} hold the same image, "
+        "which would be in training and test at once. Mend the paths, or leave the copies out with --where."
+        for same in copies.values()
+        if len({units[position] for position in same}) > 1
+    ]
