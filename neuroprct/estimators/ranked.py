@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import FoldFit, Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import Selector, Setting
 from neuroprct.estimators.parameters import between, whole
+from neuroprct.estimators.sharing import SharingSelector
 
 
-class RankedSelector(Selector):
+class RankedSelector(SharingSelector):
     """Keeps its best `n_features`: a count, or a share of all features."""
 
     n_features: float
-    time_share = 0.95
+    shared = ("n_features",)
 
     def select(
         self, counts: Sequence[int], cohort: Cohort, folds: Sequence[Fold], run: Run
@@ -26,21 +26,11 @@ class RankedSelector(Selector):
         """For each fold, its selection of each count."""
         raise NotImplementedError
 
-    def fit_grid(
-        self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
-    ) -> Iterator[Iterable[FoldFit]]:
-        """Settings that differ only in `n_features` share one ranking."""
-        alike: dict[tuple[int, ...], list[int]] = {}
-        for index, setting in enumerate(grid):
-            others = tuple(id(value) for name, value in setting.items() if name != "n_features")
-            alike.setdefault(others, []).append(index)
-        variants = [self.with_setting(setting) for setting in grid]
-        fits: dict[int, Sequence[Selection]] = {}
-        for number, indices in enumerate(alike.values()):
-            counts = [as_count(variants[index].n_features, cohort) for index in indices]
-            by_fold = variants[indices[0]].select(counts, cohort, folds, run.share(number, len(alike)))
-            fits.update(zip(indices, zip(*by_fold, strict=True), strict=True))
-        return (fits[index] for index in range(len(grid)))
+    def fit_alike(
+        self, variants: Sequence[Self], cohort: Cohort, folds: Sequence[Fold], run: Run
+    ) -> Iterable[Iterable[FoldFit]]:
+        counts = [as_count(variant.n_features, cohort) for variant in variants]
+        return zip(*self.select(counts, cohort, folds, run), strict=True)
 
 
 def as_count(amount: float, cohort: Cohort) -> int:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from neuroprct.core.half_samples import HalfSamples
 from neuroprct.core.run import Run
 from neuroprct.core.scors import survival_counts
 from neuroprct.core.stability import counted_selections
-from neuroprct.estimators.base import Extras, Notes, Selector, Setting
+from neuroprct.estimators.base import Extras, Notes, Setting
 from neuroprct.estimators.parameters import between, one_of, whole
 from neuroprct.estimators.penalised import TOO_FEW
+from neuroprct.estimators.sharing import SharingSelector
 
 DEFAULT_DRAWS = 40
 FEW_DRAWS = 10
@@ -33,7 +34,7 @@ class _Plan:
     rows: int
 
 
-class SCoRS(Selector):
+class SCoRS(SharingSelector):
     """Count how often each feature survives a saturated lasso on random subspaces of the features.
 
     A feature's score is the times that it had a weight over the times that it was drawn. A saturated
@@ -64,7 +65,7 @@ class SCoRS(Selector):
     n_selected_ : features that reached `prob`. If 0, the support is the best-ranked feature.
     """
 
-    time_share = 0.9
+    shared = ("prob", "n_iterations")
 
     def __init__(
         self,
@@ -91,38 +92,30 @@ class SCoRS(Selector):
     def alternatives(self) -> list[Setting]:
         return [{"prob": tenths / 10} for tenths in range(10)]
 
-    def fit_grid(
-        self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
-    ) -> Iterator[Iterable[FoldFit]]:
-        """One series of subspaces serves every threshold, and its beginning serves fewer iterations."""
-        pool, variants = Pool(cohort, folds[0].pool), [self.with_setting(setting) for setting in grid]
-        plans = [variant._plan(pool) for variant in variants]
-        series: dict[tuple, list[int]] = {}
-        for index, (variant, plan) in enumerate(zip(variants, plans, strict=True)):
-            key = plan.subspace, variant.resample_units, grid[index].get("random_state")
-            series.setdefault(key, []).append(index)
-        # A pass over the features costs about the same in any subspaces, until they get very small.
-        work = [
-            max(plans[index].decks for index in members) * (1 + 50 * plans[members[0]].rows / subspace)
-            for (subspace, *_), members in series.items()
-        ]
-        marks = np.cumsum([0, *work]) / sum(work)
+    def _work(self, cohort: Cohort, folds: Sequence[Fold]) -> float:
+        """A pass over the features costs about the same in any subspaces, until they get very small."""
+        plan = self._plan(Pool(cohort, folds[0].pool))
+        return plan.decks * (1 + 50 * plan.rows / plan.subspace)
 
-        found: dict[int, list[Selection]] = {}
-        for number, ((subspace, in_halves, _), members) in enumerate(series.items()):
-            step = variants[members[0]].seeded(run.part(marks[number], marks[number + 1]))
-            stops = sorted({plans[index].decks for index in members})
-            counted = survival_counts(cohort, folds, subspace, stops, in_halves, step)
-            for decks, (counts, draws) in zip(stops, counted, strict=True):
-                chance = counts.mean(axis=1) / draws
-                for index in (index for index in members if plans[index].decks == decks):
-                    tallies = zip(counts, draws, repeat(variants[index].prob))
-                    fits = counted_selections(tallies, cohort, folds, run.alone())
-                    found[index] = [
-                        replace(fit, notes=variants[index]._notes(plans[index], cohort, level))
-                        for fit, level in zip(fits, chance, strict=True)
-                    ]
-        return (found.pop(index) for index in range(len(grid)))
+    def fit_alike(
+        self, variants: Sequence[Self], cohort: Cohort, folds: Sequence[Fold], run: Run
+    ) -> Iterable[Iterable[FoldFit]]:
+        """One series of subspaces serves every threshold, and its beginning serves fewer iterations."""
+        pool = Pool(cohort, folds[0].pool)
+        plans = [variant._plan(pool) for variant in variants]
+        stops = sorted({plan.decks for plan in plans})
+        series = survival_counts(cohort, folds, plans[0].subspace, stops, self.resample_units, run)
+        found: list[list[Selection]] = [[] for _ in variants]
+        for decks, (counts, draws) in zip(stops, series, strict=True):
+            chance = counts.mean(axis=1) / draws
+            for variant, plan, own in zip(variants, plans, found, strict=True):
+                if plan.decks == decks:
+                    fits = counted_selections(
+                        zip(counts, draws, repeat(variant.prob)), cohort, folds, run.alone()
+                    )
+                    for fit, level in zip(fits, chance, strict=True):
+                        own.append(replace(fit, notes=variant._notes(plan, cohort, level)))
+        return found
 
     def _notes(self, plan: _Plan, cohort: Cohort, chance: float) -> Notes:
         p = cohort.n_features

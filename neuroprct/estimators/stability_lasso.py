@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -17,9 +17,10 @@ from neuroprct.core.half_samples import HalfSamples
 from neuroprct.core.lasso_paths import Path, lasso_paths
 from neuroprct.core.run import Run
 from neuroprct.core.stability import counted_selections
-from neuroprct.estimators.base import Extras, Notes, Selector, Setting
+from neuroprct.estimators.base import Extras, Notes
 from neuroprct.estimators.parameters import between, whole
 from neuroprct.estimators.penalised import TOO_FEW
+from neuroprct.estimators.sharing import SharingSelector
 
 HIGHEST_PROB = 0.9
 """The threshold where no lower one bounds the false selections, as with a handful of features."""
@@ -28,7 +29,7 @@ PATHS_SHOWN = 300
 """The stability path is reported for the selected features, and for the best others up to this many."""
 
 
-class StabilityLasso(Selector):
+class StabilityLasso(SharingSelector):
     """Stability selection by the lasso, which judges the features together.
 
     Each half-sample gets a lasso of the label on its standardised columns, at several penalties. A
@@ -65,7 +66,7 @@ class StabilityLasso(Selector):
     n_selected_ : features that reached `prob_`. If 0, the support is the best-ranked feature.
     """
 
-    time_share = 0.95
+    shared = ("prob", "false_selections")
 
     def __init__(
         self,
@@ -89,24 +90,12 @@ class StabilityLasso(Selector):
     def _allowed(self, cohort: Cohort) -> float:
         return self.false_selections or max(1, cohort.n_features / 10_000)
 
-    def fit_grid(
-        self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
-    ) -> Iterator[Iterable[FoldFit]]:
-        """Settings that differ only in their threshold share every lasso."""
-        variants = [self.with_setting(setting) for setting in grid]
-        keys = [
-            (own.penalty, own.n_penalties, own.weakness, own.n_pairs, setting.get("random_state"))
-            for own, setting in zip(variants, grid, strict=True)
-        ]
-        tallied: dict[tuple, _Votes] = {}
-        for key, variant in zip(keys, variants, strict=True):
-            if key not in tallied:
-                step = variant.seeded(run.share(len(tallied), len(set(keys))))
-                halves = HalfSamples.draw(Pool(cohort, folds[0].pool), variant.n_pairs, step)
-                paths = lasso_paths(halves, variant._penalties(), variant.weakness, step)
-                tallied[key] = _Votes(paths, halves, folds)
-        for key, variant in zip(keys, variants, strict=True):
-            yield variant._select(tallied[key], cohort, folds, run.part(1, 1))
+    def fit_alike(
+        self, variants: Sequence[Self], cohort: Cohort, folds: Sequence[Fold], run: Run
+    ) -> Iterable[Iterable[FoldFit]]:
+        halves = HalfSamples.draw(Pool(cohort, folds[0].pool), self.n_pairs, run)
+        votes = _Votes(lasso_paths(halves, self._penalties(), self.weakness, run), halves, folds)
+        return [variant._select(votes, cohort, folds, run.part(1, 1)) for variant in variants]
 
     def _select(self, votes: _Votes, cohort: Cohort, folds: Sequence[Fold], run: Run) -> list[Selection]:
         probs = [
