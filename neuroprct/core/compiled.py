@@ -30,3 +30,8 @@ def kernel(function: Callable[..., Any], *, fastmath: bool | set[str] = False) -
 def summing_kernel(function: Callable[..., Any]) -> Any:
     """A kernel whose sums may be reordered into SIMD lanes. Infinities and NaN keep their meaning."""
     return kernel(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A part of one kernel. Compiled on its own, it would be optimised again at each level of its callers."""
+    return numba.njit(inline="always")(function)

@@ -7,15 +7,13 @@ b minimises |label - columns b|^2 / 2 + penalty |b|_1. So the penalty is a corre
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from neuroprct.core import lasso_kernels
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.confounds import NEGLIGIBLE, Regression
-from neuroprct.core.lasso_kernels import Active, Problem
+from neuroprct.core.lasso_kernels import Sample, solve_path
 from neuroprct.core.run import Run
 
 SATURATION = 1e-6
@@ -24,45 +22,39 @@ SATURATION = 1e-6
 TRANSPOSED_BYTES = 2**29
 
 
-class Sample(NamedTuple):
-    """Some rows of a cohort, as the solver takes them.
+def samples_of(cohort: Cohort, inside: np.ndarray) -> list[Sample]:
+    """From (sets, rows of the cohort) booleans."""
+    order = cohort.row_order
+    present, ranks = inside[:, order], np.zeros(len(inside), int)
+    sizes = present.sum(axis=1)
 
-    Attributes
-    ----------
-    rows, present : their numbers, and 1 for each. Padding repeats rows, and is 0 in every vector.
-    basis : orthonormal vectors that span the centred confounds.
-    target : the standardised label.
-    rank : the most columns that a lasso can use.
-    """
+    def centred(vectors: np.ndarray) -> np.ndarray:
+        """From (k, rows) to (sets, k, rows), zero outside each set."""
+        own = np.where(present[:, None], vectors[:, order], 0.0)
+        return present[:, None] * (own - own.sum(axis=2, keepdims=True) / np.maximum(sizes, 1)[:, None, None])
 
-    rows: np.ndarray
-    present: np.ndarray
-    basis: np.ndarray
-    target: np.ndarray
-    rank: int
+    targets, bases = centred(cohort.y[None]), np.empty((len(inside), 0, len(order)))
+    if cohort.confounds is not None:
+        regression, design = Regression(cohort.confounds, inside), centred(cohort.confounds.values.T)
+        varies, ranks = np.einsum("skk->sk", regression.inverse) > 0, regression.rank
+        design /= np.where(varies, np.linalg.norm(design, axis=2), np.inf)[:, :, None]
+        bases = np.linalg.svd(design, full_matrices=False)[2]
+        bases *= (np.arange(bases.shape[1]) < ranks[:, None])[:, :, None]
+        targets -= targets @ bases.mT @ bases
+    squares = np.square(targets).sum(axis=2, keepdims=True)
+    targets /= np.sqrt(np.where(squares > NEGLIGIBLE, squares, np.inf))
 
-    @classmethod
-    def each(cls, cohort: Cohort, inside: np.ndarray) -> list[Sample]:
-        """From (sets, rows of the cohort) booleans."""
-        regression = None if cohort.confounds is None else Regression(cohort.confounds, inside)
-        samples = []
-        for index, own in enumerate(inside):
-            rows = cohort.row_order[own[cohort.row_order]]
-            size, width = len(rows), max(1, -(-len(rows) // 8)) * 8  # whole SIMD registers
-            rank = 0 if regression is None else int(regression.rank[index])
-            basis, target = np.zeros((rank, width)), np.zeros(width)
-            target[:size] = cohort.y[rows] - cohort.y[rows].sum() / max(size, 1)
-            if regression is not None and rank:
-                design = regression.design[index, rows][:, regression.inverse[index].diagonal() > 0]
-                design -= design.mean(axis=0)
-                vectors = np.linalg.svd(design / np.linalg.norm(design, axis=0), full_matrices=False)[0]
-                basis[:, :size] = vectors.T[:rank]
-                target -= (basis @ target) @ basis
-            squares = target @ target
-            target *= squares**-0.5 if squares > NEGLIGIBLE else 0
-            padded, present = np.resize(rows, width).astype(np.uint32), (np.arange(width) < size) * 1.0
-            samples.append(cls(padded, present, basis, target, max(size - 1 - rank, 0)))
-        return samples
+    # Each set keeps its own rows, padded to whole SIMD registers.
+    widths = np.maximum(sizes + -sizes % 8, 8)
+    real = np.arange(widths.max()) < sizes[:, None]
+    places = np.take_along_axis(np.argsort(~present, kind="stable"), real * np.arange(widths.max()), axis=1)
+    vectors = np.take_along_axis(np.hstack([present[:, None], targets, bases]), places[:, None], axis=2)
+    vectors, rows = np.multiply(vectors, real[:, None], order="C"), order[places].astype(np.uint32, order="C")
+    samples = []
+    for index, (width, size, rank) in enumerate(np.column_stack([widths, sizes, ranks]).tolist()):
+        own = np.ascontiguousarray(vectors[index, : 2 + rank, :width])
+        samples.append(Sample(rows[index, :width], own[0], own[2:], own[1], max(size - 1 - rank, 0)))
+    return samples
 
 
 class FeatureReader:
@@ -83,63 +75,54 @@ class FeatureReader:
         return np.ascontiguousarray(values, np.float64)
 
 
-@dataclass(frozen=True)
-class Solution:
-    """The `columns` with non-zero `coefficients`. With any that are `tied`, other solutions fit as well."""
+class Solution(NamedTuple):
+    """The `columns` with non-zero `coefficients`, and all that have `reached` the penalty."""
 
     penalty: float
     columns: np.ndarray
     coefficients: np.ndarray
     residual: np.ndarray
-    tied: np.ndarray
+    reached: np.ndarray
+
+    def among(self, names: np.ndarray) -> Solution:
+        """With the columns renumbered as `names`."""
+        return Solution(
+            self.penalty, names[self.columns], self.coefficients, self.residual, names[self.reached]
+        )
 
     def support(self, lasso_on: Callable[[np.ndarray], Lasso]) -> np.ndarray:
         """The selected columns, which depend on the sample alone and not on where the solver started.
 
-        The residual is unique even where the solution is not, and so are the columns that reach the
-        penalty. The lasso on those alone is solved afresh, with ties going to the lower index.
+        Where more columns reach the penalty than have a coefficient, other solutions fit as well, but all
+        have the same residual. The lasso on those columns is solved afresh, and ties go to the lower index.
         """
-        if not len(self.tied):
+        if len(self.reached) == len(self.columns):
             return self.columns
-        rivals = np.union1d(self.columns, self.tied)
-        return rivals[lasso_on(rivals).solve(self.penalty, in_order=True).columns]
+        return self.reached[lasso_on(self.reached).solve(self.penalty, in_order=True).columns]
 
 
 class Lasso:
     """`values` is (columns, rows of the cohort). `weights`, 0..1, multiply the standardised columns."""
 
-    def __init__(self, values: np.ndarray, sample: Sample, weights: np.ndarray | None = None) -> None:
-        count, width, room = len(values), len(sample.rows), sample.rank + 1
-        self._problem = Problem(
-            values,
-            np.ones(count) if weights is None else weights,
-            *sample,
-            _aligned(count, width, np.float32),
+    def __init__(self, sample: Sample, values: np.ndarray, weights: np.ndarray | None = None) -> None:
+        self.sample, self.values = sample, values
+        self.weights = np.ones(len(values)) if weights is None else weights
+
+    def path(self, shares: np.ndarray, least: float = SATURATION, in_order: bool = False) -> list[Solution]:
+        """The exact solutions at `shares` of the penalty that selects nothing, or at `least` if more."""
+        path = solve_path(self.values, self.weights, self.sample, shares, least, in_order)
+        solutions = []
+        for penalty, residual, coefficients, marks in zip(*path, strict=True):
+            (reached,) = (marks > 0).nonzero()
+            columns = reached[coefficients[reached] != 0]
+            solutions.append(Solution(penalty, columns, coefficients[columns], residual, reached))
+        return solutions
+
+    def solve(self, penalty: float, in_order: bool = False) -> Solution:
+        return self.path(np.zeros(1), penalty, in_order)[0]
+
+    def saturated(self) -> np.ndarray:
+        """The columns selected at the end of the path."""
+        return self.solve(SATURATION).support(
+            lambda some: Lasso(self.sample, self.values[some], self.weights[some])
         )
-        self._active = Active(
-            np.zeros(1, np.int64),
-            np.empty(room, np.int64),
-            np.empty(room),
-            _aligned(room, width, np.float64),
-            _aligned(room, width, np.float64),
-            sample.target.copy(),
-        )
-        self.lambda_max: float = lasso_kernels.write_screen(self._problem)
-        self._penalty = self.lambda_max
-
-    def solve(self, penalty: float, *, in_order: bool = False) -> Solution:
-        """The exact solution, found from the last one."""
-        active, penalty = self._active, max(penalty, SATURATION)
-        tied = lasso_kernels.descend(self._problem, active, self._penalty, penalty, in_order)
-        self._penalty = penalty
-        index, sizes = active.numbers[: active.size[0]], active.coefficients[: active.size[0]]
-        columns, used = np.abs(index) - 1, sizes > 1e-11
-        tied = np.concatenate([tied, columns[~used]])
-        return Solution(penalty, columns[used], (sizes * np.sign(index))[used], active.residual.copy(), tied)
-
-
-def _aligned(height: int, width: int, dtype: type) -> np.ndarray:
-    """An empty matrix that starts on a cache line, so that no SIMD load straddles two."""
-    spare: np.ndarray = np.empty(height * width + 16, dtype)
-    start = -spare.ctypes.data % 64 // spare.itemsize
-    return spare[start : start + height * width].reshape(height, width)

@@ -8,15 +8,14 @@ is accepted only when no feature outside could enter, so it is the solution on a
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import summing_kernel
 from neuroprct.core.half_samples import HalfSamples
-from neuroprct.core.lasso import FeatureReader, Lasso, Sample, Solution
-from neuroprct.core.lasso_kernels import DOUBTFUL
+from neuroprct.core.lasso import FeatureReader, Lasso, Solution, samples_of
+from neuroprct.core.lasso_kernels import DOUBTFUL, Sample
 from neuroprct.core.row_sets import CentredBlock, RowSets
 from neuroprct.core.run import Run
 
@@ -39,7 +38,7 @@ def lasso_paths(halves: HalfSamples, shares: np.ndarray, weakness: float, run: R
         members = halves.members[numbers]
         searches = [
             _Search(reader, sample, shares, weakness, weakened(cohort, number, run) if weakness < 1 else None)
-            for number, sample in zip(numbers, Sample.each(cohort, pool.inside(members)), strict=True)
+            for number, sample in zip(numbers, samples_of(cohort, pool.inside(members)), strict=True)
         ]
         if cohort.n_features <= FEW_FEATURES:
             step.part(0, 0.9).each(lambda search: search.widen(np.arange(cohort.n_features)), searches)
@@ -81,15 +80,15 @@ class _Search:
         return np.where(np.unpackbits(self.weak, count=self.cohort.n_features)[columns], self.weakness, 1.0)
 
     def lasso_on(self, columns: np.ndarray) -> Lasso:
-        return Lasso(self.reader.read(columns), self.sample, self.weights(columns))
+        return Lasso(self.sample, self.reader.read(columns), self.weights(columns))
 
     def widen(self, more: np.ndarray) -> None:
         """Add features to the working set, and solve again."""
-        working = self.working = np.sort(np.concatenate([self.working, more]))
-        lasso = self.lasso_on(working)
-        for index in self.open:
-            found = lasso.solve(self.shares[index] * lasso.lambda_max)
-            self.solutions[index] = replace(found, columns=working[found.columns], tied=working[found.tied])
+        self.working = np.sort(np.concatenate([self.working, more]))
+        for index, found in zip(
+            self.open, self.lasso_on(self.working).path(self.shares[self.open]), strict=True
+        ):
+            self.solutions[index] = found.among(self.working)
 
     def by_row(self, vector: np.ndarray) -> np.ndarray:
         return np.bincount(self.sample.rows, vector * self.sample.present, self.cohort.n_rows)

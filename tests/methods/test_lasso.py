@@ -1,13 +1,11 @@
 """The solver against scikit-learn's two, and against the optimality conditions where they have no answer."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter1d
 from sklearn import linear_model
 
-from neuroprct.core.lasso import SATURATION, Lasso, Sample
+from neuroprct.core.lasso import SATURATION, Lasso, samples_of
 from tests import cohorts
 from tests.cohorts import KINDS, planted
 from tests.methods.lasso_oracle import lars, standardised
@@ -15,8 +13,8 @@ from tests.methods.lasso_oracle import lars, standardised
 
 def lasso_of(sample, rows=slice(None), columns=slice(None), weights=None):
     cohort = sample.cohort
-    (own,) = Sample.each(cohort, cohort.mask(rows)[None])
-    return Lasso(np.ascontiguousarray(sample.X[:, columns].T, float), own, weights)
+    (own,) = samples_of(cohort, cohort.mask(rows)[None])
+    return Lasso(own, np.ascontiguousarray(sample.X[:, columns].T, float), weights)
 
 
 def dense(solution, n_features):
@@ -30,10 +28,10 @@ def test_coefficients_are_scikit_learns(n, p, weakened):
     weights = np.random.default_rng(0).choice([0.5, 1.0], p) if weakened else np.ones(p)
     X, y = standardised(sample, slice(None))
     X, lasso = X * weights, lasso_of(sample, weights=weights)
-    assert lasso.lambda_max == pytest.approx(np.abs(X.T @ y).max())
-    assert not len(lasso.solve(lasso.lambda_max).columns)
-    for penalty in np.array([0.99, 0.5, 0.1, 0.6]) * lasso.lambda_max:
-        ours = dense(lasso.solve(penalty), p)
+    top, *path = lasso.path(np.array([1, 0.99, 0.5, 0.1, 0.6]))
+    assert top.penalty == pytest.approx(np.abs(X.T @ y).max()) and not len(top.columns)
+    for solution, penalty in zip(path, np.array([0.99, 0.5, 0.1, 0.6]) * top.penalty, strict=True):
+        ours = dense(solution, p)
         descent = linear_model.Lasso(penalty / len(y), fit_intercept=False, tol=1e-13, max_iter=10**5)
         for theirs in descent.fit(X, y).coef_, lars(X, y, penalty):
             assert theirs.any()
@@ -81,16 +79,14 @@ def test_awkward_columns_are_solved_and_the_route_leaves_no_trace(kind):
             sample.X[0] = 1e6 * random.normal(size=sample.X.shape[1])
 
         X, y = standardised(sample, rows)
-        lasso = lasso_of(sample, rows)
-        for penalty in 0.5 * lasso.lambda_max, 0.05 * lasso.lambda_max, SATURATION:
-            found = lasso.solve(penalty)
+        for found in lasso_of(sample, rows).path(np.array([0.5, 0.05, 0])):
             pull = X.T @ (y - X[:, found.columns] @ found.coefficients) / found.penalty
             assert np.abs(pull).max() < 1 + 1e-4
             np.testing.assert_allclose(pull[found.columns], np.sign(found.coefficients), atol=1e-4)
 
         order = random.permutation(sample.X.shape[1])
-        other = lasso_of(sample, rows, order).solve(SATURATION)
-        other = replace(other, columns=order[other.columns], tied=order[other.tied])
+        other = lasso_of(sample, rows, order).solve(SATURATION).among(order)
+        other.reached.sort()
         on = lambda columns: lasso_of(sample, rows, columns)  # noqa: B023, E731
         assert set(other.support(on)) == set(found.support(on))
 
@@ -98,9 +94,9 @@ def test_awkward_columns_are_solved_and_the_route_leaves_no_trace(kind):
 @pytest.mark.parametrize("share", [0.5, 0.1, 0])
 def test_of_identical_columns_the_first_is_selected(share):
     sample = planted(p=40)
-    alone = lasso_of(sample)
-    expected = alone.solve(share * alone.lambda_max).columns
+    (alone,) = lasso_of(sample).path(np.array([float(share)]))
+    expected = alone.columns
     sample.X = np.column_stack([sample.X, 3 - 0.7 * sample.X[:, ::-1], np.full((24, 5), 0.1), sample.X])
-    found = lasso_of(sample).solve(share * alone.lambda_max)
+    found = lasso_of(sample).solve(alone.penalty)
     assert len(expected) > 1
     assert set(found.support(lambda columns: lasso_of(sample, columns=columns))) == set(expected)

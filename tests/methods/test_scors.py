@@ -17,13 +17,19 @@ def folds_of(cohort, count=None):
     return [*LeaveOneOut().folds(cohort, RUN)[:count], Fold.whole(cohort)]
 
 
+def hands_of(cohort, subspace, deck, in_halves=False):
+    return scors.deal(
+        Pool(cohort, np.arange(cohort.n_rows)), folds_of(cohort), subspace, deck, in_halves, RUN
+    )
+
+
 def counts_of(cohort, folds, subspace, decks, in_halves, run=RUN):
     return next(scors.survival_counts(cohort, folds, subspace, [decks], in_halves, run))
 
 
 @pytest.mark.parametrize(("p", "subspace"), [(60, 20), (61, 20), (50, 49), (7, 7)])
 def test_a_deck_counts_every_feature_once(p, subspace):
-    hands = scors.deal(p, subspace, 0, RUN)
+    hands = hands_of(planted(p=p, n_planted=2).cohort, subspace, 0)
     assert all(len(set(hand.columns)) == subspace for hand in hands)
     assert sorted(np.concatenate([hand.columns[hand.counted] for hand in hands])) == list(range(p))
 
@@ -35,7 +41,7 @@ def test_every_fold_counts_as_a_lars_path_loop_would(kind):
     counts, draws = counts_of(sample.cohort, folds, 50, 2, False)
     for fold, own in zip(folds, counts, strict=True):
         expected = np.zeros(60)
-        for hand in [*scors.deal(60, 50, 0, RUN), *scors.deal(60, 50, 1, RUN)]:
+        for hand in [*hands_of(sample.cohort, 50, 0), *hands_of(sample.cohort, 50, 1)]:
             survivors = lasso_oracle.survivors(sample, fold.train, hand.columns)
             expected[np.intersect1d(survivors, hand.columns[hand.counted])] += 1
         assert expected.any()
@@ -49,8 +55,8 @@ def test_with_half_samples_a_fold_counts_only_halves_of_its_own_rows(kind):
     cohort, folds = sample.cohort, folds_of(sample.cohort)
     pool, expected = Pool(cohort, folds[0].pool), np.zeros((len(folds), 60))
     for deck in range(3):
-        for hand in scors.InHalves(pool, folds, None).deal(30, deck, RUN):
-            first, second = pool.inside(hand.halves)
+        for hand in hands_of(cohort, 30, deck, in_halves=True):
+            first, second = pool.inside(hand.members)
             assert not (first & second).any()
             found = [lasso_oracle.survivors(sample, rows, hand.columns) for rows in (first, second)]
             for own, fold in zip(expected, folds, strict=True):
