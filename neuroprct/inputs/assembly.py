@@ -117,10 +117,12 @@ def _labels_in_disguise(dataset: Dataset, y: np.ndarray) -> list[str]:
     columns = np.flatnonzero(first[0] != first[1])
     for row, label in enumerate(y.astype(int)):
         columns = columns[matrix[row, columns] == first[label, columns]]
+        if not columns.size:
+            return []
     return [
         f"These features take one value in each class: {listed(names[column] for column in columns)}. "
         "If they are the labels under another name, every score is void: leave them out of the features."
-    ] * bool(columns.size)
+    ]
 
 
 def _for_json(value: Any) -> Any:

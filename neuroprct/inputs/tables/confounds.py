@@ -10,8 +10,9 @@ import numpy as np
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.inputs.listing import counted
 from neuroprct.inputs.study import ConfoundTerm
-from neuroprct.inputs.tables.cells import by_value, is_missing, one_spelling, value_key
+from neuroprct.inputs.tables.cells import by_value, is_missing, one_spelling
 from neuroprct.inputs.tables.ids import is_category_name
+from neuroprct.inputs.tables.labels import label_key
 from neuroprct.inputs.tables.recoding import ways_to_mend
 from neuroprct.inputs.tables.table import Table
 
@@ -43,8 +44,8 @@ def _define_term(table: Table, written: str, keep: np.ndarray) -> ConfoundTerm:
     column = table.find(call[2].strip() if call else written, "confounds")
     name = table.names[column]
     cells = table.cells[keep, column]
-    cells = one_spelling(cells[~is_missing(cells, but=["none"])], value_key)
-    levels = sorted(set(cells.tolist()), key=value_key)
+    cells = one_spelling(cells[~is_missing(cells, but=["none"])], label_key)
+    levels = sorted(set(cells.tolist()), key=label_key)
     if function == "log":
         return ConfoundTerm(f"log({name})", "log", name)
     if not function and (not levels or any(_STARTS_AS_NUMBER.match(level) for level in levels)):
@@ -83,8 +84,8 @@ def _as_category(table: Table, name: str) -> str:
 def _indicators(table: Table, column: int, levels: list[str], keep: np.ndarray) -> np.ndarray:
     cells = table.cells[:, column]
     refuse(_cell_problems(table, column, keep & is_missing(cells, but=["none"]), "is missing", "unknown"))
-    keys = by_value(value_key, cells[keep], str)
-    indicators = (keys[:, None] == np.array([value_key(level) for level in levels])).astype(np.float64)
+    keys = by_value(label_key, cells[keep], str)
+    indicators = (keys[:, None] == np.array([label_key(level) for level in levels])).astype(np.float64)
     unseen = ~indicators.any(axis=1)
     if unseen.any():
         indicators[unseen] = np.nan

@@ -39,8 +39,10 @@ def choose_features(table: Table, choices: Sequence[str], reserved: Collection[i
 def find_features(table: Table, names: Sequence[str]) -> list[int]:
     """The columns that hold a saved model's features, wherever they now are."""
     own = feature_names(table, range(len(table.names)))
-    places = {fold(name): column for column, name in enumerate(own)} | {n: c for c, n in enumerate(own)}
-    columns = [places.get(name, places.get(fold(name), -1)) for name in names]
+    exact, wanted = {name: column for column, name in enumerate(own)}, set(names)
+    # Another letter case will do, unless that is a feature of its own, as with the genes Cat and CAT.
+    spare = {fold(name): column for name, column in exact.items() if name not in wanted}
+    columns = [exact[name] if name in exact else spare.pop(fold(name), -1) for name in names]
     if absent := [name for name, column in zip(names, columns, strict=True) if column < 0]:
         raise InputError(f"{table.path} lacks features that the model was trained on: {listed(absent)}.")
     return columns
