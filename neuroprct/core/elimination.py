@@ -6,7 +6,7 @@ matrix, and starts from the last round's solution; so all rounds together cost a
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,7 @@ from neuroprct.core.z_scores import write_z_scores
 
 HELD_BYTES = 2**29
 """Z-scores larger than this are not kept, but worked out again from the cohort in each round."""
-BLOCK = 1000
+BLOCK_CELLS = 2**18
 REBUILD_SHARE = 1 / 8
 """The Gram matrix starts afresh once this share of its features is left, before rounding error tells."""
 SINGLE_PRECISION_FROM = 32
@@ -52,7 +52,9 @@ def eliminate(
         features = _Features(cohort, train, np.arange(p), run.part(0, 0.3))
         for number in range(n_rounds):
             part = run.part(0.3, 1).share(number, n_rounds)
-            optimise(features.gram, costs, beta, features.gram @ beta, TOLERANCE)
+            # The fewer the features, the less is gained by moving pairs of rows.
+            patience = min(3 * len(features.left) / len(train), 16.0)
+            optimise(features.gram, costs, beta, features.gram @ beta, TOLERANCE, patience)
             columns, sizes = features.columns[features.left], features.weight_sizes(beta, part.part(0, 0.5))
             last_round[columns] = number
             while waiting and waiting[-1] >= len(columns) - step:
@@ -74,12 +76,15 @@ class _Features:
         self.dtype = np.dtype(np.float32 if len(columns) > SINGLE_PRECISION_FROM * len(train) else np.float64)
         held = len(columns) * len(train) * self.dtype.itemsize <= HELD_BYTES
         self.z = np.empty((len(columns), len(train)), self.dtype) if held else None
+        self.block = max(1000, BLOCK_CELLS // len(train))
 
         def first_product(places: np.ndarray) -> np.ndarray:
             z = self._read(places, None if self.z is None else self.z[places[0] : places[-1] + 1])
             return z.T @ z
 
-        self.gram = self._sum(run.map(first_product, _cut(self.left, BLOCK)))
+        self.gram = np.zeros((len(train), len(train)))
+        for product in run.map(first_product, _cut(self.left, self.block)):
+            self.gram += product
 
     def weight_sizes(self, beta: np.ndarray, run: Run) -> np.ndarray:
         """|w| for the features that are left; -1 for a constant one."""
@@ -89,7 +94,7 @@ class _Features:
                 return _row_dots(self._read(places), np.arange(len(places)), beta)
             return _row_dots(self.z, places, beta)
 
-        blocks = _cut(self.left, BLOCK if self.z is None else 16 * BLOCK)
+        blocks = _cut(self.left, self.block * (1 if self.z is None else 16))
         return np.where(self.varies[self.left], np.abs(np.concatenate(list(run.map(weigh, blocks)))), -1)
 
     def keeping(self, kept: np.ndarray, run: Run) -> _Features:
@@ -103,7 +108,8 @@ class _Features:
             z = self._read(places) if self.z is None else self.z.take(places, axis=0)
             return z.T @ z
 
-        self.gram -= self._sum(run.map(product, _cut(dropped, BLOCK)))
+        for lost in run.map(product, _cut(dropped, self.block)):
+            self.gram -= lost
         return self
 
     def _read(self, places: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -112,9 +118,6 @@ class _Features:
             self.cohort, self.train, self.train[:0], self.columns[places], out
         )
         return out
-
-    def _sum(self, products: Iterable[np.ndarray]) -> np.ndarray:
-        return sum(products, np.zeros((len(self.train), len(self.train))))
 
 
 def _cut(places: np.ndarray, size: int) -> list[np.ndarray]:

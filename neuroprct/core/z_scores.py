@@ -16,8 +16,7 @@ def write_z_scores(
     Missing cells are filled and confounds removed first. No other row touches the training rows' values,
     even in their last bit, so near-ties further on fall alike whatever is held out.
     """
-    values = adjusted_rows(cohort, Fold(np.sort(train)), columns)
-    values = np.ascontiguousarray(values, np.float32 if values.itemsize <= 4 else np.float64)
+    values = np.array(adjusted_rows(cohort, Fold(np.sort(train)), columns), np.float64, order="C")
     return _transpose_scaled(values, np.concatenate([train, others]), len(train), out) > 0
 
 
@@ -29,7 +28,7 @@ def _transpose_scaled(values: np.ndarray, rows: np.ndarray, n_train: int, out: n
     for k in range(n_train):
         row = rows[k]
         for j in range(width):
-            mean[j] += np.float64(values[row, j]) - np.float64(values[first, j])
+            mean[j] += values[row, j] - values[first, j]
     for j in range(width):
         mean[j] = mean[j] / n_train + values[first, j]
     for k in range(n_train):
