@@ -62,6 +62,7 @@ def test_region_means_are_painted_and_ranked(tmp_path):
 
 
 def test_plotting_to_a_file_leaves_the_users_matplotlib_alone(brain, tmp_path):
+    pyplot.close("all")  # the examples in the docs leave some open
     with matplotlib.rc_context({"font.size": 30, "figure.facecolor": "black"}):
         brain[0]["plda"].plot_glass_brain("perc", output_file=tmp_path / "perc.png")
         assert matplotlib.rcParams["font.size"] == 30
