@@ -104,7 +104,7 @@ def test_region_means_are_nilearns():
     assert_array_equal(space.to_image(list(NAMES)).dataobj, REGIONS * BRAIN)
 
 
-@pytest.mark.parametrize("regions", ["7,30", [30, 7], "area 17, 30"])
+@pytest.mark.parametrize("regions", ["7,30", [30, 7], "area 17, 30", "Area\u00a017,30"])
 def test_regions_restrict_the_voxels(regions):
     volumes = contrasts()
     atlas = nib.as_closest_canonical(image(REGIONS))

@@ -14,6 +14,7 @@ from neuroprct.inputs.images.overlay import ROUNDING, Overlay
 from neuroprct.inputs.images.region_names import labels_beside, region_names
 from neuroprct.inputs.kinds import is_path
 from neuroprct.inputs.listing import listed
+from neuroprct.inputs.tables.cells import fold
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def _choose(regions: Any, names: dict[int, str]) -> list[int]:
     chosen, unknown = set(), []
     for word in (str(item).strip() for item in asked):
         numbered = [region for region in names if str(region) == word.removesuffix(".0")]
-        found = numbered or [region for region, name in names.items() if name.lower() == word.lower()]
+        found = numbered or [region for region, name in names.items() if fold(name) == fold(word)]
         chosen.update(found)
         if not found:
             unknown.append(repr(word))
