@@ -9,6 +9,7 @@ import numpy as np
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold
 from neuroprct.core.linear_model import LinearModel
+from neuroprct.core.row_products import AmendedGram
 from neuroprct.core.row_sets import RowSets
 
 
@@ -64,16 +65,13 @@ class Residualiser:
     def apply(self, by_row: np.ndarray) -> np.ndarray:
         return by_row - self.design @ (self.solver @ by_row)
 
-    def to_raw(self, rows: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        """From coefficients of some adjusted `rows` to coefficients of every raw row."""
-        by_row = np.zeros(len(self.design))
-        by_row[rows] = coefficients
-        return by_row - self.solver.T @ (self.design.T @ by_row)
+    def to_raw(self, by_row: np.ndarray) -> np.ndarray:
+        """From coefficients of the adjusted rows to those of the raw rows."""
+        return by_row - (by_row @ self.design) @ self.solver
 
-    def gram(self, gram: np.ndarray) -> np.ndarray:
+    def gram(self, gram: np.ndarray) -> AmendedGram:
         """From the raw rows' Gram matrix to the adjusted rows'."""
-        # (I - D S) G (I - D S)' is G less a product of thin matrices, which saves passes over n x n.
+        # (I - D S) G (I - D S)' is G less a product of thin matrices.
         slopes = self.solver @ gram
-        half = slopes - (slopes @ self.solver.T) @ self.design.T / 2
-        update = np.hstack([self.design, half.T]) @ np.vstack([half, self.design.T])
-        return np.subtract(gram, update, out=update)
+        half = (slopes @ self.solver.T) @ self.design.T / 2 - slopes
+        return AmendedGram(gram, np.concatenate([self.design.T, half]), np.concatenate([half, self.design.T]))

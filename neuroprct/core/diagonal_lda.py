@@ -6,37 +6,38 @@ import numpy as np
 
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import kernel
-from neuroprct.core.fold_fit import Selection, Supports, Verdict
-from neuroprct.core.row_sets import Moments, RowSets
+from neuroprct.core.fold_fit import Components, Selection, Supports, Verdict
+from neuroprct.core.row_sets import ClassMoments, RowSets
 from neuroprct.core.run import Run
-from neuroprct.core.sum_kernels import paired_dots
+from neuroprct.core.sum_kernels import moments_from_sums, paired_dots
 
 VARIANCE_FLOOR = 1e-9
 """A feature that separates the classes perfectly gets this share of its total variance as its own."""
 
 
-def lda_weights(sets: RowSets, moments: Moments) -> np.ndarray:
-    """(sets, columns) d over the pooled variance; 0 for a constant feature."""
+def lda_weights(counts: np.ndarray, moments: ClassMoments) -> np.ndarray:
+    """(sets, columns) d over the pooled variance; 0 for a constant feature. `counts` is `RowSets.counts`."""
     weights = np.empty_like(moments.within)
-    _write_weights(moments.difference, moments.within, sets.balance, sets.size, weights)
+    _write_weights(moments.difference, moments.within, counts, weights)
     return weights
 
 
 @kernel
 def _write_weights(
-    difference: np.ndarray, within: np.ndarray, balance: np.ndarray, size: np.ndarray, weights: np.ndarray
+    difference: np.ndarray, within: np.ndarray, counts: np.ndarray, weights: np.ndarray
 ) -> None:
     for index in range(len(weights)):
         d, squares, out = difference[index], within[index], weights[index]
-        floor, dof = VARIANCE_FLOOR * balance[index], max(size[index] - 2, 1.0)
+        size = counts[index, 0] + counts[index, 1]
+        floor, dof = VARIANCE_FLOOR * counts[index, 0] * counts[index, 1] / size, max(size - 2, 1.0)
         for j in range(len(out)):
             least = floor * d[j] * d[j]
             out[j] = d[j] * dof / (squares[j] if squares[j] > least else least) if d[j] else 0.0
 
 
-def class_midpoints(sets: RowSets, moments: Moments) -> np.ndarray:
+def class_midpoints(counts: np.ndarray, moments: ClassMoments) -> np.ndarray:
     """(sets, columns) half way between the class means, counted from the block's centre."""
-    lean = (sets.counts[:, 0] - sets.counts[:, 1]) / (2 * sets.size)
+    lean = (counts[:, 0] - counts[:, 1]) / (2 * counts.sum(axis=1))
     return moments.mean + lean[:, None] * moments.difference
 
 
@@ -50,9 +51,9 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdi
 
     def decide(block: tuple[slice, Columns]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         moments = sets.moments(block[1])
-        weights = lda_weights(sets, moments)
+        weights = lda_weights(sets.counts, moments)
         weights *= supports.at(block[0])
-        offsets = np.einsum("sj,sj->s", weights, class_midpoints(sets, moments))
+        offsets = np.einsum("sj,sj->s", weights, class_midpoints(sets.counts, moments))
         terms = paired_dots(weights, owners, moments.block.values, tested) - offsets[owners]
         if moments.block.missing is not None:
             terms += paired_dots(weights * moments.mean, owners, moments.block.missing, tested)
@@ -73,3 +74,12 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdi
     }
     by_fold = np.split(decisions, np.cumsum(sizes)[:-1])
     return [Verdict(values, models.get(index)) for index, values in enumerate(by_fold)]
+
+
+def lda_components(cohort: Cohort, fit: Components) -> Verdict:
+    counts = np.bincount(cohort.y[fit.fold.train], minlength=2)[None].astype(np.float64)
+    sums = np.array([[-fit.positive_sums], [fit.positive_sums], [fit.squares]])
+    moments = ClassMoments(*moments_from_sums(sums, sums[2], counts))
+    return Verdict(
+        ((fit.tested - class_midpoints(counts, moments)) * lda_weights(counts, moments)).sum(axis=1)
+    )

@@ -17,7 +17,9 @@ def cohens_d(cohort: Cohort, run: Run, columns: np.ndarray | None = None) -> np.
 
     def measure(block: tuple[slice, Columns]) -> np.ndarray:
         moments = sets.moments(block[1])
-        return np.copysign(np.sqrt(lda_weights(sets, moments) * moments.difference), moments.difference)[0]
+        return np.copysign(
+            np.sqrt(lda_weights(sets.counts, moments) * moments.difference), moments.difference
+        )[0]
 
     return np.concatenate([np.empty(0), *run.map(measure, sets.blocks(columns))])
 

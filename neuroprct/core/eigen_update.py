@@ -2,30 +2,52 @@
 
 Leaving a row out confines the eigenvectors to those that are zero there. With z that row of the old
 vectors, the new eigenvalues are the roots of sum z^2 / (old - new), one between each two old ones, and
-the new vectors are z / (old - new) in the old basis. That leaves one matrix product of the n^3 work.
+the new vectors are z / (old - new) in the old basis. That takes n^2 operations, not n^3.
 """
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from neuroprct.core.compiled import summing_kernel
 
-Eigenpairs = tuple[np.ndarray, np.ndarray]
-"""Rising eigenvalues, and their vectors as columns."""
 
+@dataclass(frozen=True)
+class Eigenpairs:
+    """Rising eigenvalues. Their vectors are the columns of the product of `factors`, which is not formed."""
 
-def without_rows(pairs: Eigenpairs, rows: np.ndarray) -> Eigenpairs | None:
-    """The vectors keep their length, with zeros at `rows`. None where the update cannot be trusted."""
-    values, vectors = pairs
-    for row in rows:
-        z = vectors[row].copy()
-        roots, turn = np.empty(len(z) - 1), np.empty((len(z) - 1, len(z)))
-        _solve_secular(values, z, roots, turn)
-        # Equal eigenvalues, or a row that adds no direction, leave vectors that are not orthogonal.
-        probe = np.cos(np.arange(len(roots)))
-        if not (z @ z > 1e-6 and np.abs(turn @ (probe @ turn) - probe).max() < 1e-10):
-            return None
-        values, vectors = roots, vectors @ turn.T
-    return values, vectors
+    values: np.ndarray
+    factors: tuple[np.ndarray, ...]
+
+    @classmethod
+    def of(cls, gram: np.ndarray) -> Eigenpairs:
+        values, vectors = np.linalg.eigh(gram)
+        return cls(values, (vectors,))
+
+    @property
+    def vectors(self) -> np.ndarray:
+        return reduce(np.matmul, self.factors)
+
+    def project(self, by_row: np.ndarray) -> np.ndarray:
+        """by_row @ vectors."""
+        return reduce(np.matmul, self.factors, by_row)
+
+    def without_rows(self, rows: np.ndarray) -> Eigenpairs | None:
+        """The vectors keep their length, with zeros at `rows`. None where the update cannot be trusted."""
+        values, factors = self.values, self.factors
+        for row in rows:
+            z = reduce(np.matmul, factors[1:], factors[0][row])
+            roots, turn = np.empty(len(z) - 1), np.empty((len(z) - 1, len(z)))
+            _solve_secular(values, z, roots, turn)
+            # Equal eigenvalues, or a row that adds no direction, leave vectors that are not orthogonal.
+            probe = np.cos(np.arange(len(roots)))
+            if not (z @ z > 1e-6 and np.abs(turn @ (probe @ turn) - probe).max() < 1e-10):
+                return None
+            values, factors = roots, (*factors, turn.T)
+        return Eigenpairs(values, factors)
 
 
 @summing_kernel

@@ -11,6 +11,7 @@ import numpy as np
 from neuroprct.core.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold
+from neuroprct.core.row_products import RowProducts
 
 Linear = tuple[np.ndarray, float]
 """Weights and an intercept."""
@@ -47,6 +48,12 @@ class FoldFit:
     @property
     def nbytes(self) -> int:
         raise NotImplementedError
+
+    def as_selection(self, cohort: Cohort) -> tuple[Cohort, Selection]:
+        """The reduced rows as a cohort of their own, with every column selected."""
+        reduced = Cohort(self.rows(cohort), cohort.y, cohort.units, cohort.row_order)
+        fold = replace(self.fold, pool=self.fold.train)
+        return reduced, Selection.of(fold, np.ones(reduced.n_features, bool), common_scale=self.common_scale)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -109,11 +116,33 @@ class Projection(FoldFit):
     def nbytes(self) -> int:
         return self.reduced.nbytes
 
-    def as_selection(self, cohort: Cohort) -> tuple[Cohort, Selection]:
-        """The reduced rows as a cohort of their own, with every column selected."""
-        reduced = Cohort(self.reduced, cohort.y, cohort.units, cohort.row_order)
-        fold = replace(self.fold, pool=self.fold.train)
-        return reduced, Selection.of(fold, np.ones(reduced.n_features, bool), common_scale=self.common_scale)
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Components(FoldFit):
+    """Principal components, as far as the linear classifiers need them. All their scores cost n times more.
+
+    Attributes
+    ----------
+    squares : (components,) the training rows' sums of squares, about a mean of 0.
+    positive_sums : (components,) the sums over the positive training rows.
+    tested : (test rows, components) scores.
+    products : the inner products of each row's scores with the training rows'.
+    scores : makes the scores of every row.
+    """
+
+    squares: np.ndarray
+    positive_sums: np.ndarray
+    tested: np.ndarray
+    products: RowProducts
+    scores: Callable[[], np.ndarray]
+    common_scale: bool = True
+
+    def rows(self, cohort: Cohort) -> np.ndarray:
+        return self.scores()
+
+    @property
+    def nbytes(self) -> int:
+        return 2 * self.squares.nbytes + self.tested.nbytes + self.products.nbytes
 
 
 @dataclass(frozen=True)

@@ -8,27 +8,32 @@ from neuroprct.core.run import Run
 GRAM_CELLS = 2**17
 
 
+def scaled_block(
+    cohort: Cohort, columns: Columns, centre: np.ndarray, scale: np.ndarray, precision: type = np.float64
+) -> np.ndarray:
+    """(row[columns] - centre) * scale for every row. A missing cell counts as the centre."""
+    stored = cohort.stored(columns)
+    exact = np.result_type(stored, precision)
+    values = np.subtract(stored, centre.astype(exact), order="C")
+    values *= scale.astype(exact)
+    if cohort.has_missing:
+        values[np.isnan(values)] = 0
+    return values.astype(precision, copy=False)
+
+
 def gram_matrix(
     cohort: Cohort,
     columns: np.ndarray,
     centre: np.ndarray,
-    scale: np.ndarray | None,
+    scale: np.ndarray,
     run: Run,
     precision: type = np.float64,
 ) -> np.ndarray:
-    """(n, n) inner products of (row[columns] - centre) * scale. A missing cell counts as the centre.
-
-    Each block is centred in float64, multiplied in `precision`, and added up in float64.
-    """
+    """(n, n) inner products of `scaled_block`. Blocks are multiplied in `precision`, and added in float64."""
 
     def product(block: tuple[slice, Columns]) -> np.ndarray:
-        values = cohort.block(block[1])
-        values -= centre[block[0]]
-        if scale is not None:
-            values *= scale[block[0]].astype(np.float64)
-        if cohort.has_missing:
-            values[np.isnan(values)] = 0
-        values = values.astype(precision, copy=False)
+        place, columns = block
+        values = scaled_block(cohort, columns, centre[place], scale[place], precision)
         return values @ values.T
 
     gram = np.zeros((cohort.n_rows, cohort.n_rows))

@@ -45,17 +45,22 @@ class CentredBlock:
 
 
 @dataclass(frozen=True)
-class Moments:
-    """(sets, columns) arrays. `mean` is counted from `block.centre`; `slopes` is (sets, k, columns).
+class ClassMoments:
+    """(sets, columns) the mean, the positive class mean less the negative, and the within-class squares.
 
-    `difference` is the positive class mean less the negative, and `within` the within-class sum of
-    squares, both after the confounds are removed. Both are exactly zero for a constant feature.
+    The last two are exactly zero for a constant feature.
     """
 
-    block: CentredBlock
     mean: np.ndarray
     difference: np.ndarray
     within: np.ndarray
+
+
+@dataclass(frozen=True)
+class Moments(ClassMoments):
+    """After the confounds are removed, by (sets, k, columns) `slopes`. `mean` counts from `block.centre`."""
+
+    block: CentredBlock
     slopes: np.ndarray | None
 
     def filled(self, index: int) -> np.ndarray:
@@ -137,9 +142,8 @@ class RowSets:
     def moments(self, columns: Columns) -> Moments:
         block = CentredBlock.read(self.pool, columns)
         sums, magnitude, slopes = self._adjusted_sums(block)
-        moments = np.empty((3, *magnitude.shape))
-        sum_kernels.write_moments(sums, magnitude, self.counts, moments)
-        return Moments(block, moments[0], moments[1], moments[2], slopes)
+        mean, difference, within = sum_kernels.moments_from_sums(sums, magnitude, self.counts)
+        return Moments(mean, difference, within, block, slopes)
 
     def total(self, moments: Moments) -> np.ndarray:
         """(sets, columns) the sum of squares about the mean."""

@@ -1,4 +1,4 @@
-"""Several folds' z-scores of their selected features, without ever writing them out."""
+"""Several folds' z-scores of their selected features, and the inner products of their rows."""
 
 from __future__ import annotations
 
@@ -11,13 +11,12 @@ from neuroprct.core.adjustment import Residualiser
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import kernel
 from neuroprct.core.fold_fit import Linear, Selection, Supports
-from neuroprct.core.gram import gram_matrix
+from neuroprct.core.gram import gram_matrix, scaled_block
+from neuroprct.core.row_products import AmendedGram, Coordinates
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 
-GATHERED_CELLS = 2**25
-FLOAT32_FROM = 5000
-"""From this many features on, float32's rounding averages out, and products take half the time."""
+GATHERED_BYTES = 2**28
 
 
 class ScaledFolds:
@@ -31,7 +30,7 @@ class ScaledFolds:
         supports = Supports(fits)
         self.features = self.columns = supports.columns
         # The columns are read many times over, and gathering scattered ones is slow: do it once.
-        if len(self.columns) < min(cohort.n_features, GATHERED_CELLS / cohort.n_rows):
+        if len(self.columns) < min(cohort.n_features, GATHERED_BYTES / cohort.stored(slice(1)).nbytes):
             cohort = replace(cohort, matrix=cohort.stored(self.columns), cache={})
             self.columns = np.arange(cohort.n_features)
         self.cohort, self.fits = cohort, fits
@@ -59,50 +58,70 @@ class ScaledFolds:
             scale[used] = np.mean(scale[used] ** -2) ** -0.5
         return scale
 
-    def gram(self, index: int, run: Run) -> np.ndarray:
-        """(n, n) inner products of every row's z-scores under one fold."""
-        scale = self.scale(index)
-        used = np.flatnonzero(scale > 0)
-        centre, precision = self.centres[index % len(self.centres), used], _precision(len(used))
-        gram = gram_matrix(self.cohort, self.columns[used], centre, scale[used], run, precision)
-        return Residualiser.of(self.sets, index).gram(gram)
+    def mean_scale(self) -> np.ndarray:
+        """The scale whose Gram matrix is the mean of the folds'."""
+        return self.unit * np.sqrt(np.einsum("sj,sj->j", self.scales, self.scales) / len(self))
 
-    def mean_gram(self, run: Run) -> np.ndarray:
-        """The mean of the folds' Gram matrices, before each is centred and freed of confounds."""
-        scale = self.unit * np.sqrt(np.einsum("sj,sj->j", self.scales, self.scales) / len(self))
-        return gram_matrix(self.cohort, self.columns, self.centres[0], scale, run, np.float32)
+    def usual_scale(self) -> np.ndarray:
+        """1 / the mean SD for a feature that most folds use; else 0. A wild row hardly moves it."""
+        users, deviations = np.zeros((2, len(self.columns)))
+        for scale in self.scales:
+            users += scale > 0
+            deviations += np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+        return self.unit * np.divide(users, deviations, out=np.zeros_like(users), where=2 * users > len(self))
+
+    def gram(self, scale: np.ndarray, precision: type, run: Run, index: int = 0) -> np.ndarray:
+        """(n, n) inner products of the rows times `scale`, before centring and confounds."""
+        return gram_matrix(self.cohort, *self._used(scale, index), run, precision)
+
+    def amended(self, gram: np.ndarray, scale: np.ndarray, index: int) -> np.ndarray:
+        """The `gram` of a `scale`, with one fold's own terms for the features that it scales differently."""
+        own = self.scale(index)
+        change = np.where(np.abs(own - scale) > 0.05 * scale, own**2 - scale**2, 0)
+        more, less = (
+            self.gram(np.sqrt(np.maximum(side, 0)), np.float64, Run()) for side in (change, -change)
+        )
+        more -= less
+        return np.add(more, gram, out=more)
+
+    def adjusted_gram(self, index: int, precision: type, run: Run) -> AmendedGram:
+        """Inner products of every row's z-scores under one fold."""
+        return Residualiser.of(self.sets, index).gram(self.gram(self.scale(index), precision, run, index))
+
+    def coordinates(self, index: int) -> Coordinates:
+        """Every row's z-scores under one fold."""
+        scaled = scaled_block(self.cohort, *self._used(self.scale(index), index))
+        return Coordinates(Residualiser.of(self.sets, index).apply(scaled))
+
+    def _used(self, scale: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns that have a scale, their centres under one fold, and their scales."""
+        used = np.flatnonzero(scale > 0)
+        return self.columns[used], self.centres[index % len(self.centres), used], scale[used]
 
     def products(self, indices: list[int], coefficients: np.ndarray, run: Run) -> np.ndarray:
-        """Each of some folds' uncentred Gram matrix times its row of `coefficients`, in float32."""
-        coefficients, owners = coefficients.astype(np.float32), np.array(indices)
+        """Each of some folds' uncentred Gram matrix times its row of `coefficients`, in their precision."""
+        precision, owners = coefficients.dtype.type, np.array(indices)
 
         def product(block: tuple[slice, Columns]) -> np.ndarray:
-            place, stored = block[0], self.cohort.stored(block[1])
-            exact = np.result_type(stored, np.float32)
-            values = stored - self.centres[0, place].astype(exact)
-            values *= self.unit[place].astype(exact)
-            values = values.astype(np.float32, copy=False)
+            place, columns = block
+            values = scaled_block(self.cohort, columns, self.centres[0, place], self.unit[place], precision)
             weights = coefficients @ values
             _scale_twice(weights, self.scales, owners, place.start)
             return weights @ values.T
 
         return sum(run.map(product, self.cohort.blocks(self.columns, 1024)), np.zeros(coefficients.shape))
 
-    def model(self, index: int, beta: np.ndarray, intercept: float) -> Linear:
-        """A fold's model of its selected features, from the coefficients of its training rows' z-scores."""
+    def model(self, index: int, by_row: np.ndarray, intercept: float) -> Linear:
+        """A fold's model of its selected features, from the coefficients of the rows' z-scores."""
         fit = self.fits[index]
         sets, used = RowSets.training(self.cohort, [fit.fold]), np.searchsorted(self.features, fit.columns)
-        coefficients, scale = Residualiser.of(sets, 0).to_raw(fit.fold.train, beta), self.scale(index)[used]
+        coefficients, scale = Residualiser.of(sets, 0).to_raw(by_row), self.scale(index)[used]
         weights = np.empty(len(used))
         for place, block in sets.blocks(self.columns[used]):
             moments = sets.moments(block)
             weights[place] = coefficients @ moments.filled(0) * scale[place] * scale[place]
             intercept -= weights[place] @ (moments.mean[0] + moments.block.centre)
         return weights, float(intercept)
-
-
-def _precision(n_features: int) -> type:
-    return np.float32 if n_features >= FLOAT32_FROM else np.float64
 
 
 @kernel
@@ -136,4 +155,4 @@ def _scale_twice(weights: np.ndarray, scales: np.ndarray, owners: np.ndarray, st
     for row in range(len(weights)):
         own, scale = weights[row], scales[owners[row], start:]
         for j in range(len(own)):
-            own[j] *= scale[j] * scale[j]
+            own[j] = own[j] * scale[j] * scale[j]

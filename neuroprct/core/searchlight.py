@@ -41,7 +41,7 @@ class SphereLDA:
         sets, terms = self.sets, np.empty((len(columns), self.stops[-1]))
         for place, block in sets.blocks(columns):
             moments = sets.moments(block)
-            weights, midpoints = lda_weights(sets, moments), class_midpoints(sets, moments)
+            weights, midpoints = lda_weights(sets.counts, moments), class_midpoints(sets.counts, moments)
             for model, (test, stop) in enumerate(zip(self.tests, self.stops, strict=True)):
                 values = moments.filled(model)[test]
                 if sets.regression is not None and moments.slopes is not None:

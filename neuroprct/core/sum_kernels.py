@@ -125,8 +125,9 @@ def write_scores(
 
 
 @kernel
-def write_moments(sums: np.ndarray, magnitude: np.ndarray, counts: np.ndarray, moments: np.ndarray) -> None:
-    """The mean, d and W for each set and column, into (3, sets, columns)."""
+def moments_from_sums(sums: np.ndarray, magnitude: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(3, sets, columns): the mean, d and W."""
+    moments = np.empty((3, *magnitude.shape))
     for index in range(sums.shape[1]):
         per_negative, per_positive = 1 / counts[index, 0], 1 / counts[index, 1]
         per_row = 1 / (counts[index, 0] + counts[index, 1])
@@ -143,6 +144,7 @@ def write_moments(sums: np.ndarray, magnitude: np.ndarray, counts: np.ndarray, m
             difference[j], within[j] = _separation(
                 negative[j], positive[j], squares[j], size[j], per_negative, per_positive
             )
+    return moments
 
 
 @summing_kernel

@@ -277,13 +277,6 @@ def best_intercept(outputs: np.ndarray, costs: np.ndarray) -> float:
     return (start + stop) / 2
 
 
-def solve_svm(gram: np.ndarray, y: np.ndarray, C: float) -> tuple[np.ndarray, float]:
-    """The coefficients of the rows, and the intercept, with classes weighted equally."""
-    costs, beta, outputs = balanced_costs(y, C), np.zeros(len(y)), np.zeros(len(y))
-    optimise(np.ascontiguousarray(gram), costs, beta, outputs, TOLERANCE)
-    return beta, best_intercept(outputs, costs)
-
-
 @summing_kernel
 def decide_spheres(
     z: np.ndarray, costs: np.ndarray, starts: np.ndarray, members: np.ndarray, decisions: np.ndarray

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from neuroprct.core.adjustment import collapse
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.confounds import Confounds
 from neuroprct.core.errors import InputError, refuse
-from neuroprct.core.fold_fit import FoldFit, Projection, Selection, Verdict
+from neuroprct.core.fold_fit import Components, FoldFit, Selection, Verdict
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run, single_threaded_blas
 
@@ -216,17 +217,25 @@ class LinearClassifier(ClassifierMixin, Classifier):
     def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
         raise NotImplementedError
 
-    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Verdict]:
-        selections = [fit for fit in fits if isinstance(fit, Selection)]
-        if selections:
-            return self.decide_selections(cohort, selections, run)
+    def decide_components(self, cohort: Cohort, fits: Sequence[Components], run: Run) -> list[Verdict]:
+        """Override this where a classifier can do without the training rows' scores."""
+        return self._decide_rows(cohort, fits, run)
 
+    def _decide_rows(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Verdict]:
         def decide(fit: FoldFit) -> Verdict:
-            assert isinstance(fit, Projection)
             reduced, everything = fit.as_selection(cohort)
             return self.decide_selections(reduced, [everything], run.alone())[0]
 
         return list(run.for_items_of(2 * cohort.n_rows**2 * fits[0].nsel).map(decide, fits))
+
+    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Verdict]:
+        ways: dict[type, Any] = {Selection: self.decide_selections, Components: self.decide_components}
+        verdicts: list[Verdict] = []
+        for kind, group in groupby(fits, type):
+            alike = list(group)
+            step = run.part(len(verdicts) / len(fits), (len(verdicts) + len(alike)) / len(fits))
+            verdicts += ways.get(kind, self._decide_rows)(cohort, alike, step)
+        return verdicts
 
     @single_threaded_blas()
     def fit(self, X: Any, y: Any, groups: Any = None, confounds: Any = None) -> Self:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.diagonal_lda import lda_folds
-from neuroprct.core.fold_fit import Selection, Verdict
+from neuroprct.core.diagonal_lda import lda_components, lda_folds
+from neuroprct.core.fold_fit import Components, Selection, Verdict
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import LinearClassifier
 
@@ -30,6 +30,9 @@ class DiagonalLDA(LinearClassifier):
 
     def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
         return lda_folds(cohort, fits, run)
+
+    def decide_components(self, cohort: Cohort, fits: Sequence[Components], run: Run) -> list[Verdict]:
+        return [lda_components(cohort, fit) for fit in fits]
 
     def describe(self) -> str:
         return "diagonal linear discriminant analysis with equal priors"

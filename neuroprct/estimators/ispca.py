@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from neuroprct.core.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.errors import refuse
-from neuroprct.core.fold_fit import FoldFit, Linear, Projection
+from neuroprct.core.fold_fit import FoldFit
 from neuroprct.core.folds import Fold
-from neuroprct.core.pca import cohort_gram, pca_folds, principal_axes
+from neuroprct.core.pca import PrincipalAxes, cohort_gram, pca_folds, shares_gram
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Method, as_confounds
@@ -51,17 +51,10 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
             X, np.arange(len(X)) == 0, confounds=as_confounds(confounds, len(X)), has_missing=False
         )
         refuse(self.problems(cohort))
-        return self._fit_rows(adjusted_rows(cohort, Fold.whole(cohort)))
-
-    def _fit_rows(self, rows: np.ndarray) -> Self:
-        # Counting from a row first leaves a constant feature exactly zero, which its mean might not.
-        centred = np.subtract(rows, rows[0], dtype=np.float64)
-        shift = centred.mean(axis=0)
-        centred -= shift
-        spectrum = principal_axes(centred, self.m)
-        self.mean_, self.components_, self.pvar_ = rows[0] + shift, spectrum.vectors.T, spectrum.share
-        self.explained_variance_ = spectrum.values / (len(rows) - 1)
-        self.n_components_ = self._n_features_out = len(spectrum.values)
+        found = PrincipalAxes.of(adjusted_rows(cohort, Fold.whole(cohort)), self.m)
+        self.mean_, self.components_, self.pvar_ = found.mean, found.axes, found.share
+        self.explained_variance_ = found.squares / (len(X) - 1)
+        self.n_components_ = self._n_features_out = len(found.squares)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -75,29 +68,11 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
         return np.asarray(X) @ self.components_ + self.mean_
 
     def prepare(self, cohort: Cohort, run: Run) -> None:
-        if _shares_gram(cohort):
+        if shares_gram(cohort):
             cohort_gram(cohort, run)
 
     def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
-        if _shares_gram(cohort):
-            return pca_folds(cohort, folds, self.m, run)
-
-        def project(fold: Fold) -> Projection:
-            rows = adjusted_rows(cohort, fold)
-            fitted = IsPCA(self.m)._fit_rows(rows[fold.train])
-            return Projection(
-                fold=fold,
-                nsel=fitted.n_components_,
-                reduced=(rows - fitted.mean_) @ fitted.components_.T,
-                back=fitted._to_features if fold.final else None,
-                common_scale=True,
-            )
-
-        return run.for_items_of(10 * cohort.n_rows * cohort.n_features**2).map(project, folds)
-
-    def _to_features(self, model: Linear) -> Linear:
-        weights = model[0] @ self.components_
-        return weights, model[1] - float(weights @ self.mean_)
+        return pca_folds(cohort, folds, self.m, run)
 
     def problems(self, cohort: Cohort) -> list[str]:
         most = min(cohort.n_rows - 1, cohort.n_features) - 1
@@ -125,8 +100,3 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
         tags = super().__sklearn_tags__()
         tags.target_tags.required, tags.classifier_tags = False, None
         return tags
-
-
-def _shares_gram(cohort: Cohort) -> bool:
-    """Folds fill missing cells differently, so they share no Gram matrix; and few features need none."""
-    return cohort.n_features >= cohort.n_rows and not cohort.has_missing

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.fold_fit import Selection, Verdict
-from neuroprct.core.linear_svm import svm_folds
+from neuroprct.core.fold_fit import Components, Selection, Verdict
+from neuroprct.core.linear_svm import svm_components, svm_folds
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import LinearClassifier
 from neuroprct.estimators.parameters import between, one_of
@@ -40,6 +40,11 @@ class LinearSVM(LinearClassifier):
         if self.scaling != "auto":
             fits = [replace(fit, common_scale=self.scaling == "common") for fit in fits]
         return svm_folds(cohort, fits, self.C, run)
+
+    def decide_components(self, cohort: Cohort, fits: Sequence[Components], run: Run) -> list[Verdict]:
+        if self.scaling == "each":
+            return super().decide_components(cohort, fits, run)
+        return svm_components(cohort, fits, self.C, run)
 
     def problems(self, cohort: Cohort) -> list[str]:
         return between("C", self.C, 0) + one_of("scaling", self.scaling, "auto", "each", "common")

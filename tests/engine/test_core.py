@@ -15,7 +15,6 @@ from neuroprct.core.clusters import label_clusters
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.confounds import Confounds
 from neuroprct.core.error_bounds import error_bounds
-from neuroprct.core.fold_fit import Selection
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.half_samples import HalfSamples
 from neuroprct.core.run import Run
@@ -98,31 +97,6 @@ def test_block_sizes_change_nothing(monkeypatch):
     for name in "plda", "plr", "ttest":
         assert (usual[name].selected != small[name].selected).nnz == 0
     np.testing.assert_allclose(usual.predictions.decision, small.predictions.decision, atol=1e-6)
-
-
-@pytest.mark.parametrize("kind", ["continuous", "paired", "confounded", "outlier", "too few rounds"])
-def test_refined_svm_folds_equal_separate_fits(kind, monkeypatch):
-    sample, random = KINDS.get(kind, KINDS["continuous"])(0), np.random.default_rng(0)
-    sample.X = np.hstack([sample.X, random.normal(size=(len(sample.y), 900))]).astype(np.float32) + 100
-    if kind == "outlier":
-        sample.X[0] = 1e6 * random.normal(size=960)
-    cohort = sample.cohort
-    fits = [Selection.of(fold, random.random(960) < 0.8) for fold in LeaveOneOut().folds(cohort, Run())]
-    solved = []
-    if kind == "too few rounds":
-        monkeypatch.setattr(linear_svm, "MAX_ROUNDS", 1)
-    refine = linear_svm._refine
-    monkeypatch.setattr(linear_svm, "_refining_pays", lambda folds: True)
-    monkeypatch.setattr(linear_svm, "_refine", lambda *args: solved.append(refine(*args)) or solved[0].copy())
-
-    for fit, verdict in zip(fits, linear_svm.svm_folds(cohort, fits, 1.0, Run()), strict=True):
-        rows, train = (
-            oracle.adjust(sample.X, fit.fold.train, sample.confounds)[:, fit.columns],
-            fit.fold.train,
-        )
-        expected = oracle.svm_decisions(rows[fit.fold.test], rows[train], sample.y[train])
-        np.testing.assert_allclose(verdict.decisions, expected, atol=3e-4, rtol=3e-4)
-    assert len(solved[0]) == (0 if kind == "too few rounds" else len(fits))
 
 
 def test_float32_gram_matrices_lose_nothing_that_matters():

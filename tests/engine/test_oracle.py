@@ -123,11 +123,14 @@ def test_ispca(m, n_features, kind):
 
 
 @pytest.mark.parametrize("kind", ["continuous", "binary", "paired", "confounded"])
-def test_ispca_by_updates(kind, monkeypatch):
-    updates, update = [], pca.without_rows
+@pytest.mark.parametrize("m", [0, 2])
+def test_ispca_by_updates(m, kind, monkeypatch):
+    updates, update = [], pca.Eigenpairs.without_rows
     monkeypatch.setattr(pca, "ROWS_TO_UPDATE", 0)
-    monkeypatch.setattr(pca, "without_rows", lambda *args: updates.append(update(*args)) or updates[-1])
-    test_ispca(2, 60, kind)
+    monkeypatch.setattr(
+        pca.Eigenpairs, "without_rows", lambda *args: updates.append(update(*args)) or updates[-1]
+    )
+    test_ispca(m, 60, kind)
     assert len(updates) > 10
     assert all(updates)
 
@@ -140,7 +143,7 @@ def test_ispca_does_not_update_where_that_would_be_wrong(flaw, monkeypatch):
     sample.confounds = np.eye(24)[:, [5]] if flaw == "lone category" else None
     cohort = sample.cohort
     folds = LeaveOneOut().folds(cohort, RUN)
-    ours, train = list(IsPCA().fit_folds(cohort, folds, RUN))[5].reduced, folds[5].train
+    ours, train = list(IsPCA().fit_folds(cohort, folds, RUN))[5].rows(cohort), folds[5].train
     V, _, mean = oracle.ispca(sample.X[train])
     np.testing.assert_allclose(np.abs(ours), np.abs((sample.X - mean) @ V), rtol=1e-7, atol=1e-9)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from neuroprct.core.svm_solver import TOLERANCE, balanced_costs, optimise, solve_svm, violation
+from neuroprct.core.svm_solver import TOLERANCE, balanced_costs, optimise, violation
 
 
 def _smooth(random, n):
@@ -20,6 +20,12 @@ FEATURES = {
     "twin rows": lambda random, n: random.normal(size=(n // 3, 30))[random.integers(n // 3, size=n)],
     "constant": lambda random, n: np.zeros((n, 2)),
 }
+
+
+def solve_svm(gram, y, C):
+    beta, outputs = np.zeros((2, len(y)))
+    optimise(gram, balanced_costs(y, C), beta, outputs, TOLERANCE)
+    return beta, outputs
 
 
 def problem(kind, seed, n=60):
