@@ -1,7 +1,6 @@
 """Connected clusters of selected features."""
 
 import numpy as np
-from scipy import ndimage
 
 
 def label_clusters(selected: np.ndarray, effect: np.ndarray, grid: np.ndarray) -> np.ndarray:
@@ -9,6 +8,8 @@ def label_clusters(selected: np.ndarray, effect: np.ndarray, grid: np.ndarray) -
 
     Two features join when they share a face on `grid` (features x axes) and their effects share a sign.
     """
+    from scipy import ndimage  # tables have no use for it
+
     labels = np.zeros(len(selected), np.int32)
     for side in (selected & (effect >= 0), selected & (effect < 0)):
         if side.any():

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
+import time
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 import joblib
@@ -56,7 +57,7 @@ class Run:
         n_jobs = -1 if n_jobs is None else n_jobs
         if not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
             raise InputError(f"The number of jobs must be 1 or more, or -1 for all cores; got {n_jobs!r}.")
-        threads = n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
+        threads = n_jobs if n_jobs > 0 else max(1, _cores(int(time.monotonic())) + 1 + n_jobs)
         return cls(int(random_state), int(threads), progress)
 
     def stream(self, purpose: str, *keys: int) -> np.random.Generator:
@@ -158,6 +159,12 @@ class Run:
     def each(self, function: Callable[[Item], object], items: Iterable[Item]) -> None:
         """`map`, for functions that write their results in place."""
         deque(self.map(function, items), maxlen=0)
+
+
+@lru_cache(1)
+def _cores(second: int) -> int:
+    """Asked once a second at most, since reading a container's limits takes as long as a small fit."""
+    return joblib.cpu_count()
 
 
 def _with_one_blas_thread(function: Callable[[Item], Result], item: Item) -> Result:

@@ -12,22 +12,18 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.adjustment import collapse
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.confounds import Confounds
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.fold_fit import Components, FoldFit, Selection, Verdict
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run, single_threaded_blas
+from neuroprct.estimators.arguments import as_classes, as_confounds, as_groups, as_rows
 
 Setting = dict[str, Any]
 Notes = dict[str, Any]
-
-NO_ID = ["None", "nan", "<NA>"]
-"""How Python, NumPy and pandas print a missing value."""
 
 
 @dataclass
@@ -72,21 +68,15 @@ class Step(BaseEstimator):
 
     def _prepare(self, X: Any, y: Any, groups: Any, confounds: Any) -> tuple[Cohort, Run]:
         """Check the arguments of `fit`, and set `classes_`. The second class is the positive one."""
-        X, y = validate_data(
-            self, X, y, dtype="numeric", ensure_all_finite=self._finite(), ensure_min_samples=2
-        )
-        check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        if len(self.classes_) == 1:
-            raise InputError(f"y has only one class, {self.classes_.tolist()[0]!r}; two are needed.")
-        if len(self.classes_) > 2:
-            raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} classes.")
-        if groups is not None and np.shape(groups) != y.shape:
-            raise InputError(f"groups has shape {np.shape(groups)}, but X has {len(y)} rows.")
-        if groups is not None and (unknown := np.isin(np.asarray(groups, str), NO_ID)).any():
-            raise InputError(f"groups has no id in row {unknown.argmax()} (counted from 0).")
+        rows = as_rows(self, X, fitting=True, y=y)
+        self.classes_, positive = as_classes(y, n := len(rows))
         cohort = Cohort.of(
-            X, labels == 1, groups, confounds=as_confounds(confounds, len(y)), **self._geometry()
+            rows,
+            positive,
+            as_groups(groups, n),
+            confounds=as_confounds(confounds, n),
+            has_missing=False,
+            **self._geometry(),
         )
         refuse(self.problems(cohort))
         return cohort, Run.start(0, getattr(self, "n_jobs", None))
@@ -95,30 +85,11 @@ class Step(BaseEstimator):
         """Further parts of the cohort, for a step that is told where its features lie."""
         return {}
 
-    def _finite(self) -> bool | str:
-        return "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags
-
-
-def as_confounds(confounds: Any, n_rows: int) -> Confounds | None:
-    """The `confounds` argument of an estimator: numbers, one row for each row of X."""
-    if confounds is None:
-        return None
-    try:
-        values = np.asarray(confounds, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"confounds must be numbers; code categories as 0/1 columns ({error}).") from None
-    if values.ndim not in (1, 2) or len(values) != n_rows:
-        raise InputError(f"confounds has shape {values.shape}, but X has {n_rows} rows.")
-    if not np.isfinite(values).all():
-        raise InputError("confounds has missing or infinite values.")
-    values = values.reshape(n_rows, -1)
-    return Confounds(values, np.full(values.shape[1], -1))
 
 
 class Method(Step):
@@ -184,6 +155,13 @@ class Selector(SelectorMixin, Method):
         """Set the fitted attributes that are particular to this selector."""
         if fit.perc is not None:
             self.perc_ = fit.perc
+
+    def transform(self, X: Any) -> Any:
+        """The selected columns of `X`."""
+        if not hasattr(X, "iloc"):
+            return super().transform(X)
+        support = self.get_support()
+        return as_rows(self, X, fitting=False)[:, support]
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self, "support_")
@@ -262,7 +240,7 @@ class LinearClassifier(ClassifierMixin, Classifier):
     def decision_function(self, X: Any, confounds: Any = None) -> np.ndarray:
         """(n_samples,) above 0 for `classes_[1]`."""
         check_is_fitted(self, "coef_")
-        X = validate_data(self, X, dtype="numeric", reset=False)
+        X = as_rows(self, X, fitting=False)
         given = as_confounds(confounds, len(X))
         values = np.empty((len(X), 0)) if given is None else given.values
         if values.shape[1] != len(self.confound_coef_):

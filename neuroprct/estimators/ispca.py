@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort
@@ -18,7 +18,8 @@ from neuroprct.core.folds import Fold
 from neuroprct.core.pca import PrincipalAxes, cohort_gram, pca_folds, shares_gram
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import Method, as_confounds
+from neuroprct.estimators.arguments import as_confounds, as_rows
+from neuroprct.estimators.base import Method
 from neuroprct.estimators.parameters import whole
 
 
@@ -46,7 +47,7 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, confounds: Any = None) -> Self:
         """Find the components of `X` after regressing `confounds` out. `y` and `groups` play no part."""
-        X = validate_data(self, X, dtype="numeric", ensure_min_samples=2)
+        X = as_rows(self, X, fitting=True)
         cohort = Cohort.of(
             X, np.arange(len(X)) == 0, confounds=as_confounds(confounds, len(X)), has_missing=False
         )
@@ -60,7 +61,7 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
     def transform(self, X: Any) -> np.ndarray:
         """(n_samples, n_components) scores."""
         check_is_fitted(self, "components_")
-        return (validate_data(self, X, dtype="numeric", reset=False) - self.mean_) @ self.components_.T
+        return (as_rows(self, X, fitting=False) - self.mean_) @ self.components_.T
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """From scores back to features."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.errors import InputError
-from neuroprct.core.folds import Fold
+from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -72,9 +72,11 @@ class Scheme:
 
 def _leave_out(keys: np.ndarray) -> Iterable[Split]:
     """Each value of `keys` in turn, in the order of first appearance."""
-    for first in np.sort(np.unique(keys, return_index=True)[1]):
-        held = keys == keys[first]
-        yield np.flatnonzero(~held), np.flatnonzero(held)
+    return (_split(keys == keys[first]) for first in np.sort(np.unique(keys, return_index=True)[1]))
+
+
+def _split(held: np.ndarray) -> Split:
+    return (~held).nonzero()[0], held.nonzero()[0]
 
 
 class LeaveOneOut(Scheme):
@@ -113,17 +115,23 @@ class Stratified(Scheme):
         self.description += f", repeated {self.n_repeats} times" if repeats else ""
 
     def splits(self, cohort: Cohort, run: Run) -> Iterable[Split]:
-        from sklearn.model_selection import StratifiedGroupKFold
-
-        n_units = len(cohort.class_counts)
         most = np.count_nonzero(cohort.class_counts, axis=0).min()
         if not 2 <= self.n_folds <= most or self.n_repeats < 1:
             raise InputError(f"cv {self.name}: this cohort allows 2 to {most} folds, repeated once or more.")
+        pool = Pool(cohort, np.arange(cohort.n_rows))
+        alike = len(np.unique(pool.counts, axis=0)) == len(np.unique(pool.strata))
         for repeat in range(self.n_repeats):
-            # Renumbering the units shuffles them; the splitter's own shuffle loses the stratification
-            # in some scikit-learn releases.
-            shuffled = run.stream("folds", repeat).permutation(n_units)[cohort.units]
-            yield from StratifiedGroupKFold(self.n_folds).split(shuffled, cohort.y, shuffled)
+            lots = run.stream("folds", repeat).permutation(len(pool.units))
+            if alike:  # dealing them in turn is as even as can be, and a hundred times quicker
+                parts = pool.deal(lots[pool.units], self.n_folds)
+                yield from (_split(parts == part) for part in range(self.n_folds))
+            else:
+                from sklearn.model_selection import StratifiedGroupKFold
+
+                # Renumbering the units shuffles them; the splitter's own shuffle loses the stratification
+                # in some scikit-learn releases.
+                shuffled = lots[cohort.units]
+                yield from StratifiedGroupKFold(self.n_folds).split(shuffled, cohort.y, shuffled)
 
 
 @dataclass

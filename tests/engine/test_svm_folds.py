@@ -75,8 +75,9 @@ def test_lesion_maps_are_refined_from_amended_matrices(monkeypatch):
 
 
 def test_rows_alike_but_for_their_labels_get_float64(monkeypatch):
-    X, y = lesions(60, 40_000, np.random.default_rng(1))
-    X[1, X[1].argmax() + np.arange(3)] = 0
+    random, y = np.random.default_rng(1), np.arange(20) % 2
+    X = random.normal(size=(20, 20_000))
+    X[-1] = X[-2] + 0.01 * random.normal(size=20_000)
     ours = LinearSVM().fit(X, y).decision_function(X)
     monkeypatch.setattr(linear_svm, "FLOAT32_FROM", np.inf)
     np.testing.assert_allclose(ours, LinearSVM().fit(X, y).decision_function(X), atol=1e-4)
