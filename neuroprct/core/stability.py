@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.compiled import kernel
 from neuroprct.core.fold_fit import Selection
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.rules import apply_rules
@@ -28,6 +29,28 @@ def count_votes(votes: np.ndarray, n_features: int) -> np.ndarray:
     return counts
 
 
+@kernel
+def _reached(votes: np.ndarray, used: np.ndarray, needed: np.ndarray) -> np.ndarray:
+    """(folds, features) whether a fold's `used` rows of 0/1 `votes` add up to what it `needed`."""
+    width = votes.shape[1]
+    reached = np.empty((len(used), width), np.bool_)
+    counts, recent = np.zeros(width, np.int32), np.zeros(width, np.uint8)  # bytes add four times as fast
+    for fold in range(len(used)):
+        for first in range(0, len(votes), 255):
+            for half in range(first, min(first + 255, len(votes))):
+                row = votes[half]
+                for j in range(width if used[fold, half] else 0):
+                    recent[j] += row[j]
+            for j in range(width):
+                counts[j] += recent[j]
+                recent[j] = 0
+        out, least = reached[fold], needed[fold]
+        for j in range(width):
+            out[j] = counts[j] >= least
+            counts[j] = 0
+    return reached
+
+
 def stable_selections(
     votes: np.ndarray, used: np.ndarray, prob: float, cohort: Cohort, folds: Sequence[Fold], run: Run
 ) -> list[Selection]:
@@ -40,14 +63,14 @@ def stable_selections(
     # The bytes, of eight features each, in which any fold could keep something.
     candidates = np.flatnonzero(np.packbits(count_votes(votes, n_features) >= needed.min()))
     kept = np.zeros((len(folds), votes.shape[1]), np.uint8)
-    weights, least = used.astype(np.float32), needed[:, None].astype(np.float32)
 
     def tally(start: int) -> None:
-        some = candidates[start : start + 128]
-        counts = weights @ np.unpackbits(votes.take(some, axis=1), axis=1).astype(np.float32)
-        kept[:, some] = np.packbits(counts >= least, axis=1)
+        some = candidates[start : start + 256]
+        kept[:, some] = np.packbits(
+            _reached(np.unpackbits(votes.take(some, axis=1), axis=1), used, needed), axis=1
+        )
 
-    run.each(tally, range(0, len(candidates), 128))
+    run.each(tally, range(0, len(candidates), 256))
 
     fits, unranked = [], []
     for index, (fold, halves) in enumerate(zip(folds, used, strict=True)):

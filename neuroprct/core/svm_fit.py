@@ -60,8 +60,9 @@ class SvmFit:
         """Move `beta` to the optimum, while `outputs` follow it by `products`."""
         # Pairs of rows crawl where features are fewer than rows; a few dozen rows are quick either way.
         patience = 1.0 if len(self.train) > max(products.rank, 60) else 16.0
+        count = products.rank // 6 + (24 if self.beta.any() else 200)
         while True:
-            working = self._working_set(products.rank)
+            working = self._working_set(count if products.rank < len(self.train) else len(self.train))
             rows, beta = self.train[working], self.beta[working]
             optimise(products.among(rows), self.costs[working], beta, self.outputs[rows], tolerance, patience)
             change = np.bincount(rows, beta - self.beta[working], len(self.outputs))
@@ -70,10 +71,10 @@ class SvmFit:
             if len(rows) == len(self.train) or not change.any() or self.violation < tolerance:
                 return
 
-    def _working_set(self, rank: int) -> np.ndarray:
+    def _working_set(self, count: int) -> np.ndarray:
         """The free rows, and those that would most like to rise or to fall; or all, if that is most."""
-        n, count = len(self.train), 24 + rank // 6
-        if n >= MANY_ROWS and rank < n:
+        n = len(self.train)
+        if n >= MANY_ROWS and 2 * count < n:
             slack = np.sign(self.costs) - self.outputs[self.train]
             low, high = self.beta <= np.minimum(self.costs, 0), self.beta >= np.maximum(self.costs, 0)
             working = ~(low | high)
