@@ -1,98 +1,142 @@
-"""Inputs of many kinds through each interface, beside scikit-learn doing the t-test and SVM on them.
+"""Every method through every interface on inputs of many kinds, beside its peer and its arithmetic.
 
-The peer is SelectKBest, StandardScaler and SVC (PCA and SVC for isPCA), timed on a few folds and scaled.
-pLDA and pLR have no peer of their own, so they stand beside that t-test, although they make 200 fits.
+`python -m benchmarks.corners [METHOD ...]` prints a table for each interface: the peer's time over ours.
+A peer's cross-validation is one fit for each fold, shared perfectly among the cores; it ignores confounds
+and unequal classes. Pipelines are fitted once, on one thread on both sides.
 """
 
+import subprocess
+import sys
+import tempfile
 import warnings
+from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
-from sklearn.decomposition import PCA
-from sklearn.feature_selection import SelectKBest
-from sklearn.model_selection import GroupKFold, LeaveOneGroupOut
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
 
-from benchmarks.timing import data_folder, seconds
-from neuroprct import IsPCA, LinearSVM, TTestSelector, VoxelMasker, evaluate, toolbox
+from benchmarks import peers
+from benchmarks.corner_inputs import Corner, corners
+from benchmarks.peers_multivariate import grid
+from benchmarks.timing import seconds
+from neuroprct import LinearSVM, evaluate, toolbox
+from neuroprct.core.run import single_threaded_blas
+from neuroprct.estimators.names import METHODS
+from neuroprct.validation.pipelines import Lineup
+
+CORES = joblib.cpu_count()
+WIDEST = {"scors": 2000, "b-scors": 2000, "lasso": 10_000, "randomized-lasso": 10_000, "greedy": 50}
+"""So that the slowest methods take seconds. With fewer features than rows, SCoRS is refused."""
+WIDEST |= {"rfe": 10_000, "searchlight": 10_000}
+TOOLBOX = {
+    "plda": lambda X, y: toolbox.classif_pLDA_loo(X, y, 1, 2, 0, 1e-7, 0.3, 0.9, 100),
+    "plr": lambda X, y: toolbox.classif_pLR_loo(X, y, 1, 2, 0, 3.0, 0.8, 100),
+    "ttest": lambda X, y: toolbox.classif_Ttest_loo(X, y, 1, 2, 0.05, 0),
+    "ttest-top": lambda X, y: toolbox.classif_Ttest_nsel_loo(X, y, 1, 2, min(400, X.shape[1]), 0),
+    "ttest-fdr": lambda X, y: toolbox.classif_TtestFDR_loo(X, y, 1, 2, 0.05, 0),
+    "ispca": lambda X, y: toolbox.classif_isPCA_loo(X, y, 1, 2, 0, 0),
+}
+SCRIPT = """
+import sys, pandas, sklearn.svm, sklearn.feature_selection, sklearn.model_selection
+from matplotlib.figure import Figure
+table = pandas.read_csv(sys.argv[1])
+if "--images" in sys.argv:
+    import nibabel
+    nibabel.load(sys.argv[sys.argv.index("--images") + 1]).get_fdata()
+figure = Figure()
+figure.subplots().plot(table.label)
+figure.savefig(sys.argv[1] + ".png")
+"""
+"""What a user's own script does besides its fits: import, read the data and save one figure."""
 
 
-def cases():
-    random = np.random.default_rng(0)
-
-    def noise(n, p):
-        y = np.arange(n) % 2
-        return (random.normal(size=(n, p)) + np.outer(y, np.arange(p) < p // 20) / 2).astype(np.float32), y
-
-    yield "20 x 50", *noise(20, 50), {}
-    yield "400 x 30", *noise(400, 30), {}
-    X, y = noise(60, 50_000)
-    yield "60 x 50,000", X, y, {}
-    yield "float64", X.astype(np.float64), y, {}
-    yield "Fortran order", np.asfortranarray(X), y, {}
-    yield "DataFrame", pd.DataFrame(X).add_prefix("v"), y, {}
-    yield "binary lesions", (X > 1.3).astype(np.uint8), y, {}
-    yield "unequal, 45 v 15", X, y * (np.arange(60) < 30), {}
-    yield "repeated units", X, y, {"groups": np.arange(60) % 20}
-    yield "5-fold", X, y, {"cv": 5}
-    yield "confounds", X, y, {"confounds": random.normal(size=(60, 3))}
-    table = pd.read_csv(data_folder() / "faces" / "labels.tsv", sep="\t")
-    faces = VoxelMasker().fit_transform([data_folder() / "faces" / name for name in table.image])
-    yield "faces", faces, (table.group == "glasses").to_numpy(int), {"groups": table.person.to_numpy()}
+def best_time(job) -> float:
+    """Quick jobs are repeated; a slow one hardly notices a warm-up."""
+    first = seconds(job)
+    return first if first > 3 else min(first, seconds(job, 5 if first < 0.2 else 1))
 
 
-def peer(steps, X, y, options) -> tuple[float, float]:
-    """Seconds for the cross-validation, and for one fit."""
-    splitter = GroupKFold(options["cv"]) if "cv" in options else LeaveOneGroupOut()
-    folds = list(splitter.split(X, y, options.get("groups", np.arange(len(y)))))
-    pipeline, rows = (
-        make_pipeline(*steps, SVC(kernel="linear", class_weight="balanced")),
-        getattr(X, "iloc", X),
+def in_a_pipeline(method: str, corner: Corner) -> float:
+    pipelines = Lineup.of(method, "svm", None).by_method[method]
+    (classifier,) = (part.step for part in pipelines.classifiers.values())
+    steps = [pipelines.method.step, LinearSVM(scaling="common") if method == "ispca" else classifier]
+    steps = [step for step in steps if hasattr(step, "fit")]
+    for step in steps:
+        wanted = {"n_jobs": 1, "coords": grid(corner.X.shape[1])}
+        step.set_params(**{name: value for name, value in wanted.items() if name in step.get_params()})
+    pipeline = make_pipeline(*steps)
+    given = {
+        f"{pipeline.steps[0][0]}__{name}": corner.options[name]
+        for name in corner.options.keys() & {"groups", "confounds"}
+    }
+    with single_threaded_blas():
+        return best_time(lambda: pipeline.fit(corner.X, corner.y, **given))
+
+
+def by_command(method: str, corner: Corner, cv: dict) -> tuple[float, float]:
+    """Seconds for the command, and for `SCRIPT` on the same files."""
+    as_images = method == "searchlight" or (corner.X.shape[1] > 1000 and not hasattr(corner.X, "iloc"))
+    with tempfile.TemporaryDirectory() as scratch:
+        arguments = corner.write(Path(scratch), as_images) + [f"--{key}={value}" for key, value in cv.items()]
+        command = ["-m", "neuroprct", "run", *arguments, "--method", method, "--classifier", "svm"]
+        ours, script = (
+            seconds(lambda job=job: subprocess.run([sys.executable, *job], check=True, capture_output=True))
+            for job in ([*command, "--out", f"{scratch}/out"], ["-c", SCRIPT, *arguments])
+        )
+    return ours, script
+
+
+def measure(method: str, corner: Corner, command: bool) -> dict[str, float]:
+    X, y, (n, p) = corner.X, corner.y, corner.X.shape
+    cv = {"cv": 3} if method == "greedy" and "cv" not in corner.options else {}
+    settings = {"searchlight.coords": [grid(p)]} if method == "searchlight" else None
+    runs = []
+    ours = best_time(
+        lambda: runs.append(
+            evaluate(X, y, methods=method, classifiers="svm", settings=settings, **corner.options | cv)
+        )
     )
-
-    def some_folds():
-        for train, test in folds[:3]:
-            pipeline.fit(rows[train], y[train]).predict(rows[test])
-
-    return seconds(some_folds, 2) * len(folds) / 3, seconds(lambda: pipeline.fit(X, y), 2)
-
-
-def cell(job, baseline: float) -> str:
-    time = seconds(job, 2)
-    return f"{1000 * time:,.0f} ms, {baseline / time:.1f}x"
-
-
-def row(name, X, y, options) -> list[str]:
-    count = X.shape[1] // 10
-    tested, tested_once = peer([SelectKBest(k=count), StandardScaler()], X, y, options)
-    pca, pca_once = peer([PCA()], X, y, options)
-
-    def through_evaluate(method):
-        return lambda: evaluate(X, y, methods=[method], classifiers="svm", **options)
-
-    def in_a_pipeline(*steps):
-        return lambda: make_pipeline(*steps).fit(X, y)
-
-    return [
-        name,
-        cell(through_evaluate(TTestSelector(n_features=count)), tested),
-        cell(through_evaluate("plda"), tested),
-        cell(through_evaluate("plr"), tested),
-        cell(through_evaluate("ispca"), pca),
-        cell(in_a_pipeline(TTestSelector(n_features=count), LinearSVM()), tested_once),
-        cell(in_a_pipeline(IsPCA(), LinearSVM(scaling="common")), pca_once),
-        "" if options else cell(lambda: toolbox.classif_Ttest_nsel_loo(X, y, 1, [2], count, 0), tested),
-    ]
+    n_folds, kept = len(runs[0][method].nsel), runs[0][method].nsel.mean()
+    k_fold = (corner.options | cv).get("cv")
+    train = np.arange(n) // 2 % (k_fold or n) > 0
+    fold = peers.one_fit(method, X[train], y[train], halves=100)
+    peer = fold * (n_folds + 1) / CORES
+    subsets = 3 if abs(y.mean() - 0.5) > 0.1 else 1
+    least = peers.arithmetic(
+        method, n, p, subsets * (n_folds + 1), subsets * (1 + (k_fold or 0)), kept, CORES
+    )
+    row = {"evaluate, seconds": ours, "evaluate": peer / ours, "evaluate, over its arithmetic": ours / least}
+    if not k_fold or cv:
+        row["Pipeline"] = peers.one_fit(method, X, y, halves=200) / in_a_pipeline(method, corner)
+    if method in TOOLBOX and not corner.options:
+        row["toolbox"] = peer / best_time(lambda: TOOLBOX[method](X, y))
+    if command and corner.name != "Fortran order":
+        whole, script = by_command(method, corner, cv)
+        row["command"] = (script + peer) / whole
+    return row
 
 
-def main() -> None:
+def figure(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:,.0f}" if value >= 9.95 else f"{value:.2g}"
+
+
+def main(methods: list[str], command: bool = True) -> None:
     warnings.simplefilter("ignore")
-    print("| input | t-test | pLDA | pLR | isPCA | t-test, Pipeline | isPCA, Pipeline | t-test, toolbox |")
-    for case in cases():
-        print("|", " | ".join(row(*case)), "|", flush=True)
+    cells = {}
+    for corner in corners():
+        for method in methods:
+            narrow = corner.narrowed(WIDEST[method]) if method in WIDEST else corner
+            if "scors" not in method or narrow.X.shape[1] > len(narrow.y):
+                cells[corner.name, method] = measure(method, narrow, command)
+                print(corner.name, method, *map(figure, cells[corner.name, method].values()), file=sys.stderr)
+    measured = pd.DataFrame(cells).T
+    for title, column in measured.items():
+        table = column.dropna().unstack(sort=False)
+        print(f"\n| {title} | {' | '.join(table)} |\n|---|{'--:|' * table.shape[1]}")
+        for name, row in table.iterrows():
+            print("|", " | ".join([name, *map(figure, row)]), "|")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or list(METHODS))
