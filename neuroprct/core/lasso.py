@@ -6,7 +6,7 @@ b minimises |label - columns b|^2 / 2 + penalty |b|_1. So the penalty is a corre
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -90,16 +90,6 @@ class Solution(NamedTuple):
             self.penalty, names[self.columns], self.coefficients, self.residual, names[self.reached]
         )
 
-    def support(self, lasso_on: Callable[[np.ndarray], Lasso]) -> np.ndarray:
-        """The selected columns, which depend on the sample alone and not on where the solver started.
-
-        Where more columns reach the penalty than have a coefficient, other solutions fit as well, but all
-        have the same residual. The lasso on those columns is solved afresh, and ties go to the lower index.
-        """
-        if len(self.reached) == len(self.columns):
-            return self.columns
-        return self.reached[lasso_on(self.reached).solve(self.penalty, in_order=True).columns]
-
 
 class Lasso:
     """`values` is (columns, rows of the cohort). `weights`, 0..1, multiply the standardised columns."""
@@ -108,8 +98,15 @@ class Lasso:
         self.sample, self.values = sample, values
         self.weights = np.ones(len(values)) if weights is None else weights
 
-    def path(self, shares: np.ndarray, least: float = SATURATION, in_order: bool = False) -> list[Solution]:
-        """The exact solutions at `shares` of the penalty that selects nothing, or at `least` if more."""
+    def path(self, shares: np.ndarray) -> list[Solution]:
+        """The exact solutions at `shares` of the penalty that selects nothing. 0 is the end of the path."""
+        return self._solve(shares, np.full(len(shares), SATURATION), False)
+
+    def path_in_order(self, penalties: np.ndarray) -> list[Solution]:
+        """The solutions at these very penalties. It is slower, but ties go to the lower index."""
+        return self._solve(np.zeros(len(penalties)), penalties, True)
+
+    def _solve(self, shares: np.ndarray, least: np.ndarray, in_order: bool) -> list[Solution]:
         path = solve_path(self.values, self.weights, self.sample, shares, least, in_order)
         solutions = []
         for penalty, residual, coefficients, marks in zip(*path, strict=True):
@@ -118,11 +115,20 @@ class Lasso:
             solutions.append(Solution(penalty, columns, coefficients[columns], residual, reached))
         return solutions
 
-    def solve(self, penalty: float, in_order: bool = False) -> Solution:
-        return self.path(np.zeros(1), penalty, in_order)[0]
-
     def saturated(self) -> np.ndarray:
         """The columns selected at the end of the path."""
-        return self.solve(SATURATION).support(
-            lambda some: Lasso(self.sample, self.values[some], self.weights[some])
-        )
+        path = self.path(np.zeros(1))
+        return supports(path, lambda some: Lasso(self.sample, self.values[some], self.weights[some]))[0]
+
+
+def supports(path: Sequence[Solution], lasso_on: Callable[[np.ndarray], Lasso]) -> list[np.ndarray]:
+    """The selected columns, which depend on the sample alone and not on where the solver started.
+
+    Where more columns reach the penalty than have a coefficient, other solutions fit as well, but all have
+    the same residual. So the path is solved afresh on the columns that reach any of its penalties.
+    """
+    if all(len(solution.reached) == len(solution.columns) for solution in path):
+        return [solution.columns for solution in path]
+    rivals = np.unique(np.concatenate([solution.reached for solution in path]))
+    afresh = lasso_on(rivals).path_in_order(np.array([solution.penalty for solution in path]))
+    return [rivals[solution.columns] for solution in afresh]

@@ -293,7 +293,7 @@ def _nominate(
     for k in range(size):
         scores[abs(active.numbers[k]) - 1] = np.nan
     doubtful = np.float32(DOUBTFUL - 1e-5 * np.sqrt(_dot(active.residual, active.residual)) / penalty)
-    low, high, near = min(np.float32(0.85), doubtful), np.float32(np.inf), 0
+    low, high, near = min(np.float32(0.85 if most < count else 1.0), doubtful), np.float32(np.inf), 0
     for j in range(count):
         score = abs(scores[j])
         chosen[near], scores[near] = j, score
@@ -306,11 +306,12 @@ def _nominate(
         low, high = (middle, high) if above >= most else (low, middle)
         if most <= above <= 1.5 * most:
             break
-    kept = 0
+    kept = missed = 0
     for k in range(near):
         chosen[kept] = chosen[k]
         kept += scores[k] > low
-    return kept, bool(low <= doubtful)
+        missed += doubtful < scores[k] <= low
+    return kept, not missed
 
 
 @inlined
@@ -348,7 +349,12 @@ def _improve(
 
 @summing_kernel
 def solve_path(
-    values: np.ndarray, weights: np.ndarray, sample: Sample, shares: np.ndarray, least: float, in_order: bool
+    values: np.ndarray,
+    weights: np.ndarray,
+    sample: Sample,
+    shares: np.ndarray,
+    least: np.ndarray,
+    in_order: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The solutions at `shares` of the penalty that selects nothing, or at `least` where that is more.
 
@@ -363,18 +369,19 @@ def solve_path(
     for j in range(count):
         chosen[j] = j
     lambda_max = penalty = _write_screen(values, weights, sample, chosen, screen)
+    some, complete, columns = count, True, np.empty((0, width))
 
     for index in range(len(shares)):
-        goal = penalties[index] = max(shares[index] * lambda_max, least)
+        goal = penalties[index] = max(shares[index] * lambda_max, least[index])
         most, ease = 32 + rank // 4, EASE
         for _ in range(1000 + 20 * rank):
             penalty = max(goal, penalty * ease)
             size = _restore(active, size, sample, penalty)
-            some, complete = (
-                (count, True) if in_order else _nominate(screen, active, size, penalty, most, chosen)
-            )
-            columns = np.empty((some + SLACK, width))
-            _standardise(values, weights, sample, chosen[:some], columns)
+            if not in_order:
+                some, complete = _nominate(screen, active, size, penalty, most, chosen)
+            if not (in_order and len(columns)):
+                columns = np.empty((some + SLACK, width))
+                _standardise(values, weights, sample, chosen[:some], columns)
             for j in range(count):
                 reached[index, j] = 0
             size, entered, worst = _improve(

@@ -14,7 +14,7 @@ import numpy as np
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import summing_kernel
 from neuroprct.core.half_samples import HalfSamples
-from neuroprct.core.lasso import FeatureReader, Lasso, Solution, samples_of
+from neuroprct.core.lasso import FeatureReader, Lasso, Solution, samples_of, supports
 from neuroprct.core.lasso_kernels import DOUBTFUL, Sample
 from neuroprct.core.row_sets import CentredBlock, RowSets
 from neuroprct.core.run import Run
@@ -94,7 +94,7 @@ class _Search:
         return np.bincount(self.sample.rows, vector * self.sample.present, self.cohort.n_rows)
 
     def path(self) -> Path:
-        return [self.solutions[index].support(self.lasso_on) for index in range(len(self.shares))]
+        return supports([self.solutions[index] for index in range(len(self.shares))], self.lasso_on)
 
 
 class _Screen:
@@ -156,9 +156,9 @@ class _Screen:
         most = max(100 + 10 * search.sample.rank, len(search.working) // 2)
         if not floor:  # a guess from every 16th feature saves sorting them all
             floor = np.sort(nearness[::16])[-min(most // 4, len(nearness) // 16)] * 0.999
-        near = np.flatnonzero(nearness >= floor)
-        if len(near) > most:
-            near = near[np.argpartition(nearness[near], -most)[-most:]]
+        near = np.flatnonzero(nearness > floor)
+        if len(near) > most:  # copies of a feature come in together, since all must in the end
+            near = near[nearness[near] >= 0.9999 * np.partition(nearness[near], -most)[-most]]
         self.scales[half, near] = 0
         search.widen(near)
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.ndimage import gaussian_filter1d
 from sklearn import linear_model
 
-from neuroprct.core.lasso import SATURATION, Lasso, samples_of
+from neuroprct.core.lasso import Lasso, samples_of, supports
 from tests import cohorts
 from tests.cohorts import KINDS, planted
 from tests.methods.lasso_oracle import lars, standardised
@@ -44,7 +44,7 @@ def test_saturation_is_the_end_of_the_lars_path(kind):
     sample, rows = KINDS[kind](0), np.arange(3, 22)
     X, y = standardised(sample, rows)
     theirs = linear_model.lars_path(X, 1e3 * y, method="lasso")[2][:, -1] / 1e3
-    ours = dense(lasso_of(sample, rows).solve(SATURATION), 60)
+    ours = dense(lasso_of(sample, rows).path(np.zeros(1))[0], 60)
     assert np.count_nonzero(ours) == len(rows) - 1 - 2 * (sample.confounds is not None)
     np.testing.assert_array_equal(ours != 0, np.abs(theirs) > 1e-12)
     np.testing.assert_allclose(ours, theirs, atol=2e-4)
@@ -85,18 +85,16 @@ def test_awkward_columns_are_solved_and_the_route_leaves_no_trace(kind):
             np.testing.assert_allclose(pull[found.columns], np.sign(found.coefficients), atol=1e-4)
 
         order = random.permutation(sample.X.shape[1])
-        other = lasso_of(sample, rows, order).solve(SATURATION).among(order)
-        other.reached.sort()
+        other = lasso_of(sample, rows, order).path(np.zeros(1))[0].among(order)
         on = lambda columns: lasso_of(sample, rows, columns)  # noqa: B023, E731
-        assert set(other.support(on)) == set(found.support(on))
+        assert set(*supports([other], on)) == set(*supports([found], on))
 
 
-@pytest.mark.parametrize("share", [0.5, 0.1, 0])
-def test_of_identical_columns_the_first_is_selected(share):
+@pytest.mark.parametrize("shares", [[0.5], [0.1], [0.0], [0.9, 0.5, 0.1, 0.01, 0.0]], ids=str)
+def test_of_identical_columns_the_first_is_selected(shares):
     sample = planted(p=40)
-    (alone,) = lasso_of(sample).path(np.array([float(share)]))
-    expected = alone.columns
+    expected = [solution.columns.tolist() for solution in lasso_of(sample).path(np.array(shares))]
     sample.X = np.column_stack([sample.X, 3 - 0.7 * sample.X[:, ::-1], np.full((24, 5), 0.1), sample.X])
-    found = lasso_of(sample).solve(alone.penalty)
-    assert len(expected) > 1
-    assert set(found.support(lambda columns: lasso_of(sample, columns=columns))) == set(expected)
+    found = supports(lasso_of(sample).path(np.array(shares)), lambda some: lasso_of(sample, columns=some))
+    assert len(expected[-1]) > 1
+    assert [columns.tolist() for columns in found] == expected

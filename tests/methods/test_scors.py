@@ -121,8 +121,8 @@ def test_the_grid_shares_fits_and_gives_what_its_settings_give_alone(monkeypatch
     alone = [
         [fit.kept.tolist() for fit in method.with_setting(own).fit_folds(cohort, folds, RUN)] for own in grid
     ]
-    solved, solve = [], scors.Lasso.solve
-    monkeypatch.setattr(scors.Lasso, "solve", lambda *given: solved.append(1) or solve(*given))
+    solved, solve = [], scors.Lasso.path
+    monkeypatch.setattr(scors.Lasso, "path", lambda *given: solved.append(1) or solve(*given))
     together = [[fit.kept.tolist() for fit in fits] for fits in method.fit_grid(grid, cohort, folds, RUN)]
     assert together == alone and len(set(map(str, alone))) == 8
     assert len(solved) == 2 * 2 * 24

@@ -71,6 +71,7 @@ WIDE = {
     "mostly confound": _set(X=lambda s, r: s.X + 1e5 * s.confounds[:, :1]),
     "missing": _set(X=lambda s, r: np.where(r.random(s.X.shape) < 0.1, np.nan, s.X)),
     "lesions": _set(X=lambda s, r: (s.X[:, r.integers(0, 300, 5000)] > 1).astype(np.uint8)),
+    "nearly all constant": _set(X=lambda s, r: s.X * (np.arange(5000) % 500 == 1)),
     "one column repeated": _set(X=lambda s, r: np.where(np.arange(5000) < 50, s.X, s.X[:, :1])),
     "a wild row": _set(X=lambda s, r: s.X * np.where(np.arange(28) == 0, 1e6, 1)[:, None]),
     "constant": _set(X=lambda s, r: np.ones_like(s.X)),
