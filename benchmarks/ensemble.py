@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from benchmarks.timing import data_folder, own_peak_memory, seconds, speedup
 from neuroprct import evaluate_table
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.ensemble import inner_splits
+from neuroprct.core.ensemble import member_folds
 from neuroprct.core.run import Run
 from neuroprct.validation.schemes import Stratified
 from tests.oracle import adjust
@@ -42,7 +42,7 @@ def time_plain_split(number):
     study = analyse(dry_run=True)
     cohort = Cohort.of(study.dataset.matrix, study.y)
     fold = Stratified(3, 10).folds(cohort, Run())[number]
-    X, split = adjust(cohort.matrix, fold.train), inner_splits(cohort, fold.train, 3, 10, Run())[number]
+    X, split = adjust(cohort.matrix, fold.train), member_folds(cohort, fold.train, 3, 10, Run())[number]
     return greedy_split(X, cohort.y, split.train, split.test)
 
 

@@ -17,7 +17,7 @@ LARGEST_RATIO = 1000
 """The weight ratio of a feature that has one and the same weight in every model."""
 
 
-def inner_splits(cohort: Cohort, rows: np.ndarray, n_folds: int, n_repeats: int, run: Run) -> list[Fold]:
+def member_folds(cohort: Cohort, rows: np.ndarray, n_folds: int, n_repeats: int, run: Run) -> list[Fold]:
     """Repeated, stratified folds of whole units: fewer than `n_folds` if a class would miss one."""
     pool = Pool(cohort, rows)
     n_folds = min(n_folds, np.count_nonzero(pool.counts, axis=0).min())

@@ -30,10 +30,7 @@ def split_pool(pool: Pool, cv: Any) -> list[Split]:
     try:
         if hasattr(cv, "split"):
             rows = cohort.row_order[inside[cohort.row_order]]
-            blind = hasattr(cv, "get_metadata_routing") and not cv.get_metadata_routing().consumes(
-                "split", ["groups"]
-            )
-            pairs = cv.split(rows[:, None], cohort.y[rows], None if blind else cohort.units[rows])
+            pairs = cv.split(rows[:, None], cohort.y[rows], cohort.units[rows] if _takes_groups(cv) else None)
             cv = [(rows[train], rows[test]) for train, test in pairs]
         splits = [(inside & cohort.mask(train), inside & cohort.mask(test)) for train, test in cv]
     except (ValueError, IndexError, TypeError) as error:
@@ -44,6 +41,12 @@ def split_pool(pool: Pool, cv: Any) -> list[Split]:
             "Give a number of folds, or a splitter that keeps each group together."
         )
     return [(inside & np.isin(cohort.units, cohort.units[train]), test) for train, test in splits]
+
+
+def _takes_groups(splitter: Any) -> bool:
+    """scikit-learn's splitters warn of groups that they ignore."""
+    routing = getattr(splitter, "get_metadata_routing", None)
+    return routing is None or bool(routing().consumes("split", ["groups"]))
 
 
 def _stratified_parts(pool: Pool, n_parts: int) -> np.ndarray:
@@ -105,7 +108,8 @@ def _own_splits(cohort: Cohort, fold: Fold, splits: Sequence[Split]) -> list[Spl
     unaware = next((train for train, _ in splits if held.any() and not (train & held).any()), own)
 
     def smaller_class(rows: np.ndarray) -> int:
-        return int(np.count_nonzero(cohort.count_classes(rows), axis=0).min())
+        counts = cohort.count_classes(rows)
+        return int(min(np.count_nonzero(counts[:, 0]), np.count_nonzero(counts[:, 1])))
 
     usable = []
     for train, test in splits:

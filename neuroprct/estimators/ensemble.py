@@ -10,7 +10,7 @@ import numpy as np
 
 from neuroprct.core import greedy
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.ensemble import Ensemble, agreement, inner_splits
+from neuroprct.core.ensemble import Ensemble, agreement, member_folds
 from neuroprct.core.errors import refuse
 from neuroprct.core.fold_fit import FoldFit, Selection, Verdict
 from neuroprct.core.l1_svm import extend_l1
@@ -89,7 +89,7 @@ class NestedEnsemble(LinearClassifier):
             lambda split: greedy.search(
                 by_feature, cohort.y, split.train, split.test, Cs, self.max_share, extend
             ),
-            inner_splits(cohort, fold.train, self.n_folds, self.n_repeats, run),
+            member_folds(cohort, fold.train, self.n_folds, self.n_repeats, run),
         )
         ensemble = Ensemble.best(list(searches), Cs)
         weights, used = ensemble.weights(len(by_feature)), np.unique(ensemble.columns)

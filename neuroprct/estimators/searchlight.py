@@ -149,11 +149,11 @@ class Searchlight(RankedSelector):
         return found
 
     def _check_cv(self, cohort: Cohort) -> None:
-        n_units, given = (
-            len(cohort.class_counts),
-            hasattr(self.cv, "split") or isinstance(self.cv, list | tuple),
+        n_units = len(cohort.class_counts)
+        custom = isinstance(self.cv, list | tuple) or (
+            hasattr(self.cv, "split") and not isinstance(self.cv, str)
         )
-        if (isinstance(self.cv, str) or not given) and (whole("cv", self.cv, 2) or self.cv > n_units):
+        if not custom and (whole("cv", self.cv, 2) or self.cv > n_units):
             raise InputError(
                 f"cv must be a number of folds from 2 to {n_units} (the number of units), a splitter, or "
                 f"a list of (train, test) row numbers; got {self.cv!r}."

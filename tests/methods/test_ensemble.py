@@ -6,7 +6,7 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 from neuroprct import InputError, NestedEnsemble, evaluate, evaluate_table, load_results, predict
-from neuroprct.core.ensemble import inner_splits
+from neuroprct.core.ensemble import member_folds
 from neuroprct.core.run import Run
 from neuroprct.validation.schemes import Stratified
 from tests.cohorts import KINDS, Sample, planted
@@ -53,7 +53,7 @@ def test_the_whole_procedure_agrees_with_plain_loops(kind, penalty):
     for fold in Stratified(2, 2).folds(cohort, Run()):
         X, splits = (
             adjust(sample.X, fold.train, sample.confounds),
-            inner_splits(cohort, fold.train, 3, 1, Run()),
+            member_folds(cohort, fold.train, 3, 1, Run()),
         )
         C, own = oracle.ensemble(X, sample.y, splits, Cs, svm)
         decisions[fold.test] += np.mean([model.decisions[fold.test] for model in own], axis=0) / 2
@@ -74,7 +74,7 @@ def test_the_whole_procedure_agrees_with_plain_loops(kind, penalty):
 def test_inner_folds_are_stratified_and_keep_units_whole(kind):
     cohort = KINDS[kind](0).cohort
     rows = np.flatnonzero(cohort.units != 2)
-    splits = inner_splits(cohort, rows, 3, 10, Run())
+    splits = member_folds(cohort, rows, 3, 10, Run())
     assert len({split.test.tobytes() for split in splits}) > 20
     for start in range(0, 30, 3):
         tests = [split.test for split in splits[start : start + 3]]

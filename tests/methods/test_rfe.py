@@ -85,6 +85,20 @@ def test_a_grid_of_counts_shares_one_elimination(monkeypatch):
     assert len(calls) == 2
 
 
+def test_settings_share_nothing_just_because_their_values_are_equal():
+    sample, grid = planted(p=200), [{"step": 1}, {"C": 1}]
+    expected = [SVMRFE(**setting).fit(sample.X, sample.y).get_support(True).tolist() for setting in grid]
+    fits = SVMRFE().fit_grid(grid, sample.cohort, [Fold.whole(sample.cohort)], Run())
+    assert [fit.columns.tolist() for (fit,) in fits] == expected
+    assert expected[0] != expected[1]
+
+
+def test_more_rows_than_features():
+    sample = planted(90, 110, 20, effect=0.3)
+    expected = reference(sample.X, sample.y, 2, 0.1).ranking_
+    np.testing.assert_array_equal(SVMRFE(2).fit(sample.X, sample.y).ranking_, expected)
+
+
 def test_storage_threads_and_offsets_change_nothing(monkeypatch):
     sample = planted(p=5000)
     X = (np.round(sample.X * 256) / 64).astype(np.float32)
