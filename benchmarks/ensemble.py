@@ -21,7 +21,6 @@ TIMED_SPLITS = 12
 
 
 def analyse(**options):
-    warnings.filterwarnings("ignore", ".*features tied")
     table = data_folder() / "tables/gastric.csv"
     return evaluate_table(table, target="Class", positive="GC", features="M*", methods="greedy", **options)
 

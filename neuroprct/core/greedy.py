@@ -16,6 +16,7 @@ Extend = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray], 
 
 UNDECIDED = 1e-9
 """A decision this near 0 abstains, and counts as half right. So a model of nothing scores 0.5."""
+SAME_LOSS = 1e-6
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Searches:
     Attributes
     ----------
     scores : (Cs,) balanced accuracy on the test rows. They steered the search, so it is far too high.
-    ties : (Cs,) the steps at which a later feature scored as well as the one that was added.
+    ties : (Cs,) the steps at which a later feature did just as well as the one that was added.
     paths : by C, the features in the order that they were added.
     models : by C, the intercept and then the weights of the path's features, on the 0..1 scale.
     low, span : by feature, what maps the training rows to 0..1.
@@ -89,12 +90,16 @@ def search(
 def _best_candidates(
     held: np.ndarray, worth: np.ndarray, chosen: np.ndarray, candidates: np.ndarray, to_beat: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By search: the first best feature, or -1; its lead of right rows over wrong; and whether it tied."""
+    """By search: the best feature, or -1; its lead of right rows over wrong; and whether it tied.
+
+    A few test rows allow few leads. So the squared hinge loss decides among equals, and only then the order.
+    """
     (p, n), k = held.shape, chosen.shape[1]
     best, tied = np.empty(len(to_beat), np.int64), np.empty(len(to_beat), np.int64)
     leads, decisions = np.empty(len(to_beat)), np.empty(n)
     for index in range(len(to_beat)):
         best[index], leads[index], tied[index] = -1, to_beat[index], 0
+        least = -np.inf
         for feature in range(p):
             intercept, newest = candidates[index, feature, 0], candidates[index, feature, k + 1]
             # Without a weight of its own, a feature leaves the model as it was.
@@ -113,8 +118,14 @@ def _best_candidates(
             for i in range(n):
                 lead += worth[i] if decisions[i] > UNDECIDED else 0.0
                 lead -= worth[i] if decisions[i] < -UNDECIDED else 0.0
-            if lead > leads[index]:
-                best[index], leads[index], tied[index] = feature, lead, 0
-            elif lead == leads[index]:
+            if lead < leads[index]:
+                continue
+            loss = 0.0
+            for i in range(n):
+                slack = 1 - (decisions[i] if worth[i] > 0 else -decisions[i])
+                loss += abs(worth[i]) * slack * slack if slack > 0 else 0.0
+            if lead > leads[index] or loss < least - SAME_LOSS:
+                best[index], leads[index], tied[index], least = feature, lead, 0, loss
+            elif loss <= least + SAME_LOSS:
                 tied[index] = 1
     return best, leads, tied

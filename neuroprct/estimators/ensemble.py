@@ -124,7 +124,7 @@ class NestedEnsemble(LinearClassifier):
         notes = []
         if tied > 0.5 and extras.maps:
             notes.append(
-                f"In {tied:.0%} of the greedy steps, features tied on the small inner test fold and the "
+                f"In {tied:.0%} of the greedy steps, features tied in both accuracy and loss, and the "
                 "earliest was taken. So the selection shares favour early features."
             )
         if empty := sum(not len(ensemble.columns) for ensemble in ensembles):
@@ -167,7 +167,7 @@ class NestedEnsemble(LinearClassifier):
             f"weights), one from each of {self.n_folds} x {self.n_repeats} stratified inner folds: each "
             "scaled the features that varied to 0..1 and added them by greedy forward selection, up to "
             f"{100 * self.max_share:g}% of them, while balanced accuracy on its inner test fold rose (ties "
-            "went to the earlier feature), and C "
+            "went to the smaller squared hinge loss there, and then to the earlier feature), and C "
             f"({', '.join(f'{C:.3g}' for C in self._grid())}) was chosen by the mean of those scores"
         )
 

@@ -34,6 +34,11 @@ def balanced_accuracy(decisions, y):
     return (right[y].mean() + right[~y].mean()) / 2
 
 
+def balanced_loss(decisions, y):
+    losses = np.maximum(1 - np.where(y, decisions, -decisions), 0) ** 2
+    return (losses[y].mean() + losses[~y].mean()) / 2
+
+
 def greedy_model(X, y, train, test, C, svm, share=0.5):
     low, span = X[train].min(axis=0), np.ptp(X[train], axis=0)
     varying = list(np.flatnonzero(span > 0))
@@ -41,7 +46,7 @@ def greedy_model(X, y, train, test, C, svm, share=0.5):
 
     chosen, best = [], Model(0.5, np.zeros(X.shape[1]), np.zeros(len(X)))
     while len(chosen) < max(1, int(share * len(varying))):
-        winner = None
+        winner, least = None, -np.inf
         for feature in varying:
             if feature in chosen:
                 continue
@@ -49,8 +54,9 @@ def greedy_model(X, y, train, test, C, svm, share=0.5):
             weights[columns], intercept = svm(scaled[np.ix_(train, columns)], y[train], C)
             decisions = scaled[:, columns] @ weights[columns] + intercept
             score = balanced_accuracy(decisions[test], y[test])
-            if score > best.score + 1e-12:
-                winner, best = feature, Model(score, weights, decisions)
+            loss = balanced_loss(decisions[test], y[test])
+            if score > best.score + 1e-12 or (score > best.score - 1e-12 and loss < least - 1e-7):
+                winner, best, least = feature, Model(score, weights, decisions), loss
         if winner is None:
             break
         chosen.append(winner)

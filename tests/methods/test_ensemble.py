@@ -128,6 +128,13 @@ def test_models_without_weights_select_nothing_and_abstain(scale, Cs):
         assert results.performance.loc[0, ["empty_folds", "balanced_accuracy"]].tolist() == [3, 0.5]
 
 
+def test_the_order_of_the_columns_does_not_tilt_the_ranking():
+    sample = planted(12, 12, 40, effect=0.5)
+    forwards, backwards = (NestedEnsemble().fit(X, sample.y).perc_ for X in (sample.X, sample.X[:, ::-1]))
+    assert forwards.sum() > 1
+    np.testing.assert_allclose(forwards, backwards[::-1], atol=0.05)
+
+
 def test_a_tie_goes_to_the_earlier_feature_and_is_reported():
     sample = planted(20, 20, 1, effect=2)
     alone = run_greedy(sample)["greedy"]
@@ -216,7 +223,7 @@ def test_region_means_and_selected_voxels_are_mapped_back(brain):
     perc = regions["greedy"].perc_img.get_fdata()
     assert perc[corner].min() > 0.9 > 0.2 > perc[~corner].max()
 
-    settings = QUICK | {"ttest-top.n_features": 40}
+    settings = {"ttest-top.n_features": 40}
     after = evaluate(
         images, y, methods="ttest-top", classifiers=["svm", "greedy"], settings=settings, **shared
     )
