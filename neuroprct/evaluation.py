@@ -166,7 +166,6 @@ class _Request:
         except InputError as error:
             self.problems.append(str(error))
             lineup = Lineup.of(DEFAULT_METHODS, DEFAULT_CLASSIFIERS, None)  # so that the rest is checked
-        self.problems += _impossible_settings(lineup, {key.rpartition(".")[0] for key in settings or {}})
         self.lineup, self.cv = lineup, lineup.cv if cv is None else cv
 
     def analysis(self, sites: np.ndarray | None) -> Analysis:
@@ -216,23 +215,6 @@ class _Request:
             return Results(findings, dataset.space, record)
 
         return analyse
-
-
-def _impossible_settings(lineup: Lineup, names: set[str]) -> list[str]:
-    """What no data would allow of the steps named: the problems that two unlike cohorts share to the word."""
-    steps = [
-        (name, step)
-        for method, pipelines in lineup.by_method.items()
-        for name, part in [(method, pipelines.method), *pipelines.classifiers.items()]
-        if name in names
-        for step in part.variants
-    ]
-
-    def problems(n: int) -> list[str]:
-        cohort = Cohort.of(np.eye(n), np.arange(n) % 2, coords=np.eye(n, 3))
-        return [f"{name}: {problem}" for name, step in steps for problem in step.problems(cohort)]
-
-    return sorted(set(problems(40)) & set(problems(60)))
 
 
 def _cohort(study: Study) -> Cohort:

@@ -42,8 +42,8 @@ class Extras:
 class Step(BaseEstimator):
     """What methods and classifiers have in common."""
 
-    def problems(self, cohort: Cohort) -> list[str]:
-        """Why these parameters cannot work, on this cohort or at all. Asked before any long work."""
+    def problems(self) -> list[str]:
+        """Why these parameters cannot work on any data. Asked before any is read."""
         return []
 
     def describe(self) -> str:
@@ -71,19 +71,10 @@ class Step(BaseEstimator):
         rows = as_rows(self, X, fitting=True, y=y)
         self.classes_, positive = as_classes(y, n := len(rows))
         cohort = Cohort.of(
-            rows,
-            positive,
-            as_groups(groups, n),
-            confounds=as_confounds(confounds, n),
-            has_missing=False,
-            **self._geometry(),
+            rows, positive, as_groups(groups, n), confounds=as_confounds(confounds, n), has_missing=False
         )
-        refuse(self.problems(cohort))
+        refuse(self.problems())
         return cohort, Run.start(0, getattr(self, "n_jobs", None))
-
-    def _geometry(self) -> dict[str, Any]:
-        """Further parts of the cohort, for a step that is told where its features lie."""
-        return {}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -102,7 +93,7 @@ class Method(Step):
     """Roughly how much of a pipeline's time is the method's, so that progress foretells the whole."""
 
     def limits(self, cohort: Cohort, fewest_rows: int) -> list[str]:
-        """Why an analysis of this cohort would mean nothing, though it has no `problems` and `fit` runs.
+        """Why an analysis of this cohort would fail or mean nothing. Asked before any long work.
 
         `fewest_rows` is the size of the smallest training set that the analysis will fit.
         """
@@ -184,9 +175,9 @@ class Classifier(Step):
         """One verdict for each fit. The fits of one call come from one method and share their pool."""
         raise NotImplementedError
 
-    def problems_after(self, method: Method, cohort: Cohort) -> list[str]:
-        """`problems`, for a classifier that cares what the method before it hands over."""
-        return self.problems(cohort)
+    def limits_after(self, method: Method, cohort: Cohort) -> list[str]:
+        """`Method.limits`, for a classifier that cares what the method before it hands over."""
+        return []
 
 
 class LinearClassifier(ClassifierMixin, Classifier):

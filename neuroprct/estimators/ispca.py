@@ -51,7 +51,7 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
         cohort = Cohort.of(
             X, np.arange(len(X)) == 0, confounds=as_confounds(confounds, len(X)), has_missing=False
         )
-        refuse(self.problems(cohort))
+        refuse(self.problems())
         found = PrincipalAxes.of(adjusted_rows(cohort, Fold.whole(cohort)), self.m)
         self.mean_, self.components_, self.pvar_ = found.mean, found.axes, found.share
         self.explained_variance_ = found.squares / (len(X) - 1)
@@ -75,20 +75,18 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
     def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
         return pca_folds(cohort, folds, self.m, run)
 
-    def problems(self, cohort: Cohort) -> list[str]:
-        most = min(cohort.n_rows - 1, cohort.n_features) - 1
-        if (found := whole("m", self.m, None)) or abs(self.m) <= most:
-            return found
-        return [
-            f"m = {self.m} would discard every component of {cohort.matrix.shape} data; the limit is {most}."
-        ]
+    def problems(self) -> list[str]:
+        return whole("m", self.m, None)
 
     def limits(self, cohort: Cohort, fewest_rows: int) -> list[str]:
         everyone = RowSets.training(cohort, [Fold.whole(cohort)])
-        most = fewest_rows - int(cohort.n_rows - everyone.dof[0])
+        most = min(fewest_rows - int(cohort.n_rows - everyone.dof[0]), cohort.n_features - 1)
         if abs(self.m) <= most:
             return []
-        return [f"m = {self.m} leaves no component in a fold with {fewest_rows} rows; the limit is {most}."]
+        return [
+            f"m = {self.m} leaves no component of {cohort.n_features:,} features in a fold with "
+            f"{fewest_rows} rows; the limit is {most}."
+        ]
 
     def describe(self) -> str:
         dropped = f" but the {abs(self.m)} {'smallest' if self.m > 0 else 'largest'}" if self.m else ""

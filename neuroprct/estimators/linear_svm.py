@@ -46,7 +46,7 @@ class LinearSVM(LinearClassifier):
             return super().decide_components(cohort, fits, run)
         return svm_components(cohort, fits, self.C, run)
 
-    def problems(self, cohort: Cohort) -> list[str]:
+    def problems(self) -> list[str]:
         return between("C", self.C, 0) + one_of("scaling", self.scaling, "auto", "each", "common")
 
     def describe(self) -> str:

@@ -84,7 +84,7 @@ class PenalisedSelector(Selector):
                 for fit, own in zip(fits, used, strict=True)
             ]
 
-    def problems(self, cohort: Cohort) -> list[str]:
+    def problems(self) -> list[str]:
         given = [name for name in ("penalty", "n_features", "lam") if getattr(self, name) is not None]
         found = (
             [f"Give only one of penalty, n_features and lam; got {' and '.join(given)}."] if given[1:] else []
@@ -168,8 +168,8 @@ class StabilityPLDA(PenalisedSelector):
     def threshold(self, strength: float, relative: bool) -> PenalisedLDA:
         return PenalisedLDA(strength, relative, self.thresh)
 
-    def problems(self, cohort: Cohort) -> list[str]:
-        return super().problems(cohort) + between("thresh", self.thresh, 0, 1)
+    def problems(self) -> list[str]:
+        return super().problems() + between("thresh", self.thresh, 0, 1)
 
 
 class StabilityPLR(PenalisedSelector):

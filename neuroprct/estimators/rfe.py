@@ -56,7 +56,7 @@ class SVMRFE(RankedSelector):
     def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
         self.ranking_ = fit.notes["ranking"]
 
-    def problems(self, cohort: Cohort) -> list[str]:
+    def problems(self) -> list[str]:
         amounts = count_or_share("n_features", self.n_features) + count_or_share("step", self.step)
         return amounts + between("C", self.C, 0)
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.errors import refuse
 from neuroprct.core.fold_fit import FoldFit, Selection
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.half_samples import HalfSamples
@@ -103,6 +104,7 @@ class SCoRS(SharingSelector):
         """One series of subspaces serves every threshold, and its beginning serves fewer iterations."""
         pool = Pool(cohort, folds[0].pool)
         plans = [variant._plan(pool) for variant in variants]
+        refuse(self._too_small(plans[0].rows))
         stops = sorted({plan.decks for plan in plans})
         series = survival_counts(cohort, folds, plans[0].subspace, stops, self.resample_units, run)
         found: list[list[Selection]] = [[] for _ in variants]
@@ -155,26 +157,26 @@ class SCoRS(SharingSelector):
         self.chance_level_, self.subspace_ = facts["chance_level"], facts["subspace"]
         self.n_iterations_ = facts["n_iterations"]
 
-    def problems(self, cohort: Cohort) -> list[str]:
-        found = [
+    def problems(self) -> list[str]:
+        return [
             *([] if self.subspace is None else whole("subspace", self.subspace)),
             *([] if self.n_iterations is None else whole("n_iterations", self.n_iterations)),
             *between("prob", self.prob, 0, 1, closed="low high"),
             *one_of("resample_units", self.resample_units, True, False),
         ]
-        if found or self.subspace is None:
-            return found
-        rows = self._plan(Pool(cohort, np.arange(cohort.n_rows))).rows
-        if self.subspace <= rows:
-            found.append(
-                f"subspace = {self.subspace} is no larger than the {rows} rows of a fit, so the lasso would "
-                f"keep every feature in it. Make subspace larger, such as {10 * rows}, or leave it out."
-            )
-        return found
 
     def limits(self, cohort: Cohort, fewest_rows: int) -> list[str]:
         rows = self._plan(Pool(cohort, np.arange(cohort.n_rows))).rows
-        return [_too_few_features(cohort.n_features, rows)] if cohort.n_features <= rows else []
+        too_few = [_too_few_features(cohort.n_features, rows)] if cohort.n_features <= rows else []
+        return self._too_small(rows) or too_few
+
+    def _too_small(self, rows: int) -> list[str]:
+        if self.subspace is None or self.subspace > rows:
+            return []
+        return [
+            f"subspace = {self.subspace} is no larger than the {rows} rows of a fit, so the lasso would "
+            f"keep every feature in it. Make subspace larger, such as {10 * rows}, or leave it out."
+        ]
 
     def describe(self) -> str:
         size = f"of {self.subspace:,} features " if self.subspace else ""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.errors import InputError
+from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.fold_fit import Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.inner_splits import InnerSplits
@@ -92,22 +93,24 @@ class Searchlight(RankedSelector):
     def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
         return Extras(maps={"accuracy": final["scores"]}, facts={"sphere_size": final["sphere_size"]})
 
+    def _prepare(self, X: Any, y: Any, groups: Any, confounds: Any) -> tuple[Cohort, Run]:
+        cohort, run = super()._prepare(X, y, groups, confounds)
+        if self.coords is None:
+            warnings.warn(
+                "Searchlight has no coords, so it takes the columns as points on a line, 1 apart. "
+                "For voxels, give their coordinates in mm.",
+                stacklevel=3,
+            )
+            cohort = replace(cohort, coords=np.arange(cohort.n_features, dtype=float)[:, None])
+        refuse(self.limits(cohort, cohort.n_rows))
+        return cohort, run
+
     def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
         self.scores_ = fit.notes["scores"]
 
     def _classifier(self) -> Any:
         named = {"lda": DiagonalLDA(), "svm": LinearSVM()}
         return named.get(self.classifier) if isinstance(self.classifier, str) else self.classifier
-
-    def _geometry(self) -> dict[str, Any]:
-        if self.coords is not None:
-            return {}
-        warnings.warn(
-            "Searchlight has no coords, so it takes the columns as points on a line, 1 apart. "
-            "For voxels, give their coordinates in mm.",
-            stacklevel=4,
-        )
-        return {"coords": np.arange(self.n_features_in_, dtype=float)[:, None]}
 
     def _coords(self, cohort: Cohort) -> np.ndarray:
         if cohort.coords is not None:
@@ -130,17 +133,21 @@ class Searchlight(RankedSelector):
             raise InputError("coords has missing or infinite values.")
         return coords.reshape(cohort.n_features, -1)
 
-    def problems(self, cohort: Cohort) -> list[str]:
+    def problems(self) -> list[str]:
         found = between("radius", self.radius, 0) + count_or_share("n_features", self.n_features)
         found += one_of("scoring", self.scoring, "accuracy", "balanced_accuracy")
         classifier = self._classifier()
         if isinstance(classifier, DiagonalLDA | LinearSVM) and getattr(classifier, "scaling", "") != "common":
-            found += classifier.problems(cohort)
+            found += classifier.problems()
         else:
             found.append(
                 "classifier must be 'lda', 'svm', DiagonalLDA() or a LinearSVM that scales each feature; "
                 f"got {self.classifier!r}."
             )
+        return found
+
+    def limits(self, cohort: Cohort, fewest_rows: int) -> list[str]:
+        found = []
         for check in self._coords, self._check_cv:
             try:
                 check(cohort)

@@ -116,7 +116,7 @@ class StabilityLasso(SharingSelector):
         super()._remember(fit, cohort, run)
         self.prob_, self.penalties_, self.path_ = fit.notes["prob"], self._penalties(), fit.notes["path"]
 
-    def problems(self, cohort: Cohort) -> list[str]:
+    def problems(self) -> list[str]:
         return [
             *between("penalty", self.penalty, 0, 1),
             *whole("n_penalties", self.n_penalties),

@@ -78,7 +78,7 @@ class TTestSelector(Selector):
     def pvalues_(self) -> np.ndarray:
         return 2 * special.stdtr(self._dof, -np.abs(self.scores_))
 
-    def problems(self, cohort: Cohort) -> list[str]:
+    def problems(self) -> list[str]:
         found = between("alpha", self.alpha, 0, 1, closed="high") + one_of("fdr", self.fdr, True, False)
         if self.n_features is not None:
             found += whole("n_features", self.n_features)

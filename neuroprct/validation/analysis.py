@@ -60,7 +60,7 @@ class Analysis:
             fewest = min(
                 len(job.train) for jobs in Jobs(cohort, fitted, self.balance, run).by_pool for job in jobs
             )
-            found += pipelines.problems(name, cohort, fewest)
+            found += pipelines.limits(name, cohort, fewest)
         if cohort.confounds is not None:
             rank = Regression(cohort.confounds, np.ones((1, cohort.n_rows), bool)).rank[0]
             if rank > (half := cohort.class_counts.sum(axis=0).min()) - 3:

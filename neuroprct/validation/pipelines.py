@@ -46,15 +46,12 @@ class Pipelines:
     def tuned(self) -> bool:
         return any(len(part.grid) > 1 for part in (self.method, *self.classifiers.values()))
 
-    def problems(self, name: str, cohort: Cohort, fewest_rows: int) -> list[str]:
+    def limits(self, name: str, cohort: Cohort, fewest_rows: int) -> list[str]:
         methods = self.method.variants
-        own = (method.problems(cohort) or method.limits(cohort, fewest_rows) for method in methods)
-        found = [f"{name}: {problem}" for problems in own for problem in problems]
-        for classifier_name, classifier in self.classifiers.items():
+        found = [f"{name}: {limit}" for method in methods for limit in method.limits(cohort, fewest_rows)]
+        for title, classifier in self.classifiers.items():
             for variant in classifier.variants:
-                found += [
-                    f"{classifier_name}: {problem}" for problem in variant.problems_after(methods[0], cohort)
-                ]
+                found += [f"{title}: {limit}" for limit in variant.limits_after(methods[0], cohort)]
         return found
 
 
@@ -95,6 +92,14 @@ class Lineup:
                 by_method[name] = Pipelines(_tunable(name, given, own[name], Method), shared)
         for given in (*named_methods.values(), *named_classifiers.values()):
             cv = given.cv if isinstance(given, Recipe) and given.cv else cv
+        problems = [
+            f"{name}: {problem}"
+            for method, pipelines in by_method.items()
+            for name, part in [(method, pipelines.method), *pipelines.classifiers.items(), *shared.items()]
+            for variant in part.variants
+            for problem in variant.problems()
+        ]
+        refuse(list(dict.fromkeys(problems)))
         return cls(by_method, shared, cv)
 
 
