@@ -13,7 +13,7 @@ from tests import oracle
 
 
 def one_fit(method: str, X, y, halves: int) -> float:
-    """Seconds on one thread. pLDA and pLR exist only as the manual's loops, which fit `halves` half-samples."""
+    """Seconds on one thread. pLDA and pLR exist only as the manual's loops, over so many `halves`."""
     steps = {
         "ttest": [SelectFpr(), StandardScaler()],
         "ttest-top": [SelectKBest(k=min(400, X.shape[1])), StandardScaler()],
@@ -59,7 +59,7 @@ def passes(method: str, n: int, p: int, fits: int, pools: int) -> float:
 
 
 def arithmetic(method: str, n: int, p: int, fits: int, pools: int, kept: float, cores: int) -> float:
-    """Seconds for `passes`, and for each fit's Gram matrix of `kept` features, at BLAS's best rate in float64."""
+    """Seconds for `passes`, and each fit's Gram matrix of `kept` features, at BLAS's float64 rate."""
     square = np.ones((600, 600))
     with single_threaded_blas():
         rate = cores * 600**3 / seconds(lambda: square @ np.ones((600, 600)), 5)

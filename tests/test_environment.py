@@ -147,3 +147,13 @@ def test_it_runs_quietly_with_nowhere_to_keep_caches(tmp_path):
     )
     assert (finished.returncode, finished.stderr) == (0, "")
     assert (tmp_path / "out" / "ttest" / "glass_brain.png").is_file()
+
+
+def test_a_cached_kernel_notices_a_change_in_one_that_it_imports(tmp_path):
+    header = "from neuroprct.core.compiled import kernel\n"
+    (tmp_path / "outer.py").write_text(f"{header}from inner import f\n@kernel\ndef g():\n    return f()\n")
+    for value in "1", "22":
+        (tmp_path / "inner.py").write_text(f"{header}@kernel\ndef f():\n    return {value}\n")
+        code = f"import sys; sys.path.append({str(tmp_path)!r}); import outer; print(outer.g())"
+        assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == value
+    assert list(tmp_path.rglob("outer.g*.nbi"))

@@ -14,7 +14,9 @@ import numpy as np
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.compiled import summing_kernel
 from neuroprct.core.ranking import highest
+from neuroprct.core.row_products import Coordinates
 from neuroprct.core.run import Run, single_threaded_blas
+from neuroprct.core.svm_fit import SvmFit
 from neuroprct.core.svm_solver import TOLERANCE, balanced_costs, optimise
 from neuroprct.core.z_scores import write_z_scores
 
@@ -52,9 +54,7 @@ def eliminate(
         features = _Features(cohort, train, np.arange(p), run.part(0, 0.3))
         for number in range(n_rounds):
             part = run.part(0.3, 1).share(number, n_rounds)
-            # The fewer the features, the less is gained by moving pairs of rows.
-            patience = min(3 * len(features.left) / len(train), 16.0)
-            optimise(features.gram, costs, beta, features.gram @ beta, TOLERANCE, patience)
+            features.solve(costs, beta)
             columns, sizes = features.columns[features.left], features.weight_sizes(beta, part.part(0, 0.5))
             last_round[columns] = number
             while waiting and waiting[-1] >= len(columns) - step:
@@ -68,7 +68,10 @@ def eliminate(
 
 
 class _Features:
-    """The z-scores of some `columns` on the training rows, and the Gram matrix of those that are `left`."""
+    """The z-scores of some `columns` on the training rows, and the Gram matrix of those that are `left`.
+
+    Columns far fewer than the rows do without that matrix.
+    """
 
     def __init__(self, cohort: Cohort, train: np.ndarray, columns: np.ndarray, run: Run) -> None:
         self.cohort, self.train, self.columns = cohort, train, columns
@@ -78,6 +81,11 @@ class _Features:
         self.z = np.empty((len(columns), len(train)), self.dtype) if held else None
         self.block = max(1000, BLOCK_CELLS // len(train))
 
+        self.gram: np.ndarray | None = None
+        if held and 2 * len(columns) < len(train):
+            self._read(self.left, self.z)
+            return
+
         def first_product(places: np.ndarray) -> np.ndarray:
             z = self._read(places, None if self.z is None else self.z[places[0] : places[-1] + 1])
             return z.T @ z
@@ -85,6 +93,16 @@ class _Features:
         self.gram = np.zeros((len(train), len(train)))
         for product in run.map(first_product, _cut(self.left, self.block)):
             self.gram += product
+
+    def solve(self, costs: np.ndarray, beta: np.ndarray) -> None:
+        """Move `beta` to the SVM's solution on the features that are left."""
+        if self.gram is not None:
+            # The fewer the features, the less is gained by moving pairs of rows.
+            patience = min(3 * len(self.left) / len(beta), 16.0)
+            optimise(self.gram, costs, beta, self.gram @ beta, TOLERANCE, patience)
+        elif self.z is not None:
+            rows = Coordinates(np.ascontiguousarray(self.z[self.left].T))
+            SvmFit(np.arange(len(beta)), costs, beta, rows.times(beta)).improve(rows, TOLERANCE)
 
     def weight_sizes(self, beta: np.ndarray, run: Run) -> np.ndarray:
         """|w| for the features that are left; -1 for a constant one."""
@@ -108,8 +126,9 @@ class _Features:
             z = self._read(places) if self.z is None else self.z.take(places, axis=0)
             return z.T @ z
 
-        for lost in run.map(product, _cut(dropped, self.block)):
-            self.gram -= lost
+        if self.gram is not None:
+            for lost in run.map(product, _cut(dropped, self.block)):
+                self.gram -= lost
         return self
 
     def _read(self, places: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

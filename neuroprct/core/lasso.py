@@ -13,7 +13,8 @@ import numpy as np
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.confounds import NEGLIGIBLE, Regression
-from neuroprct.core.lasso_kernels import Sample, solve_path
+from neuroprct.core.lasso_columns import Sample
+from neuroprct.core.lasso_kernels import solve_path
 from neuroprct.core.run import Run
 
 SATURATION = 1e-6

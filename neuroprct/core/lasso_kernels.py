@@ -11,7 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroprct.core.compiled import inlined, summing_kernel
-from neuroprct.core.confounds import NEGLIGIBLE
+from neuroprct.core.lasso_columns import Sample, standardise, write_screen
+from neuroprct.core.small_products import (
+    SLACK,
+    add_scaled,
+    dot,
+    row_dots,
+    set_scaled,
+    subtract_outer,
+    subtract_rows,
+)
 
 DOUBTFUL = 0.998
 """A column that float32 puts above this share of the penalty is checked in float64."""
@@ -19,29 +28,8 @@ DOUBTFUL = 0.998
 EASE = 0.65
 """The penalty falls by this factor at a time: staying near the lasso's path takes far fewer steps."""
 
-SLACK = 4
-"""Rows to spare at the end of a matrix, for loops that take four at a time."""
-
 EMPTY: Any = np.int64(0)
 """A size of 0. For a literal 0, Numba would compile the kernels that take it a second time."""
-
-
-class Sample(NamedTuple):
-    """Some rows of a cohort, as the solver takes them.
-
-    Attributes
-    ----------
-    rows, present : their numbers, and 1 for each. Padding repeats a row, and is 0 in every vector.
-    basis : orthonormal vectors that span the centred confounds.
-    target : the standardised label.
-    rank : the most columns that a lasso can use.
-    """
-
-    rows: np.ndarray
-    present: np.ndarray
-    basis: np.ndarray
-    target: np.ndarray
-    rank: int
 
 
 class Active(NamedTuple):
@@ -60,117 +48,6 @@ class Active(NamedTuple):
     rest: np.ndarray
 
 
-@summing_kernel
-def _dot(left: np.ndarray, right: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
-
-
-@summing_kernel
-def _add(to: np.ndarray, factor: float, vector: np.ndarray) -> None:
-    for i in range(len(vector)):
-        to[i] += factor * vector[i]
-
-
-@summing_kernel
-def _set(to: np.ndarray, factor: float, vector: np.ndarray) -> None:
-    for i in range(len(vector)):
-        to[i] = factor * vector[i]
-
-
-@summing_kernel
-def _products(out: np.ndarray, matrix: np.ndarray, count: int, vector: np.ndarray) -> None:
-    """out[:count] = matrix[:count] @ vector. Rows go in fours, so both need `SLACK`."""
-    for k in range(0, count, 4):
-        a = b = c = d = out.dtype.type(0)
-        for i in range(len(vector)):
-            a += matrix[k, i] * vector[i]
-            b += matrix[k + 1, i] * vector[i]
-            c += matrix[k + 2, i] * vector[i]
-            d += matrix[k + 3, i] * vector[i]
-        out[k], out[k + 1], out[k + 2], out[k + 3] = a, b, c, d
-
-
-@summing_kernel
-def _subtract_rows(to: np.ndarray, matrix: np.ndarray, count: int, weights: np.ndarray) -> None:
-    """to -= weights[:count] @ matrix[:count], also in fours. The slack of `matrix` is finite."""
-    weights[count] = weights[count + 1] = weights[count + 2] = 0.0
-    for k in range(0, count, 4):
-        a, b, c, d = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
-        for i in range(len(to)):
-            to[i] -= a * matrix[k, i] + b * matrix[k + 1, i] + c * matrix[k + 2, i] + d * matrix[k + 3, i]
-
-
-@summing_kernel
-def _subtract_outer(matrix: np.ndarray, count: int, left: np.ndarray, right: np.ndarray) -> None:
-    for k in range(count):
-        factor = left[k]
-        for i in range(len(right)):
-            matrix[k, i] -= factor * right[i]
-
-
-@summing_kernel
-def _standardise(
-    values: np.ndarray, weights: np.ndarray, sample: Sample, chosen: np.ndarray, out: np.ndarray
-) -> None:
-    """Fill, centre, free of confounds and scale to their weights the `chosen` columns; 0 if constant."""
-    rows, present, basis = sample.rows, sample.present, sample.basis
-    width, size = len(rows), _dot(present, present)
-    for place in range(len(chosen)):
-        j = chosen[place]
-        # Counting from a value of its own makes a constant column exactly zero.
-        origin, total, count = np.nan, 0.0, size
-        for i in range(width):
-            origin = values[j, rows[i]]
-            if not np.isnan(origin):
-                break
-        for i in range(width):
-            out[place, i] = values[j, rows[i]] - origin
-        for i in range(width):
-            total += out[place, i] * present[i]
-        if np.isnan(total):
-            total, count = 0.0, 1e-300
-            for i in range(width):
-                if not np.isnan(out[place, i]):
-                    total, count = total + out[place, i] * present[i], count + present[i]
-        mean, magnitude = total / count, 0.0
-        for i in range(width):
-            centred = (out[place, i] - mean) * present[i]
-            out[place, i] = centred = 0.0 if np.isnan(centred) else centred
-            magnitude += centred * centred
-        squares = magnitude
-        for direction in range(len(basis)):
-            along = squares = 0.0
-            for i in range(width):
-                along += out[place, i] * basis[direction, i]
-            for i in range(width):
-                out[place, i] = rest = out[place, i] - along * basis[direction, i]
-                squares += rest * rest
-        scale = weights[j] / np.sqrt(squares) if squares > NEGLIGIBLE * magnitude else 0.0
-        for i in range(width):
-            out[place, i] *= scale
-
-
-@inlined
-def _write_screen(
-    values: np.ndarray, weights: np.ndarray, sample: Sample, everything: np.ndarray, screen: np.ndarray
-) -> float:
-    """Standardise every column into `screen`. Returns the least penalty that selects nothing."""
-    columns, target, largest = np.empty((16, len(sample.rows))), sample.target, 0.0
-    for start in range(0, len(everything), 16):
-        chosen = everything[start : start + 16]
-        _standardise(values, weights, sample, chosen, columns)
-        for place in range(len(chosen)):
-            product = 0.0
-            for i in range(len(target)):
-                screen[start + place, i] = columns[place, i]
-                product += columns[place, i] * target[i]
-            largest = max(largest, abs(product))
-    return largest
-
-
 @inlined
 def _none_active(room: int, width: int) -> Active:
     columns, inverse, numbers = np.zeros((room, width)), np.zeros((room, width)), np.empty(room, np.int64)
@@ -186,14 +63,14 @@ def _drop(active: Active, size: int, gone: int, fit: np.ndarray, rest: np.ndarra
     """
     columns, inverse, coefficients, numbers, _, _, overlap, _ = active
     own, last = columns[gone], size - 1
-    _set(own, 1.0, inverse[gone])
-    _products(overlap, inverse, size, own)
-    _set(own, 1 / overlap[gone], own)
-    _add(rest, fit[gone], own)
-    _add(fit, -fit[gone] / overlap[gone], overlap[:size])
-    _subtract_outer(inverse, size, overlap, own)
-    _set(inverse[gone], 1.0, inverse[last])
-    _set(own, 1.0, columns[last])
+    set_scaled(own, 1.0, inverse[gone])
+    row_dots(overlap, inverse, size, own)
+    set_scaled(own, 1 / overlap[gone], own)
+    add_scaled(rest, fit[gone], own)
+    add_scaled(fit, -fit[gone] / overlap[gone], overlap[:size])
+    subtract_outer(inverse, size, overlap, own)
+    set_scaled(inverse[gone], 1.0, inverse[last])
+    set_scaled(own, 1.0, columns[last])
     numbers[gone], coefficients[gone], fit[gone] = numbers[last], coefficients[last], fit[last]
     return last
 
@@ -205,33 +82,33 @@ def _enter(active: Active, size: int, rank: int, column: np.ndarray, number: int
     Returns the new size.
     """
     columns, inverse, coefficients, numbers, residual, fit, more, rest = active
-    length = _dot(column, column)
-    _products(fit, inverse, size, column)
-    _set(rest, 1.0 if size < rank else 0.0, column)
+    length = dot(column, column)
+    row_dots(fit, inverse, size, column)
+    set_scaled(rest, 1.0 if size < rank else 0.0, column)
     if size < rank:
-        _subtract_rows(rest, columns, size, fit)
-        if _dot(rest, rest) < 1e-4 * length:  # most digits cancelled, so project once more
-            _products(more, inverse, size, rest)
-            _subtract_rows(rest, columns, size, more)
-            _add(fit, 1.0, more[:size])
+        subtract_rows(rest, columns, size, fit)
+        if dot(rest, rest) < 1e-4 * length:  # most digits cancelled, so project once more
+            row_dots(more, inverse, size, rest)
+            subtract_rows(rest, columns, size, more)
+            add_scaled(fit, 1.0, more[:size])
     coefficient = 0.0
     while True:
-        novelty = _dot(rest, rest)
+        novelty = dot(rest, rest)
         step, gone = excess / novelty if novelty > 1e-16 * length else np.inf, -1
         for k in range(size):
             if excess > 0 and fit[k] > 1e-9 and coefficients[k] < step * fit[k]:
                 step, gone = max(coefficients[k], 0.0) / fit[k], k
         if step == np.inf:
             return size
-        _add(coefficients, -step, fit[:size])
-        _add(residual, -step, rest)
+        add_scaled(coefficients, -step, fit[:size])
+        add_scaled(residual, -step, rest)
         coefficient, excess = coefficient + step, excess - step * novelty
         if gone < 0:
             break
         size = _drop(active, size, int(gone), fit, rest)
-    _set(inverse[size], 1 / novelty, rest)
-    _subtract_outer(inverse, size, fit, inverse[size])
-    _set(columns[size], 1.0, column)
+    set_scaled(inverse[size], 1 / novelty, rest)
+    subtract_outer(inverse, size, fit, inverse[size])
+    set_scaled(columns[size], 1.0, column)
     numbers[size], coefficients[size] = number, coefficient
     return size + 1
 
@@ -242,17 +119,17 @@ def _refit(active: Active, size: int, target: np.ndarray, penalty: float) -> flo
     columns, inverse, coefficients, _, residual, change, excess, move = active
     for i in range(len(target)):
         residual[i], move[i] = target[i], 0.0
-    _subtract_rows(residual, columns, size, coefficients)
-    _products(excess, columns, size, residual)
+    subtract_rows(residual, columns, size, coefficients)
+    row_dots(excess, columns, size, residual)
     distance = 0.0
     for k in range(size):
         excess[k] -= penalty
         distance += excess[k] * excess[k]
-    _subtract_rows(move, inverse, size, excess)
-    _products(change, inverse, size, move)
-    _add(coefficients, -1.0, change[:size])
-    _add(residual, 1.0, move)
-    return distance + _dot(move, move)
+    subtract_rows(move, inverse, size, excess)
+    row_dots(change, inverse, size, move)
+    add_scaled(coefficients, -1.0, change[:size])
+    add_scaled(residual, 1.0, move)
+    return distance + dot(move, move)
 
 
 @inlined
@@ -265,7 +142,7 @@ def _restore(active: Active, size: int, sample: Sample, penalty: float) -> int:
                 break
             count, size, column = size, EMPTY, np.empty(len(sample.rows))
             for k in range(count):
-                _set(column, 1.0, active.columns[k])
+                set_scaled(column, 1.0, active.columns[k])
                 size = _enter(active, size, sample.rank, column, active.numbers[k], 0.0)
     while True:
         gone, least = -1, 0.0
@@ -289,10 +166,10 @@ def _nominate(
     scores = np.empty(len(screen), np.float32)
     for i in range(len(residual)):
         residual[i] = active.residual[i] / penalty
-    _products(scores, screen, count, residual)
+    row_dots(scores, screen, count, residual)
     for k in range(size):
         scores[abs(active.numbers[k]) - 1] = np.nan
-    doubtful = np.float32(DOUBTFUL - 1e-5 * np.sqrt(_dot(active.residual, active.residual)) / penalty)
+    doubtful = np.float32(DOUBTFUL - 1e-5 * np.sqrt(dot(active.residual, active.residual)) / penalty)
     low, high, near = min(np.float32(0.85 if most < count else 1.0), doubtful), np.float32(np.inf), 0
     for j in range(count):
         score = abs(scores[j])
@@ -331,7 +208,7 @@ def _improve(
     count, entered, worst = len(chosen), 0, penalty
     products, column = np.empty(len(columns)), np.empty(len(active.residual))
     while True:
-        _products(products, columns, count, active.residual)
+        row_dots(products, columns, count, active.residual)
         best, largest, rounding = -1, penalty, 1e-9 * penalty + (1e-13 if size < rank else 0.0)
         for k in range(count):
             if abs(products[k]) > largest + rounding:
@@ -339,7 +216,7 @@ def _improve(
         if best < 0 or entered > 2 * count:
             break
         sign = 1 if products[best] > 0 else -1
-        _set(column, 1.0 * sign, columns[best])
+        set_scaled(column, 1.0 * sign, columns[best])
         size = _enter(active, size, rank, column, sign * (chosen[best] + 1), largest - penalty)
         entered, worst = entered + 1, max(worst, largest)
     for k in range(count):
@@ -368,7 +245,7 @@ def solve_path(
     screen, chosen = np.empty((count + SLACK, width), np.float32), np.empty(count, np.int64)
     for j in range(count):
         chosen[j] = j
-    lambda_max = penalty = _write_screen(values, weights, sample, chosen, screen)
+    lambda_max = penalty = write_screen(values, weights, sample, chosen, screen)
     some, complete, columns = count, True, np.empty((0, width))
 
     for index in range(len(shares)):
@@ -381,7 +258,7 @@ def solve_path(
                 some, complete = _nominate(screen, active, size, penalty, most, chosen)
             if not (in_order and len(columns)):
                 columns = np.empty((some + SLACK, width))
-                _standardise(values, weights, sample, chosen[:some], columns)
+                standardise(values, weights, sample, chosen[:some], columns)
             for j in range(count):
                 reached[index, j] = 0
             size, entered, worst = _improve(
@@ -398,7 +275,7 @@ def solve_path(
         else:
             raise ArithmeticError("The lasso did not converge.")
 
-        _set(residuals[index], 1.0, active.residual)
+        set_scaled(residuals[index], 1.0, active.residual)
         for k in range(size):
             j, coefficient = abs(active.numbers[k]) - 1, active.coefficients[k]
             reached[index, j] = 1

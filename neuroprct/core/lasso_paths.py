@@ -15,7 +15,8 @@ from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import summing_kernel
 from neuroprct.core.half_samples import HalfSamples
 from neuroprct.core.lasso import FeatureReader, Lasso, Solution, samples_of, supports
-from neuroprct.core.lasso_kernels import DOUBTFUL, Sample
+from neuroprct.core.lasso_columns import Sample
+from neuroprct.core.lasso_kernels import DOUBTFUL
 from neuroprct.core.row_sets import CentredBlock, RowSets
 from neuroprct.core.run import Run
 

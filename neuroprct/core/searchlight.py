@@ -11,9 +11,10 @@ from neuroprct.core.diagonal_lda import class_midpoints, lda_weights
 from neuroprct.core.inner_splits import InnerSplits
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
+from neuroprct.core.sphere_svm import decide_spheres
 from neuroprct.core.spheres import Spheres, Tile, tiles
 from neuroprct.core.stability import count_votes
-from neuroprct.core.svm_solver import balanced_costs, decide_spheres
+from neuroprct.core.svm_solver import balanced_costs
 from neuroprct.core.z_scores import write_z_scores
 
 UNDECIDED = 1e-6

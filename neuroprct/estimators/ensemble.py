@@ -14,8 +14,8 @@ from neuroprct.core.ensemble import Ensemble, agreement, member_folds
 from neuroprct.core.errors import refuse
 from neuroprct.core.fold_fit import FoldFit, Selection, Verdict
 from neuroprct.core.l1_svm import extend_l1
+from neuroprct.core.l2_svm import extend_hinge
 from neuroprct.core.run import Run
-from neuroprct.core.svm_solver import extend_hinge
 from neuroprct.estimators.base import Extras, LinearClassifier, Method, Notes
 from neuroprct.estimators.parameters import between, one_of, whole
 
@@ -146,10 +146,10 @@ class NestedEnsemble(LinearClassifier):
         refuse(_raw_voxels(cohort))
         return cohort, run
 
-    def problems_after(self, method: Method, cohort: Cohort) -> list[str]:
-        return self.problems(cohort) + ([] if method.reduces else _raw_voxels(cohort))
+    def limits_after(self, method: Method, cohort: Cohort) -> list[str]:
+        return [] if method.reduces else _raw_voxels(cohort)
 
-    def problems(self, cohort: Cohort) -> list[str]:
+    def problems(self) -> list[str]:
         Cs = np.asarray(self.Cs, object).ravel()
         return [
             *one_of("penalty", self.penalty, "l1", "l2"),

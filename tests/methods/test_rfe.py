@@ -42,6 +42,12 @@ def test_ranking_is_scikit_learns(p, n_features, step, C):
     np.testing.assert_array_equal(ours.ranking_, expected.ranking_)
 
 
+def test_rows_that_far_outnumber_the_features_rank_as_in_scikit_learn():
+    sample = planted(250, 270, 20, effect=0.3)
+    expected = reference(sample.X, sample.y, 3, 2).ranking_
+    np.testing.assert_array_equal(SVMRFE(3, step=2).fit(sample.X, sample.y).ranking_, expected)
+
+
 def test_real_expression_data_select_as_in_scikit_learn(real_data):
     table = pd.read_csv(real_data / "tables" / "leukemia.csv")
     X, y = table.select_dtypes("number").to_numpy(), table["group"]
