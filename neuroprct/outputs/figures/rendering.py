@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import io
 import os
-import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +16,6 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
-from isal import isal_zlib
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import GraphicsContextBase, RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -42,13 +40,14 @@ _LINES_TO_A_PATH = 50  # many more can exceed Agg's limit on one path
 def render(sheet: Sheet) -> tuple[bytes, bytes]:
     """The PNG and the PDF."""
     with _own_settings():
-        figure, pdf = Figure((WIDTH, sheet.height), DPI), io.BytesIO()
+        figure, png, pdf = Figure((WIDTH, sheet.height), DPI), io.BytesIO(), io.BytesIO()
         figure.add_artist(_Marks(sheet, figure.dpi_scale_trans))
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
-        png = _png(np.asarray(canvas.buffer_rgba()))
+        picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        picture.save(png, "png", dpi=(DPI, DPI), compress_level=2)
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return png, pdf.getvalue()
+    return png.getvalue(), pdf.getvalue()
 
 
 def as_figure(sheet: Sheet, output_file: str | os.PathLike[str] | None) -> Figure:
@@ -154,22 +153,3 @@ def _length(text: str) -> float:
 def _font(size: float) -> FontProperties:
     """Named by its file, which saves a search for every text."""
     return FontProperties(fname=f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", size=size)
-
-
-def _png(rgba: np.ndarray) -> bytes:
-    """Pillow's encoder tries five filters on every row and uses zlib, which takes several times as long."""
-    height, width, _ = rgba.shape
-    rgb = np.frombuffer(Image.fromarray(rgba).tobytes("raw", "RGB"), np.uint8).reshape(height, -1)
-    rows = np.full((height, 1 + 3 * width), 2, np.uint8)  # a leading 2: the difference from the row above
-    rows[0, 1:], rows[1:, 1:] = rgb[0], np.diff(rgb, axis=0)
-    per_metre = round(DPI / 0.0254)
-    chunks = [
-        b"IHDR" + struct.pack(">2I5B", width, height, 8, 2, 0, 0, 0),
-        b"pHYs" + struct.pack(">2IB", per_metre, per_metre, 1),
-        b"IDAT" + isal_zlib.compress(rows.data, 2),
-        b"IEND",
-    ]
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", isal_zlib.crc32(chunk))
-        for chunk in chunks
-    )
