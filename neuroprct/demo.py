@@ -22,6 +22,7 @@ from neuroprct.outputs.destination import staged
 from neuroprct.outputs.figures.renderers import Renderer
 from neuroprct.outputs.results import Results
 from neuroprct.outputs.saving import save_results
+from neuroprct.outputs.wording import count
 
 PER_GROUP = 30
 ATROPHY_CENTRES = {"left hippocampus": (-27, -21, -16), "right insula": (40, 6, 0)}
@@ -109,6 +110,6 @@ def recovery(results: Results, planted: np.ndarray) -> str:
         if stable is not None and results[name].selects:
             found, elsewhere = (stable & truth).sum(), (stable & ~truth).sum()
             lines.append(
-                f"  {name:<6}recovered {found / planted.sum():.0%}, with {elsewhere:,} voxels elsewhere"
+                f"  {name:<6}recovered {found / planted.sum():.0%}, with {count(elsewhere, 'voxel')} elsewhere"
             )
     return "\n".join(lines)

@@ -18,6 +18,7 @@ from neuroprct.outputs.score_table import score_table
 from neuroprct.outputs.summary import aligned
 from neuroprct.outputs.terminal import printable
 from neuroprct.outputs.tsv import write_tsv
+from neuroprct.outputs.wording import count
 
 
 @dataclass(repr=False)
@@ -38,7 +39,7 @@ class Predictions:
     record: dict[str, Any]
 
     def __repr__(self) -> str:
-        return f"<Predictions for {len(self.rows)} rows, {self.rows['scored'].sum()} of them scored>"
+        return f"<Predictions for {count(len(self.rows), 'row')}: {self.rows['scored'].sum()} scored>"
 
     @property
     def in_training(self) -> list[Any]:

@@ -18,7 +18,7 @@ def percent(share: float) -> str:
 
 
 def decimal(value: float) -> str:
-    return MISSING if math.isnan(value) else f"{value:.2f}"
+    return MISSING if math.isnan(value) else f"{value:z.2f}"
 
 
 def number(value: float) -> str:

@@ -6,8 +6,8 @@ from matplotlib import pyplot
 from PIL import Image
 from sklearn.metrics import roc_curve
 
-from neuroprct.outputs.figures.charts import roc_points
-from tests.outputs.made_up import blob, method, results_of, volume_space
+from neuroprct.outputs.figures.charts import draw_permutations, roc_points
+from tests.outputs.made_up import blob, method, results_of, table_space, volume_space
 
 SWAPPED = np.array([[0, 0, 8.0, -72], [0, -8, 0, 72], [8, 0, 0, -64], [0, 0, 0, 1]])
 TILTED = nib.affines.from_matvec(nib.eulerangles.euler2mat(x=0.3) @ np.diag([-8.0, 8, 8]), [72, -80, -90])
@@ -94,3 +94,20 @@ def test_a_perfect_separator_and_foreign_letters_do_not_spoil_the_colour_key():
     found = results_of(space, {"m": method(effect > 1.5)}, effect, labels=("对照", "病人"))["m"]
     _, texts = marks(found.plot())
     assert {"-2", "≥ 2", "Cohen's d, positive minus negative class"} <= set(texts)
+
+
+def test_a_resized_figure_keeps_the_brains_shape(brain):
+    figure = brain[0]["plda"].plot()
+    figure.set_size_inches(5, 5)
+    figure.canvas.draw()
+    across, up = np.diff(figure.axes[0].transData.transform([(0, 0), (1, 1)]), axis=0)[0]
+    pyplot.close(figure)
+    assert across == pytest.approx(up)
+
+
+def test_p_values_stand_clear_of_the_permuted_scores():
+    null = {"a": np.linspace(0, 1, 50).tolist()}
+    sheet = draw_permutations(results_of(table_space(), {"a": method(np.arange(30) < 5)}, null=null))
+    (label,) = (text for text in sheet.texts if text.text.startswith("p = "))
+    assert label.align == "right"
+    assert 1.5 < label.x < min(line[:, 0].min() for style in sheet.lines for line in style.lines)

@@ -41,7 +41,7 @@ def _rows(
     left, top = 0.35 + 0.066 * max(map(len, names)), _FOOT + _ROW * len(names)
     sheet, width = Sheet.titled(title, top + _HEAD), (WIDTH - left) / len(spans)
     for row, name in enumerate(names):
-        if name:
+        if name.strip():
             sheet.write(left - 0.08, top - _ROW * (row + 0.5), name, "right")
     return sheet, [
         Frame([span, (len(names) - 0.5, -0.5)], [(start, start + width - 0.3), (_FOOT, top)])
@@ -126,7 +126,8 @@ def draw_permutations(results: Results) -> Sheet:
     """A histogram for each pipeline, stacked on one scale."""
     scores, null = results.performance, results.tables["permutations"].groupby(["method", "classifier"])
     scores = scores[[key in null.groups for key in zip(scores["method"], scores["classifier"], strict=True)]]
-    names = [name for row in scores.itertuples() for name in ("", _title(row.method, row.classifier))]
+    # Two lines to a pipeline: its name, and under that its p-values, for which the blanks make room.
+    names = [name for row in scores.itertuples() for name in (_title(row.method, row.classifier), " " * 24)]
     sheet, (frame,) = _rows("Scores with the labels shuffled (grey) and as observed (line)", names, [(0, 1)])
     # Balanced accuracy moves in steps, so bins of a whole number of steps keep the histogram from combing.
     step = 1 / (2 * max(results.record.rows_by_class))
@@ -140,7 +141,8 @@ def draw_permutations(results: Results) -> Sheet:
         sheet.trace([frame([0, 1], floor)], PALE, 0.5)
         sheet.trace([frame(row.balanced_accuracy, [floor, floor - 1.7])], _colour(results, row.method), 1.8)
         corrected = "" if math.isnan(row.p_corrected) else f", corrected {w.p_value(row.p_corrected)}"
-        sheet.write(*frame(0, floor - 0.5), f"p = {w.p_value(row.p_value)}{corrected}", "left", GREY, 7)
+        x, y = frame(0, floor - 0.6)
+        sheet.write(x - 0.08, y, f"p = {w.p_value(row.p_value)}{corrected}", "right", GREY, 7)
     _x_axis(sheet, frame, "Balanced accuracy", [0, 0.25, 0.5, 0.75, 1], ".0%")
     return sheet
 

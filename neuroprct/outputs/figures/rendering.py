@@ -58,9 +58,10 @@ def as_figure(sheet: Sheet, output_file: str | os.PathLike[str] | None) -> Figur
         figure = (pyplot.figure if output_file is None else Figure)(figsize=(WIDTH, sheet.height))
         axes = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(0, sheet.height))
         axes.set_axis_off()
+        axes.set_aspect("equal")  # so that resizing the figure does not stretch a brain
         axes.add_artist(_Marks(sheet, axes.transData))
         if output_file is not None:
-            figure.savefig(output_file)
+            figure.savefig(os.path.expanduser(output_file))
     return figure
 
 
