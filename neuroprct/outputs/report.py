@@ -71,7 +71,7 @@ def render_report(
         answer=verdict.answer(results),
         scores=scores,
         figures=figures,
-        comparisons=Table.of(_comparisons(results.comparisons)),
+        comparisons=Table.of(_comparisons(verdict.fair_comparisons(results))),
         confounds=Table.of(results.tables.get("confounds", pd.DataFrame())),
         treatments=[(term, treatment(term)) for term in record.confound_coding],
         methods=[_method(results, name, folders[name], by_method[name]) for name in results],
@@ -86,15 +86,18 @@ def render_report(
 
 
 def _comparisons(pairs: pd.DataFrame) -> pd.DataFrame:
+    """From the smallest p. Ties go last, as McNemar's continuity correction gives them a p under 1."""
     if pairs.empty:
         return pairs
+    tied = pairs["only_a_right"] == pairs["only_b_right"]
+    pairs = pairs.assign(tied=tied).sort_values(["tied", "p_value"], kind="stable")
     names = {
         side: list(map(w.pipeline, pairs[f"method_{side.lower()}"], pairs[f"classifier_{side.lower()}"]))
         for side in "AB"
     }
     shown = pairs[["only_a_right", "only_b_right", "test", "p_value"]]
     shown = shown.rename(columns={"only_a_right": "only A right", "only_b_right": "only B right"})
-    return pd.concat([pd.DataFrame(names, pairs.index), shown], axis=1).sort_values("p_value", kind="stable")
+    return pd.concat([pd.DataFrame(names, pairs.index), shown], axis=1)
 
 
 def _classes(results: Results) -> pd.DataFrame:

@@ -14,10 +14,22 @@ from neuroprct.validation.findings import BASELINE
 if TYPE_CHECKING:
     from neuroprct.outputs.results import Results
 
+CHANCE = 0.5
+
 
 def pipelines(results: Results) -> pd.DataFrame:
     """The rows of `performance` that use the features."""
     return results.performance[results.performance["method"] != BASELINE]
+
+
+def fair_comparisons(results: Results) -> pd.DataFrame:
+    """`comparisons`, less those with a baseline that is no better than guessing: noise would beat it."""
+    scores, pairs = results.performance, results.comparisons
+    if pairs.empty:
+        return pairs
+    failed = scores["classifier"][(scores["method"] == BASELINE) & (scores["balanced_accuracy"] <= CHANCE)]
+    a, b = ((pairs[f"method_{s}"] == BASELINE) & pairs[f"classifier_{s}"].isin(failed) for s in "ab")
+    return pairs[~(a | b)]
 
 
 def n_permutations(results: Results) -> int:
@@ -109,6 +121,12 @@ def _confounds(results: Results) -> str:
     scored, baseline, noun = pipelines(results), _best(alone), w.feature_noun(results.space)
     best, bar = _best(scored), baseline["balanced_accuracy"]
     names = ", ".join(term.name for term in results.record.confound_coding)
+    if bar <= CHANCE:
+        return (
+            f"The confounds alone ({names}) do no better than guessing, so the pipelines are not compared "
+            f"with them. They score {w.percent(bar)}: where the classes are well matched, cross-validation "
+            "can fall far below 50%."
+        )
     text = f"The confounds alone ({names}) reach {w.percent(bar)}, without any {noun}. "
     better, points = (
         int((scored["balanced_accuracy"] > bar).sum()),

@@ -9,6 +9,7 @@ from neuroprct.outputs import verdict, wording
 from neuroprct.outputs.figures.layers import named_layer
 from neuroprct.outputs.map_notes import map_notes
 from neuroprct.outputs.methods_text import methods_paragraph
+from neuroprct.outputs.report import _comparisons
 from tests.outputs.made_up import method, results_of, table_space
 from tests.studies import samples
 
@@ -121,3 +122,23 @@ def test_the_paragraph_says_how_labels_were_permuted(paired, within, between):
     text = methods_paragraph(made({"a": 0.6}, {"a": [0.5]}, n_paired_units=paired, options={"sites": "lab"}))
     assert text.count("shuffled within each unit") == within
     assert text.count("units exchanged labels within each lab") == between
+
+
+def test_noise_is_not_said_to_beat_the_confounds_of_matched_classes():
+    y, age = np.arange(40) % 2, 20 + np.arange(40) // 2
+    noise = np.random.default_rng(0).normal(size=(40, 50))
+    results = evaluate(noise, y, confounds={"age": age}, methods="ttest")
+    assert results.performance.query("method == 'confounds'")["balanced_accuracy"].max() < 0.2
+    said = " ".join(verdict.answer(results))
+    assert "no better than guessing" in said and "scored higher" not in said and "p =" not in said
+    assert verdict.fair_comparisons(results)[["method_a", "method_b"]].to_numpy().tolist() == [["ttest"] * 2]
+
+
+def test_a_tie_is_not_the_clearest_difference():
+    pairs = made({"a": 0.6, "b": 0.6, "c": 0.7}).comparisons
+    pairs = pairs.assign(only_a_right=[1, 0, 3], only_b_right=1, p_value=[0.48, 1, 0.62])
+    assert _comparisons(pairs)["only A right"].tolist() == [3, 0, 1]
+
+
+def test_a_rounded_zero_has_no_sign():
+    assert [wording.decimal(r) for r in (-0.004, -0.006)] == ["0.00", "-0.01"]
