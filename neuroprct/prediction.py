@@ -14,7 +14,7 @@ from neuroprct.inputs import new_rows
 from neuroprct.inputs.listing import counted, listed
 from neuroprct.inputs.loading import load_like
 from neuroprct.inputs.roster import Roster
-from neuroprct.inputs.table_study import Several
+from neuroprct.inputs.table_study import Several, images_option
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.labels import has_label
 from neuroprct.outputs.predictions import Predictions
@@ -76,7 +76,7 @@ def predict_table(
         loaded.space,
         table,
         target=target,
-        images=None if images is None else os.fspath(images),
+        images=images_option(images),
         groups=groups,
         where=where,
         recode=recode,

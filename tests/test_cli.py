@@ -301,3 +301,26 @@ def test_listed_splits_are_not_applied_to_renumbered_rows():
 def test_an_ordinary_category_is_not_taken_for_a_repeated_id(run, name, values, status):
     table = TABLE.drop(columns="participant_id").assign(**{name: np.resize(list(values), 24)})
     assert run("--dry-run", table=table) == status
+
+
+def test_a_pattern_that_the_shell_expanded_gets_a_short_hint(run, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run("--images", *(f"vbm/sub-{n}.nii.gz" for n in range(500)))
+    said = capsys.readouterr().err
+    assert "Quote a value" in said and len(said) < 400
+
+
+@pytest.mark.parametrize(
+    ("wrong", "said"),
+    [({"method": "plda"}, "Use methods="), ({"seed": None}, "Use random_state="), ({"smoth": 8}, "'smoth'")],
+)
+def test_an_unknown_keyword_is_named_with_its_python_form(tmp_path, wrong, said):
+    options = {"positive": "patient", **wrong}
+    assert said in refusal(evaluate, TABLE.filter(like="M"), TABLE["group"], **options)
+    path = write(TABLE, tmp_path / "t.tsv")
+    assert said in refusal(evaluate_table, path, target="group", features="M*", **options)
+
+
+def test_data_in_memory_are_sent_to_evaluate():
+    assert "use evaluate" in refusal(evaluate_table, TABLE, target="group")
+    assert "goes to evaluate" in refusal(evaluate_table, "t.tsv", target="group", images=["a.nii", "b.nii"])

@@ -112,7 +112,7 @@ def test_labels_are_trainings(plain):
 def test_what_is_lacking_is_reported_together(adjusted, tmp_path):
     table = write(changed(NEW, 0, age="89+").drop(columns=["M3", "sex"]), tmp_path / "new.tsv")
     message = refusal(predict_table, adjusted, table)
-    assert all(part in message for part in ("M3", "'sex'", "Training used --recode age:89+=90"))
+    assert all(part in message for part in ("M3", "adjusted for 'sex'", "Training used --recode age:89+=90"))
 
 
 def test_labels_stay_text_in_the_counts_of_predictions():

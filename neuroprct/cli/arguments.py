@@ -35,6 +35,11 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, formatter_class=_Layout, **options)
 
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments: ") and not message.split(": ", 1)[1].startswith("-"):
+            message = textwrap.shorten(message, 200, placeholder=" ...") + (
+                "\nQuote a value with spaces or wildcards: --where 'age > 50', "
+                "--images 'vbm/{participant_id}_*.nii.gz'."
+            )
         self.exit(2, f"error: {message}\nSee `{self.prog} --help`.\n")
 
 

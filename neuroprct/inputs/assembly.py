@@ -24,11 +24,24 @@ DesignCheck = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], list[
 _TELLING_VALUES = 20
 """Rows with fewer distinct values, such as counts or lesions, can be alike by chance."""
 
+IMAGE_OPTIONS = ("mask", "smooth", "resample", "space", "lesion_share", "atlas", "atlas_labels", "regions")
+_IN_PYTHON = {
+    "method": "methods=",
+    "classifier": "classifiers=",
+    "set": "settings=",
+    "seed": "random_state=",
+    "jobs": "n_jobs=",
+    "no_balance": "balance=False",
+    "out": "results.save(folder)",
+    "mask_img": "mask=",
+}
+
 
 def assemble(
     roster: Roster, check: DesignCheck | None, run: Run, given: dict[str, Any], loading: dict[str, Any]
 ) -> Study:
     """Check everything, then read the data. `given` and `loading` are the options, for the record."""
+    refuse([_unknown_argument(name) for name in loading if name not in IMAGE_OPTIONS])
     groups, sites = roster.of_kept("groups"), roster.of_kept("cv")
     if roster.labels and roster.written_labels is not None:
         y = has_label(roster.written_labels[roster.keep], roster.labels[1])
@@ -135,3 +148,9 @@ def _for_json(value: Any) -> Any:
     if isinstance(value, Sequence):
         return [_for_json(item) for item in value]
     return f"({type(value).__name__} in memory)"
+
+
+def _unknown_argument(name: str) -> str:
+    """The front doors pass on every keyword that they do not know."""
+    way_out = f"Use {_IN_PYTHON[name]}." if name in _IN_PYTHON else "help(neuroprct.evaluate) lists them."
+    return f"There is no argument {name!r}. {way_out}"

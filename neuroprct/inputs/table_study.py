@@ -10,7 +10,7 @@ from typing import Any
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
 from neuroprct.inputs.assembly import DesignCheck, assemble
-from neuroprct.inputs.kinds import count_rows
+from neuroprct.inputs.kinds import count_rows, is_path
 from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.tables.cells import as_text
@@ -46,7 +46,7 @@ def read_study(
     **loading: Any,
 ) -> Study:
     """Read a table and the data it points to. The options are the command's; faults come all at once."""
-    images = None if images is None else os.fspath(images)
+    images = images_option(images)
     cells = read_table(table, sheet)
     roster = open_roster(cells, recode, where)
     with cells.checking():
@@ -94,6 +94,15 @@ def read_study(
 def as_list(given: Several) -> list[str]:
     """One option's values, of which Python users may give one without a list."""
     return [given] if isinstance(given, str) else list(() if given is None else given)
+
+
+def images_option(images: Any) -> str | None:
+    if images is None or is_path(images):
+        return images and os.fspath(images)
+    raise InputError(
+        f"With a table, images= is a column's name, a pattern or a 4-D file; got a {type(images).__name__}. "
+        "A list of images goes to evaluate or predict."
+    )
 
 
 def open_roster(table: Table, recode: Several, where: Several) -> Roster:

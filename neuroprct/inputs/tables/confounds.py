@@ -69,6 +69,11 @@ def encode(
     blocks = []
     for term in terms:
         with table.checking():
+            if not (training or table.matching(term.column)):
+                raise InputError(
+                    f"The model was adjusted for {term.column!r}, so the new rows need that column too. "
+                    + table.contents()
+                )
             column = table.find(term.column, "confounds")
             if term.kind == "category":
                 blocks.append(_indicators(table, column, term.levels, keep))

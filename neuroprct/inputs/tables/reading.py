@@ -25,6 +25,11 @@ _ROWS_TO_JUDGE_BY, _COLUMNS_TO_JUDGE_BY = 60, 500
 
 def read_table(path: str | os.PathLike[str], sheet: str | None = None) -> Table:
     """A file's cells as text, with the row numbers that a spreadsheet would show."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"The table must be a file's path; got a {type(path).__name__}. For data in memory, "
+            "use evaluate or predict, which take values in place of column names."
+        )
     path = Path(path).expanduser()
     try:
         content = path.read_bytes()
