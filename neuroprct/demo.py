@@ -108,8 +108,6 @@ def recovery(results: Results, planted: np.ndarray) -> str:
     for name in results:
         stable = results[name].stable
         if stable is not None and results[name].selects:
-            found, elsewhere = (stable & truth).sum(), (stable & ~truth).sum()
-            lines.append(
-                f"  {name:<6}recovered {found / planted.sum():.0%}, with {count(elsewhere, 'voxel')} elsewhere"
-            )
+            share, others = (stable & truth).sum() / planted.sum(), count((stable & ~truth).sum(), "voxel")
+            lines.append(f"  {name:<6}recovered {share:.0%}, with {others} elsewhere")
     return "\n".join(lines)

@@ -24,7 +24,7 @@ DesignCheck = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], list[
 _TELLING_VALUES = 20
 """Rows with fewer distinct values, such as counts or lesions, can be alike by chance."""
 
-IMAGE_OPTIONS = ("mask", "smooth", "resample", "space", "lesion_share", "atlas", "atlas_labels", "regions")
+_IMAGE_OPTIONS = ("mask", "smooth", "resample", "space", "lesion_share", "atlas", "atlas_labels", "regions")
 _IN_PYTHON = {
     "method": "methods=",
     "classifier": "classifiers=",
@@ -41,7 +41,7 @@ def assemble(
     roster: Roster, check: DesignCheck | None, run: Run, given: dict[str, Any], loading: dict[str, Any]
 ) -> Study:
     """Check everything, then read the data. `given` and `loading` are the options, for the record."""
-    refuse([_unknown_argument(name) for name in loading if name not in IMAGE_OPTIONS])
+    refuse([_unknown_argument(name) for name in loading if name not in _IMAGE_OPTIONS])
     groups, sites = roster.of_kept("groups"), roster.of_kept("cv")
     if roster.labels and roster.written_labels is not None:
         y = has_label(roster.written_labels[roster.keep], roster.labels[1])

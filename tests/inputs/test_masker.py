@@ -78,3 +78,18 @@ def test_reading_images_does_not_import_nilearn(tmp_path):
         "assert not {'nilearn', 'sklearn'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, *write(tmp_path, contrasts())], check=True)
+
+
+@pytest.mark.parametrize("fit", ["fit", "fit_transform"])
+def test_transform_refuses_lesions_on_another_scale_than_fits(fit):
+    ones = (contrasts() > 0.5).astype(np.uint8)
+    for trained, new in ((ones, 255 * ones), (255 * ones, ones)):
+        getattr(masker := VoxelMasker(), fit)(images(trained))
+        assert masker.transform(images(trained)).max() == trained.max()
+        with pytest.raises(InputError, match="two scales"):
+            masker.transform(images(new))
+
+
+def test_a_binary_region_can_be_transformed_after_a_fit_on_other_maps():
+    masker = VoxelMasker().fit(images(BRAIN * (100 + contrasts())))
+    assert (masker.transform(masker.mask_img_) == 1).all()

@@ -19,7 +19,7 @@ def image_problems(
         *images.problems,
         *_blank_images(images, summaries),
         *mixed_depths(images, trained),
-        *_mixed_marks(images, summaries, trained),
+        *mixed_marks(images, summaries, trained),
         *_shared_images(images, summaries),
     ]
     return list(dict.fromkeys(problems))
@@ -36,7 +36,7 @@ def mixed_depths(images: ImageSet, trained: Space | None) -> list[str]:
     ] * bool(shallow and deep)
 
 
-def _mixed_marks(images: ImageSet, summaries: dict[int, Summary], trained: Space | None) -> list[str]:
+def mixed_marks(images: ImageSet, summaries: dict[int, Summary], trained: Space | None) -> list[str]:
     """Some drawing tools mark a lesion with 1 and others with 255, which would pass for a difference."""
 
     def marked_with(level: int) -> list[str]:

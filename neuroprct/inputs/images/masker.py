@@ -12,13 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run, single_threaded_blas
-from neuroprct.inputs.images.checks import mixed_depths
+from neuroprct.inputs.images.checks import mixed_depths, mixed_marks
 from neuroprct.inputs.images.extraction import Extractor
 from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.images.image_rows import find_space, read_images
 from neuroprct.inputs.images.image_set import ImageSet
 from neuroprct.inputs.images.recipe import Recipe
 from neuroprct.inputs.images.space_fitting import space_of_mask
+from neuroprct.inputs.images.survey import Summary, summarise
 from neuroprct.inputs.kinds import count_rows, holds_images
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.space import Space
@@ -79,16 +80,15 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
             if not recipe.mask:
                 raise InputError("VoxelMasker needs images to fit, or an image as mask_img.")
             notes: list[str] = []
-            space = space_of_mask(recipe.mask, recipe, notes)
-        else:
-            _, space, notes, _ = find_space(_open(X), recipe, self._run())
-        return self._fitted(space, notes)
+            return self._fitted(space_of_mask(recipe.mask, recipe, notes), notes, lesions=False)
+        _, space, notes, facts = find_space(_open(X), recipe, self._run())
+        return self._fitted(space, notes, facts["lesion_maps"])
 
     @single_threaded_blas()
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """`fit` and `transform`, reading each file once."""
         rows = read_images(_open(X), self._recipe(), self._run(), plain=True)
-        self._fitted(rows.space, rows.notes)
+        self._fitted(rows.space, rows.notes, rows.facts["lesion_maps"])
         return rows.matrix
 
     def transform(self, X: Any) -> np.ndarray:
@@ -102,12 +102,15 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
         extract = Extractor(self.space_, canonical=False)
         matrix = allocate((len(images.rows), self.space_.n_features), np.float32)
 
-        def fill(position: int, volume: np.ndarray) -> bool:
+        def fill(position: int, volume: np.ndarray) -> tuple[Summary, bool]:
             matrix[position] = extract(volume)
-            return bool(np.isnan(matrix[position]).any())
+            return summarise(volume)[0], bool(np.isnan(matrix[position]).any())
 
-        gappy = [position for position, has_gaps in images.read(fill, self._run()) if has_gaps]
-        refuse(images.problems)
+        read = dict(images.read(fill, self._run()))
+        summaries = {position: summary for position, (summary, _) in read.items()}
+        # After a fit on other maps, a binary image is a region whose columns are wanted.
+        refuse(images.problems + mixed_marks(images, summaries, self.space_ if self._lesions else None))
+        gappy = [position for position, (_, has_gaps) in read.items() if has_gaps]
         if gappy:
             mean = self.space_.mean
             if mean is not None:
@@ -147,8 +150,8 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
     def _run(self) -> Run:
         return Run.start(n_jobs=self.n_jobs)
 
-    def _fitted(self, space: Space, notes: list[str]) -> VoxelMasker:
-        self.space_, self.notes_ = space, notes
+    def _fitted(self, space: Space, notes: list[str], lesions: bool) -> VoxelMasker:
+        self.space_, self.notes_, self._lesions = space, notes, lesions
         self.mask_img_ = space.mask_img if space.kind == "volume" else space.mask
         return self
 

@@ -57,7 +57,7 @@ def choose_mask(
         raise InputError(f"The mask is empty: no {noun} are {rule}. {advice} another --mask.")
 
     names, notes, dropped = survey.images.names, [], int(np.count_nonzero(wanted & ~mask))
-    facts: dict[str, Any] = {"voxels_dropped": dropped}
+    facts: dict[str, Any] = {"lesion_maps": lesions, "voxels_dropped": dropped}
     facts["voxels_lost_by_image"] = {names[i]: int(lost[i]) for i in np.flatnonzero(lost)}
     if brains and (zeros := np.count_nonzero(mask & (survey.n_filled < n))):
         notes.append(
