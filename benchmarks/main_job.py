@@ -10,6 +10,7 @@ import warnings
 from functools import cache, partial
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
@@ -18,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from benchmarks import peers
 from benchmarks.timing import data_folder, overhead, peak_memory, seconds, speedup
 from neuroprct import IsPCA, StabilityPLDA, StabilityPLR, TTestSelector, VoxelMasker, evaluate
 from tests import oracle
@@ -112,11 +114,8 @@ def whole_command() -> None:
 def matrix_products() -> float:
     """Default pLDA's arithmetic in float64: 200 halves' sums and squares, and a Gram matrix for each fold."""
     X, y, _ = pain()
-    kept = int(evaluate(X, y, methods="plda", classifiers="lda")["plda"].nsel.mean())
-    block, selected = X[:, :2048].astype(np.float64), X[:, :kept].astype(np.float64)
-    indicators = np.ones((3 * 200, len(y)))
-    sums = seconds(lambda: indicators @ block, 20) * X.shape[1] / 2048
-    return sums + seconds(lambda: selected @ selected.T, 20) * len(y)
+    kept = evaluate(X, y, methods="plda", classifiers="lda")["plda"].nsel.mean()
+    return peers.arithmetic("plda", *X.shape, len(y) + 1, 1, kept, joblib.cpu_count())
 
 
 def main() -> None:

@@ -12,8 +12,11 @@ from neuroprct.core.run import single_threaded_blas
 from tests import oracle
 
 
-def one_fit(method: str, X, y, halves: int) -> float:
-    """Seconds on one thread. pLDA and pLR exist only as the manual's loops, over so many `halves`."""
+def one_fit(method: str, X, y, halves: int, repeats: int = 3) -> float:
+    """Seconds on one thread. pLDA and pLR exist only as the manual's loops, over so many `halves`.
+
+    Where a peer's selection is only timed in part, its SVM gets a hundredth of the features.
+    """
     steps = {
         "ttest": [SelectFpr(), StandardScaler()],
         "ttest-top": [SelectKBest(k=min(400, X.shape[1])), StandardScaler()],
@@ -22,14 +25,19 @@ def one_fit(method: str, X, y, halves: int) -> float:
         "none": [StandardScaler()],
     }
     with single_threaded_blas():
-        if method in ("plda", "plr"):
-            return _manual_halves(method, np.asarray(X, np.float64), y > 0) * halves
-        if method not in steps:
+        if method == "greedy":
             return peers_multivariate.one_fit(method, X, y)
+        if method not in steps:
+            some = np.asarray(X)[:, : max(1, X.shape[1] // 100)]
+            if method in ("plda", "plr"):
+                selecting = _manual_halves(method, np.asarray(X, np.float64), y > 0) * halves
+            else:
+                selecting = peers_multivariate.one_fit(method, X, y)
+            return selecting + one_fit("none", some, y, 0, repeats)
         if method.startswith("ttest") and not steps[method][0].fit(X, y).get_support().any():
             steps[method] = [SelectKBest(k=1), StandardScaler()]  # an empty selection would stop the pipeline
         pipeline = make_pipeline(*steps[method], peers_multivariate.svc())
-        return seconds(lambda: pipeline.fit(X, y), 3)
+        return seconds(lambda: pipeline.fit(X, y), repeats)
 
 
 def _manual_halves(method: str, X, y, timed: int = 5) -> float:

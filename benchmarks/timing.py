@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -48,15 +49,17 @@ def overhead(job: str, ours: float, baseline: float, at_most: float) -> None:
 
 
 def peak_memory(command: list[str], field: str = "RssAnon") -> float:
-    """The most memory, in GB, that a command held, sampled from Linux's /proc.
+    """The most memory, in GB, that a command and its children held, sampled from Linux's /proc.
 
     `RssAnon` is what it allocated; `VmHWM` also counts libraries and memory-mapped files.
     """
     peak = 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            found = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-            peak = max(peak, int(found[1]) if found else 0)
+            with suppress(OSError):  # a process has just ended
+                children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+                status = "".join(Path(f"/proc/{pid}/status").read_text() for pid in [process.pid, *children])
+                peak = max(peak, sum(map(int, re.findall(rf"{field}:\s+(\d+)", status))))
             time.sleep(0.005)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
