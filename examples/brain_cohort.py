@@ -42,7 +42,7 @@ results = evaluate(images, labels, positive=positive, groups=ids, methods=["plda
 print(results.summary())
 
 # %% The stable voxels, coloured by their effect
-print(results["plda"].clusters.head())
+print(results["plda"].clusters[["n_features", "x", "y", "z", "effect"]].head())
 results["plda"].plot_glass_brain(title=title, output_file="glass_brain.png")
 
 # %% Every map is a Nifti1Image, ready for nilearn

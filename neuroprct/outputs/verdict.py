@@ -123,10 +123,9 @@ def _confounds(results: Results) -> str:
     names = ", ".join(term.name for term in results.record.confound_coding)
     if bar <= CHANCE:
         return (
-            f"The confounds alone ({names}) do no better than guessing, so the pipelines are not compared "
-            f"with them. They score {w.percent(bar)}: where the classes are well matched, cross-validation "
-            "can fall far below 50%."
-        )
+            f"The confounds alone ({names}) do no better than guessing, at {w.percent(bar)}, so no pipeline "
+            "is compared with them."
+        ) + " Well-matched classes often score below 50% in cross-validation." * bool(bar < CHANCE)
     text = f"The confounds alone ({names}) reach {w.percent(bar)}, without any {noun}. "
     better, points = (
         int((scored["balanced_accuracy"] > bar).sum()),

@@ -7,6 +7,7 @@ from PIL import Image
 from sklearn.metrics import roc_curve
 
 from neuroprct.outputs.figures.charts import draw_permutations, roc_points
+from neuroprct.outputs.figures.layers import effect_label
 from tests.outputs.made_up import blob, method, results_of, table_space, volume_space
 
 SWAPPED = np.array([[0, 0, 8.0, -72], [0, -8, 0, 72], [8, 0, 0, -64], [0, 0, 0, 1]])
@@ -111,3 +112,8 @@ def test_p_values_stand_clear_of_the_permuted_scores():
     (label,) = (text for text in sheet.texts if text.text.startswith("p = "))
     assert label.align == "right"
     assert 1.5 < label.x < min(line[:, 0].min() for style in sheet.lines for line in style.lines)
+
+
+def test_labels_that_shorten_alike_do_not_name_the_colour_key():
+    labels = ("major depressive disorder, remitted", "major depressive disorder, relapsed")
+    assert effect_label(labels) == "Cohen's d, positive minus negative class"

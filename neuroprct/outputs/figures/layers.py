@@ -74,12 +74,13 @@ def largest(values: np.ndarray, below: float = np.inf) -> float:
 
 
 def effect_label(labels: tuple[Any, Any], statistic: str = "d") -> str:
-    contrast = f"{w.shorten(labels[1], 20)} minus {w.shorten(labels[0], 20)}"
-    if not contrast.isascii():
+    negative, positive = (w.shorten(label, 20) for label in labels)
+    contrast, legible = f"{positive} minus {negative}", positive != negative
+    if legible and not contrast.isascii():
         from neuroprct.outputs.figures.rendering import has_letters
 
-        contrast = contrast if has_letters(contrast) else "positive minus negative class"
-    return f"Cohen's {statistic}, {contrast}"
+        legible = has_letters(contrast)
+    return f"Cohen's {statistic}, {contrast if legible else 'positive minus negative class'}"
 
 
 def mask_layer(n_features: int) -> Layer:
