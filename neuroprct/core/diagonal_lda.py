@@ -77,6 +77,7 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdi
 
 
 def lda_components(cohort: Cohort, fit: Components) -> Verdict:
+    """Scores sum to zero over the training rows, so the negative rows' sums mirror the positive rows'."""
     counts = np.bincount(cohort.y[fit.fold.train], minlength=2)[None].astype(np.float64)
     sums = np.array([[-fit.positive_sums], [fit.positive_sums], [fit.squares]])
     moments = ClassMoments(*moments_from_sums(sums, sums[2], counts))

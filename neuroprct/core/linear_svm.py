@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,14 +12,16 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import Components, Selection, Supports, Verdict
 from neuroprct.core.run import Run
 from neuroprct.core.scaled_folds import ScaledFolds
-from neuroprct.core.svm_fit import SvmFit, solve_in_turn
+from neuroprct.core.svm_fit import ROUGH_TIE, SvmFit, solve_in_turn
 
 BATCH_BYTES = 2**28
+"""Folds are taken in batches whose scales, fills and refinements need about this much."""
 FLOAT32_FROM = 5000
 """From this many features on, a Gram matrix is first tried in float32, which takes half the time."""
 
 
 def svm_folds(cohort: Cohort, fits: Sequence[Selection], C: float, run: Run) -> list[Verdict]:
+    """Folds are refined together where that pays. The others, and any that give up, are solved singly."""
     per_fold = 4 * len(Supports(fits).columns) * (1 + 2 * cohort.has_missing) + 400 * cohort.n_rows
     n_batches = min(len(fits), -(-len(fits) * per_fold // BATCH_BYTES))
     verdicts, refiner = [], svm_refinement.Refiner(C)
@@ -41,7 +44,7 @@ def _solve_each(folds: ScaledFolds, indices: list[int], C: float, run: Run) -> d
             quick = folds.adjusted_gram(index, np.float32, threads)
             near = SvmFit.solved(quick, y, train, C, near)
             if quick.float32_error(near.by_row) < svm_refinement.TOLERANCE:
-                return near
+                return replace(near, margin_tie=ROUGH_TIE)
         few = selection.nsel < len(y)
         exact = folds.coordinates(index) if few else folds.adjusted_gram(index, np.float64, threads)
         return SvmFit.solved(exact, y, train, C, near)

@@ -20,6 +20,12 @@ from neuroprct.core.run import Run
 
 ROWS_TO_UPDATE = 150
 """From this many rows on, a fold updates its pool's eigenvectors instead of finding its own."""
+MOST_LEFT_OUT = 10
+"""Updating for one row costs about a twentieth of a fresh decomposition."""
+WELL_CONDITIONED = 1e-5
+"""The least ratio of a pool's smallest eigenvalue to its largest, if folds are to update them."""
+NO_VARIANCE = 1e-14
+"""An eigenvalue below this share of the trace is rounding error."""
 
 
 def kept_components(values: np.ndarray, m: int, magnitude: float = 0) -> np.ndarray:
@@ -27,7 +33,7 @@ def kept_components(values: np.ndarray, m: int, magnitude: float = 0) -> np.ndar
 
     `magnitude` is the trace before centring, which sets the size of the rounding error.
     """
-    rank = np.count_nonzero(values > 1e-14 * max(magnitude, values.sum()))
+    rank = np.count_nonzero(values > NO_VARIANCE * max(magnitude, values.sum()))
     if rank == 0:
         raise InputError("isPCA has nothing to work on: no feature varies among the training rows.")
     if abs(m) >= rank:
@@ -130,6 +136,7 @@ class _SharedGram:
 
             return _from_scores(cohort, fold, scores, squares, back)
 
+        # With every component kept, the SVM can use the rows' own products, and LDA needs only two sums.
         pairs, rows, kept = self._decompose(fold, products)
         lengths, trains = np.sqrt(pairs.values[kept]), cohort.mask(fold.train)
         sums = pairs.project((np.vstack([cohort.y, products.of_rows(fold.test)]) * trains)[:, rows])[:, kept]
@@ -146,8 +153,8 @@ class _SharedGram:
     def _decompose(self, fold: Fold, products: AmendedGram) -> tuple[Eigenpairs, np.ndarray, np.ndarray]:
         """The training rows' eigenpairs, the rows that their vectors span, and the places of those kept."""
         left_out, rows = np.flatnonzero(~self.cohort.mask(fold.train)[fold.pool]), fold.pool
-        # Leaving out a row costs about a twentieth of a fresh decomposition.
-        if not (self.pairs and len(left_out) <= 10 and (pairs := self.pairs.without_rows(left_out))):
+        pairs = self.pairs.without_rows(left_out) if self.pairs and len(left_out) <= MOST_LEFT_OUT else None
+        if pairs is None:
             pairs, rows = Eigenpairs.of(products.among(fold.train)), fold.train
         return pairs, rows, kept_components(pairs.values, self.m, self.gram[fold.train, fold.train].sum())
 
@@ -168,8 +175,9 @@ def _pool_eigenpairs(pool: Pool, gram: np.ndarray) -> Eigenpairs | None:
         return None
     everyone = RowSets(pool, np.ones((1, len(pool.units)), bool))
     values, vectors = np.linalg.eigh(Residualiser.of(everyone, 0).gram(gram).among(pool.rows))
-    first = len(values) - int(everyone.dof[0]) - 1
-    sound = values[first] > 1e-5 * values[-1]
+    rank = int(everyone.dof[0]) + 1  # `dof` counts two class means, and centring removes only one mean
+    first = len(values) - rank
+    sound = values[first] > WELL_CONDITIONED * values[-1]
     return Eigenpairs(values[first:], (np.ascontiguousarray(vectors[:, first:]),)) if sound else None
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from neuroprct.core.compiled import kernel
 
+FLOAT32_ROUNDING = 2.0**-24
+
 
 @dataclass(frozen=True)
 class Coordinates:
@@ -47,6 +49,7 @@ class AmendedGram:
 
     @property
     def rank(self) -> int:
+        """An upper bound, which only steers the solver's strategy."""
         return len(self.shared)
 
     @property
@@ -76,7 +79,9 @@ class AmendedGram:
     def float32_error(self, by_row: np.ndarray) -> float:
         """About how far off `times` is, at rows that take part in it, if products are made in float32."""
         squares = self.factor * self.shared.diagonal()
-        return float(6e-8 * np.sqrt(squares.max(initial=0, where=by_row != 0) * (squares @ by_row**2)))
+        return float(
+            FLOAT32_ROUNDING * np.sqrt(squares.max(initial=0, where=by_row != 0) * (squares @ by_row**2))
+        )
 
 
 RowProducts = Coordinates | AmendedGram

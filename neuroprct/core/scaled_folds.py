@@ -11,12 +11,17 @@ from neuroprct.core.adjustment import Residualiser
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import kernel
 from neuroprct.core.fold_fit import Linear, Selection, Supports
-from neuroprct.core.gram import gram_matrix, scaled_block
+from neuroprct.core.gram import gram_matrix, scaled_block, without_overflow
 from neuroprct.core.row_products import AmendedGram, Coordinates
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 
 GATHERED_BYTES = 2**28
+"""Selected columns are copied side by side if they take less than this."""
+UNUSUAL = 0.05
+"""A fold amends a shared Gram matrix by the features whose scale differs by more than this share."""
+PRODUCT_WIDTH = 1024
+"""Columns in a block of `products`, which should stay in the cache between its two multiplications."""
 
 
 class ScaledFolds:
@@ -77,7 +82,7 @@ class ScaledFolds:
     def amended(self, gram: np.ndarray, scale: np.ndarray, index: int) -> np.ndarray:
         """The `gram` of a `scale`, with one fold's own terms for the features that it scales differently."""
         own = self.scale(index)
-        change = np.where(np.abs(own - scale) > 0.05 * scale, own**2 - scale**2, 0)
+        change = np.where(np.abs(own - scale) > UNUSUAL * scale, own**2 - scale**2, 0)
         more, less = (
             self.gram(np.sqrt(np.maximum(side, 0)), np.float64, Run()) for side in (change, -change)
         )
@@ -96,20 +101,26 @@ class ScaledFolds:
     def _used(self, scale: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The columns that have a scale, their centres under one fold, and their scales."""
         used = np.flatnonzero(scale > 0)
-        return self.columns[used], self.centres[index % len(self.centres), used], scale[used]
+        return self.columns[used], self.centres[index if self.cohort.has_missing else 0, used], scale[used]
 
     def products(self, indices: list[int], coefficients: np.ndarray, run: Run) -> np.ndarray:
         """Each of some folds' uncentred Gram matrix times its row of `coefficients`, in their precision."""
-        precision, owners = coefficients.dtype.type, np.array(indices)
+        owners = np.array(indices)
 
         def product(block: tuple[slice, Columns]) -> np.ndarray:
             place, columns = block
-            values = scaled_block(self.cohort, columns, self.centres[0, place], self.unit[place], precision)
-            weights = coefficients @ values
-            _scale_twice(weights, self.scales, owners, place.start)
-            return weights @ values.T
+            centre, unit = self.centres[0, place], self.unit[place]
 
-        return sum(run.map(product, self.cohort.blocks(self.columns, 1024)), np.zeros(coefficients.shape))
+            def compute(precision: type) -> np.ndarray:
+                values = scaled_block(self.cohort, columns, centre, unit, precision)
+                weights = coefficients @ values
+                _scale_twice(weights, self.scales, owners, place.start)
+                return weights @ values.T
+
+            return without_overflow(compute, coefficients.dtype.type)
+
+        blocks = self.cohort.blocks(self.columns, PRODUCT_WIDTH)
+        return sum(run.map(product, blocks), np.zeros(coefficients.shape))
 
     def model(self, index: int, by_row: np.ndarray, intercept: float) -> Linear:
         """A fold's model of its selected features, from the coefficients of the rows' z-scores."""

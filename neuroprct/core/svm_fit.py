@@ -18,17 +18,23 @@ MANY_ROWS = 150
 """From this many training rows on, working sets and warm starts save more than they cost."""
 
 TIE = 1e-5
-"""A decision this near a simple fraction is that fraction, at C = 1 and above."""
+"""A decision this near a simple fraction is that fraction. Below C = 1 both shrink, but margins stay at 1."""
+ROUGH_TIE = 5e-4
+"""The same at the margins, for a fit that float32 or refinement has left about 1e-4 from the optimum."""
 
 
 @dataclass
 class SvmFit:
-    """`costs` and `beta` are by training row, as in `svm_solver`; `outputs` is w.x for every row."""
+    """`costs` and `beta` are by training row, as in `svm_solver`; `outputs` is w.x for every row.
+
+    A decision within `margin_tie` of 1 or -1 is on the margin.
+    """
 
     train: np.ndarray
     costs: np.ndarray
     beta: np.ndarray
     outputs: np.ndarray
+    margin_tie: float = TIE
 
     @classmethod
     def solved(
@@ -60,6 +66,7 @@ class SvmFit:
         """Move `beta` to the optimum, while `outputs` follow it by `products`."""
         # Pairs of rows crawl where features are fewer than rows; a few dozen rows are quick either way.
         patience = 1.0 if len(self.train) > max(products.rank, 60) else 16.0
+        # How many rows of each side join the free ones. Only speed depends on it; a cold start needs more.
         count = products.rank // 6 + (24 if self.beta.any() else 200)
         while True:
             working = self._working_set(count if products.rank < len(self.train) else len(self.train))
@@ -97,15 +104,17 @@ class SvmFit:
     def decide(self, rows: np.ndarray) -> tuple[np.ndarray, float | None]:
         """Some rows' decisions, and the intercept; None for that if no direction helps, and w is 0.
 
-        Discrete features put rows exactly on the boundary or the margins. Left to the solver's last digits,
-        such ties would be broken by the training rows' labels, which tell the held-out one.
+        Discrete features put rows exactly on the boundary or the margins; so does a twin among the training
+        rows, as every empty lesion map has. Left to the solver's last digits, such ties would be broken by
+        the training rows' labels and by the warm start, which both tell the held-out label.
         """
         own, tie = self.outputs[self.train], TIE * min(1.0, abs(self.costs[0]))
         if own.max() - own.min() < tie:
             return np.zeros(len(rows)), None
         intercept = best_intercept(own, self.costs)
         decisions = self.outputs[rows] + intercept
-        twelfths = np.rint(12 * decisions) / 12
+        margins, twelfths = np.copysign(1, decisions), np.rint(12 * decisions) / 12
+        decisions = np.where(np.abs(decisions - margins) < self.margin_tie, margins, decisions)
         return np.where(np.abs(decisions - twelfths) < tie, twelfths, decisions), intercept
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from neuroprct.core.adjustment import Residualiser
 from neuroprct.core.run import Run
 from neuroprct.core.scaled_folds import ScaledFolds
-from neuroprct.core.svm_fit import SvmFit, solve_in_turn
+from neuroprct.core.svm_fit import ROUGH_TIE, SvmFit, solve_in_turn
 
 VERIFIED_TOLERANCE = 1e-3
 """The largest violation of the optimality conditions that true outputs may show. LIBSVM stops here too."""
@@ -25,7 +25,12 @@ TOLERANCE = 1e-4
 """What a last step must bring that down to, at the rate of the round before."""
 SLOWEST_RATE = 0.7
 """A fold gives up on its stand-in if the violation falls by less than this factor a round, on average."""
+START_TOLERANCE = 1e-2
+"""A first stand-in is no nearer than this to a fold's own matrix, so solving it further is wasted."""
+LONGEST_ROW = 1e8
+"""A stand-in is useless if a training row's mean squared z-score is above this."""
 AMENDED_BYTES = 2**28
+"""What the amended matrices that exist at one time may take."""
 
 
 def refining_pays(folds: ScaledFolds) -> bool:
@@ -33,8 +38,16 @@ def refining_pays(folds: ScaledFolds) -> bool:
     n, kept = folds.cohort.n_rows, sum(fit.nsel for fit in folds.fits)
     if folds.cohort.has_missing or folds.fits[0].common_scale or kept < n * len(folds):
         return False
-    together = len(folds.columns) * (n + 100 + 12 * max(len(folds), 30)) + (600_000 + 600 * n) * len(folds)
-    return together < kept * (n + 100)
+    # The constants come from timings. Reading and scaling a cell costs about as much as 100 operations.
+    per_gram_column = n + 100
+    rounds = 12 * max(len(folds), 30) * len(folds.columns)
+    solving = (600_000 + 600 * n) * len(folds)
+    return len(folds.columns) * per_gram_column + rounds + solving < kept * per_gram_column
+
+
+def _has_wild_row(folds: ScaledFolds, gram: np.ndarray) -> bool:
+    """The fold that holds a wild row out scales it up for all, until the solver drowns in rounding error."""
+    return bool(gram.diagonal()[folds.sets.pool.rows].max() > LONGEST_ROW * len(folds.columns))
 
 
 class Refiner:
@@ -49,10 +62,11 @@ class Refiner:
         n = folds.cohort.n_rows
         if self.mean_gram is None:
             self.mean_gram = self._gram(folds, folds.mean_scale(), run.part(0, 0.05))
-        mean = self.mean_gram
-        solved = self._refine(folds, range(len(folds)), lambda index: mean, run.part(0.05, 0.6))
+        mean, solved = self.mean_gram, {}
+        if not _has_wild_row(folds, mean):
+            solved = self._refine(folds, range(len(folds)), lambda index: mean, run.part(0.05, 0.6))
         rest = [index for index in range(len(folds)) if index not in solved]
-        if len(rest) > 3:
+        if len(rest) > 3:  # fewer are quicker solved singly
             usual = folds.usual_scale()
             shared = self._gram(folds, usual, run.part(0.6, 0.6))
             batches = np.array_split(rest, min(len(rest), -(-8 * n * n * len(rest) // AMENDED_BYTES)))
@@ -65,7 +79,10 @@ class Refiner:
 
     def _gram(self, folds: ScaledFolds, scale: np.ndarray, run: Run) -> np.ndarray:
         """In float32, unless a trial shows that nearly equal rows need more digits."""
-        trial = _Refinement(folds, 0, gram := folds.gram(scale, np.float32, run))
+        gram = folds.gram(scale, np.float32, run)
+        if _has_wild_row(folds, gram):
+            return folds.gram(scale, np.float64, run)
+        trial = _Refinement(folds, 0, gram)
         trial.start(self.C, None)
         return gram if trial.rounding < TOLERANCE else folds.gram(scale, np.float64, run)
 
@@ -91,7 +108,10 @@ class Refiner:
 
 
 class _Refinement:
-    """One fold. `true` holds its true outputs before `move`, the last change of its coefficients."""
+    """One fold. `true` holds its true outputs before `move`, the last change of its coefficients.
+
+    `violations` has a nominal 1 for the start, and then what the true outputs showed in each round.
+    """
 
     def __init__(self, folds: ScaledFolds, index: int, gram: np.ndarray) -> None:
         fold = folds.fits[index].fold
@@ -101,12 +121,14 @@ class _Refinement:
         self.true, self.violations, self.converged = np.zeros(len(self.y)), [1.0], False
 
     def start(self, C: float, near: SvmFit | None) -> SvmFit:
-        self.fit = SvmFit.solved(self.stand_in, self.y, self.train, C, near, tolerance=1e-2)
+        self.fit = SvmFit.solved(self.stand_in, self.y, self.train, C, near, START_TOLERANCE)
+        self.fit.margin_tie = ROUGH_TIE
         self.move = self.fit.by_row
         return self.fit
 
     @property
     def rounding(self) -> float:
+        """The error that float32 would add to the response to `move`."""
         return self.stand_in.float32_error(self.move)
 
     @property
@@ -135,4 +157,5 @@ class _Refinement:
         self.move = self.fit.by_row - start
         # A small last move needs no round of its own, except where the coefficients themselves are wanted.
         small = max(worst, np.abs(self.fit.outputs - self.true).max() / 3) < VERIFIED_TOLERANCE
-        self.converged = small and worst * worst / before < TOLERANCE and not self.final
+        foretold = worst * (worst / before)
+        self.converged = small and foretold < TOLERANCE and not self.final
