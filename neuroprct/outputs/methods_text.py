@@ -53,12 +53,16 @@ def _data(results: Results) -> Iterator[str]:
 
 
 def _pipelines(results: Results) -> Iterator[str]:
+    if missing := results.record.facts.get("missing_cells"):
+        yield f"Each fit filled the data's {w.count(missing, 'missing cell')} with the means of its own rows"
     if terms := results.record.confound_coding:
         confounds = w.listing(f"{term.name} (as {treatment(term)})" for term in terms)
         yield (
             f"The linear effects of {confounds} were removed by least squares on the rows of each fit, "
             "without the labels; the confounds alone were also classified, as a baseline"
         )
+        if any(term.kind == "category" for term in terms):
+            yield "A test row was not adjusted for a category whose level its training rows had not seen"
     for name, method in results.methods.items():
         text = method.description
         yield f"In method “{name}”, {text[0].lower() + text[1:] if text[:2].istitle() else text}"
@@ -79,9 +83,8 @@ def _validation(results: Results) -> Iterator[str]:
         yield f"The {w.row_noun(results.space)}s of one {w.unit_noun(record)} always stayed in one fold"
     if settings["n_repeats"] > 1:
         yield f"Each row's decisions were averaged over the {settings['n_repeats']} repeats"
-    blind = ["the mask"] * (results.space.kind != "table") + [
-        "the standardising"
-    ] * results.space.standardized
+    blind = ["the mask"] if results.space.kind != "table" else []
+    blind += ["the standardising"] if results.space.standardized else []
     exception = f"Apart from {w.listing(blind)}, which used no labels, every" if blind else "Every"
     yield f"{exception} step of each pipeline was fitted on the training rows of its fold alone"
     if fallbacks(results):

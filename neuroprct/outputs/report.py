@@ -71,7 +71,7 @@ def render_report(
         answer=verdict.answer(results),
         scores=scores,
         figures=figures,
-        comparisons=Table.of(_comparisons(verdict.fair_comparisons(results))),
+        comparisons=Table.of(_comparisons(results.comparisons.dropna(subset="p_value"))),
         confounds=Table.of(results.tables.get("confounds", pd.DataFrame())),
         treatments=[(term, treatment(term)) for term in record.confound_coding],
         methods=[_method(results, name, folders[name], by_method[name]) for name in results],

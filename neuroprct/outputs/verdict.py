@@ -22,16 +22,6 @@ def pipelines(results: Results) -> pd.DataFrame:
     return results.performance[results.performance["method"] != BASELINE]
 
 
-def fair_comparisons(results: Results) -> pd.DataFrame:
-    """`comparisons`, less those with a baseline that is no better than guessing: noise would beat it."""
-    scores, pairs = results.performance, results.comparisons
-    if pairs.empty:
-        return pairs
-    failed = scores["classifier"][(scores["method"] == BASELINE) & (scores["balanced_accuracy"] <= CHANCE)]
-    a, b = ((pairs[f"method_{s}"] == BASELINE) & pairs[f"classifier_{s}"].isin(failed) for s in "ab")
-    return pairs[~(a | b)]
-
-
 def n_permutations(results: Results) -> int:
     null = results.tables.get("permutations")
     return 0 if null is None else null["permutation"].nunique()

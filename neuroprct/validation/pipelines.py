@@ -124,7 +124,7 @@ def _named(given: Any, table: dict[str, Recipe], kind: str, problems: list[str])
 
 
 def _default_name(estimator: Any, table: dict[str, Recipe]) -> str:
-    title = type(estimator).__name__
+    title = (estimator if isinstance(estimator, type) else type(estimator)).__name__
     ours = (name for name, recipe in table.items() if recipe.estimator.endswith(f".{title}"))
     return next(ours, title) if isinstance(estimator, Step) else title
 

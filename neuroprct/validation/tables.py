@@ -43,6 +43,14 @@ class _Pipeline:
     truth: np.ndarray
     decisions: np.ndarray
 
+    @property
+    def is_failed_baseline(self) -> bool:
+        """Confounds of matched classes score far below chance, and pure noise would seem to beat them."""
+        return (
+            self.names["method"] == BASELINE
+            and score_tested(self.truth, self.decisions)["balanced_accuracy"] <= 0.5
+        )
+
 
 def _pipelines(trials: Mapping[str, Trial]) -> Iterator[_Pipeline]:
     for method, trial in trials.items():
@@ -106,6 +114,8 @@ def comparisons(trials: Mapping[str, Trial]) -> pd.DataFrame:
         test = compare(
             (a.decisions > 0) == a.truth, (b.decisions > 0) == b.truth, a.trial.cohort.units[a.rows]
         )
+        if a.is_failed_baseline or b.is_failed_baseline:
+            test |= {"test": "untested", "p_value": np.nan}
         table.append([*a.names.values(), *b.names.values(), *test.values()])
     return pd.DataFrame(table, columns=COMPARISON_COLUMNS)
 

@@ -1,9 +1,10 @@
 """What the summary and the report may claim."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from neuroprct import evaluate
+from neuroprct import evaluate, evaluate_table
 from neuroprct.inputs.study import ConfoundTerm
 from neuroprct.outputs import verdict, wording
 from neuroprct.outputs.figures.layers import named_layer
@@ -131,7 +132,7 @@ def test_noise_is_not_said_to_beat_the_confounds_of_matched_classes():
     assert results.performance.query("method == 'confounds'")["balanced_accuracy"].max() < 0.2
     said = " ".join(verdict.answer(results))
     assert "no better than guessing" in said and "scored higher" not in said and "p =" not in said
-    assert verdict.fair_comparisons(results)[["method_a", "method_b"]].to_numpy().tolist() == [["ttest"] * 2]
+    assert results.comparisons.dropna()[["method_a", "method_b"]].to_numpy().tolist() == [["ttest"] * 2]
 
 
 def test_a_tie_is_not_the_clearest_difference():
@@ -142,3 +143,16 @@ def test_a_tie_is_not_the_clearest_difference():
 
 def test_a_rounded_zero_has_no_sign():
     assert [wording.decimal(r) for r in (-0.004, -0.006)] == ["0.00", "-0.01"]
+
+
+def test_the_methods_paragraph_tells_of_filled_cells_and_unseen_sites(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(36, 4))).add_prefix("M")
+    table = table.assign(y=np.arange(36) % 2, site=np.repeat(list("abc"), 12))
+    options = {"target": "y", "features": "M*", "methods": "ttest"}
+    table.to_csv(tmp_path / "t.csv", index=False)
+    plain = methods_paragraph(evaluate_table(tmp_path / "t.csv", **options))
+    assert "missing" not in plain and "not seen" not in plain
+    table.loc[:2, "M1"] = np.nan
+    table.to_csv(tmp_path / "t.csv", index=False)
+    said = methods_paragraph(evaluate_table(tmp_path / "t.csv", cv="site", confounds=["site"], **options))
+    assert "3 missing cells" in said and "had not seen" in said
