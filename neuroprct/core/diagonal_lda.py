@@ -37,8 +37,8 @@ def _write_weights(
 
 def class_midpoints(counts: np.ndarray, moments: ClassMoments) -> np.ndarray:
     """(sets, columns) half way between the class means, counted from the block's centre."""
-    lean = (counts[:, 0] - counts[:, 1]) / (2 * counts.sum(axis=1))
-    return moments.mean + lean[:, None] * moments.difference
+    midpoints = moments.difference * ((counts[:, 0] - counts[:, 1]) / (2 * counts.sum(axis=1)))[:, None]
+    return np.add(midpoints, moments.mean, out=midpoints)
 
 
 def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:

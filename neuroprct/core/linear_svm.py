@@ -24,7 +24,7 @@ def svm_folds(cohort: Cohort, fits: Sequence[Selection], C: float, run: Run) -> 
     """Folds are refined together where that pays. The others, and any that give up, are solved singly."""
     per_fold = 4 * len(Supports(fits).columns) * (1 + 2 * cohort.has_missing) + 400 * cohort.n_rows
     n_batches = min(len(fits), -(-len(fits) * per_fold // BATCH_BYTES))
-    verdicts, refiner = [], svm_refinement.Refiner(C)
+    verdicts, refiner, quiet = [], svm_refinement.Refiner(C), run.silent()
     for number, indices in enumerate(np.array_split(np.arange(len(fits)), n_batches)):
         step, solved = run.share(number, n_batches), {}
         folds = ScaledFolds(cohort, [fits[index] for index in indices], step.part(0, 0.2))
@@ -32,7 +32,7 @@ def svm_folds(cohort: Cohort, fits: Sequence[Selection], C: float, run: Run) -> 
             solved = refiner.solve(folds, step.part(0.2, 0.9))
         if rest := [index for index in range(len(folds)) if index not in solved]:
             solved |= _solve_each(folds, rest, C, step.part(0.9 if solved else 0.2, 1))
-        verdicts += [_verdict(folds, index, solved[index]) for index in range(len(folds))]
+        verdicts += [_verdict(folds, index, solved[index], quiet) for index in range(len(folds))]
     return verdicts
 
 
@@ -53,12 +53,14 @@ def _solve_each(folds: ScaledFolds, indices: list[int], C: float, run: Run) -> d
     return dict(zip(indices, solve_in_turn(solve, indices, run.for_items_of(operations)), strict=True))
 
 
-def _verdict(folds: ScaledFolds, index: int, solved: SvmFit) -> Verdict:
+def _verdict(folds: ScaledFolds, index: int, solved: SvmFit, run: Run) -> Verdict:
     fold = folds.fits[index].fold
     decisions, intercept = solved.decide(fold.test)
     if not fold.final:
         return Verdict(decisions)
-    return Verdict(decisions, folds.model(index, solved.by_row * (intercept is not None), intercept or 0.0))
+    return Verdict(
+        decisions, folds.model(index, solved.by_row * (intercept is not None), intercept or 0.0, run)
+    )
 
 
 def svm_components(cohort: Cohort, fits: Sequence[Components], C: float, run: Run) -> list[Verdict]:

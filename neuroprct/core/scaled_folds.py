@@ -122,17 +122,20 @@ class ScaledFolds:
         blocks = self.cohort.blocks(self.columns, PRODUCT_WIDTH)
         return sum(run.map(product, blocks), np.zeros(coefficients.shape))
 
-    def model(self, index: int, by_row: np.ndarray, intercept: float) -> Linear:
+    def model(self, index: int, by_row: np.ndarray, intercept: float, run: Run) -> Linear:
         """A fold's model of its selected features, from the coefficients of the rows' z-scores."""
         fit = self.fits[index]
         sets, used = RowSets.training(self.cohort, [fit.fold]), np.searchsorted(self.features, fit.columns)
         coefficients, scale = Residualiser.of(sets, 0).to_raw(by_row), self.scale(index)[used]
-        weights = np.empty(len(used))
-        for place, block in sets.blocks(self.columns[used]):
-            moments = sets.moments(block)
+        weights, means = np.empty((2, len(used)))
+
+        def weigh(block: tuple[slice, Columns]) -> None:
+            place, moments = block[0], sets.moments(block[1])
             weights[place] = coefficients @ moments.filled(0) * scale[place] * scale[place]
-            intercept -= weights[place] @ (moments.mean[0] + moments.block.centre)
-        return weights, float(intercept)
+            means[place] = moments.mean[0] + moments.block.centre
+
+        run.each(weigh, sets.blocks(self.columns[used]))
+        return weights, float(intercept - weights @ means)
 
 
 @kernel
