@@ -14,10 +14,10 @@ Renderer = Callable[[Sheet], tuple[bytes, bytes]]
 """Gives a sheet's PNG and PDF."""
 
 
-def render_here(sheet: Sheet) -> tuple[bytes, bytes]:
+def render_here(sheet: Sheet, at_once: bool = False) -> tuple[bytes, bytes]:
     from neuroprct.outputs.figures.rendering import render
 
-    return render(sheet)
+    return render(sheet, at_once)
 
 
 @contextmanager
@@ -61,5 +61,5 @@ def serve() -> None:
     rehearsal.outlines += [(direction, Frame([(0, 99)] * 2, [(0, 1)] * 2)) for direction in "xyz"]
     render_here(rehearsal)
     while True:
-        pickle.dump(render_here(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+        pickle.dump(render_here(pickle.load(sys.stdin.buffer), at_once=True), sys.stdout.buffer)
         sys.stdout.buffer.flush()

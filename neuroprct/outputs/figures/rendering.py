@@ -10,6 +10,7 @@ import io
 import os
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any
@@ -37,16 +38,19 @@ _MIDDLE = 0.276  # of a line of DejaVu Sans, in font sizes above the baseline
 _LINES_TO_A_PATH = 50  # many more can exceed Agg's limit on one path
 
 
-def render(sheet: Sheet) -> tuple[bytes, bytes]:
-    """The PNG and the PDF."""
-    with _own_settings():
+def render(sheet: Sheet, at_once: bool = False) -> tuple[bytes, bytes]:
+    """The PNG and the PDF; `at_once` takes a second core."""
+    with _own_settings(), ThreadPoolExecutor(1) as encoder:
         figure, png, pdf = Figure((WIDTH, sheet.height), DPI), io.BytesIO(), io.BytesIO()
         figure.add_artist(_Marks(sheet, figure.dpi_scale_trans))
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
         picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        picture.save(png, "png", dpi=(DPI, DPI), compress_level=2)
+        encoded = encoder.submit(picture.save, png, "png", dpi=(DPI, DPI), compress_level=2)
+        if not at_once:
+            encoded.result()
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        encoded.result()
     return png.getvalue(), pdf.getvalue()
 
 

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
-import nibabel as nib
 import numpy as np
 
-from neuroprct.inputs.images.mni import mni_template
-
 if TYPE_CHECKING:
+    import nibabel as nib  # imported where it is used, since tables have no need of it
+
     from neuroprct.inputs.space import Space
 
 BLANK = 255
@@ -81,6 +80,8 @@ class Scene:
             return cls(
                 Volume(pixels.astype(np.int32) - 1, *cells), Volume(_greys(grey), *cells), to_world, False
             )
+        import nibabel as nib
+
         if space.in_mni and np.abs(nib.affines.obliquity(numbered.affine)).max() > 1e-3:
             from nilearn.image import resample_img
 
@@ -108,6 +109,8 @@ class Scene:
 
 
 def _upright(image: nib.Nifti1Image) -> tuple[Volume, np.ndarray]:
+    import nibabel as nib
+
     image = nib.as_closest_canonical(image)
     origin, step = image.affine[:3, 3], nib.affines.voxel_sizes(image.affine)
     to_world = image.affine @ np.linalg.inv(nib.affines.from_matvec(np.diag(step), origin))
@@ -133,5 +136,7 @@ def _backdrop(image: nib.Nifti1Image) -> Volume:
 
 @cache
 def _template() -> Volume:
+    from neuroprct.inputs.images.mni import mni_template
+
     template, geometry = mni_template()
     return _backdrop(geometry.image(template))
