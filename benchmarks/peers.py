@@ -1,10 +1,13 @@
 """What other code needs for one fit of each method and its SVM, and what bare arithmetic needs."""
 
+from functools import partial
+
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectFdr, SelectFpr, SelectKBest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from benchmarks import peers_multivariate
 from benchmarks.timing import seconds
@@ -36,8 +39,10 @@ def one_fit(method: str, X, y, halves: int, repeats: int = 3) -> float:
             return selecting + one_fit("none", some, y, 0, repeats)
         if method.startswith("ttest") and not steps[method][0].fit(X, y).get_support().any():
             steps[method] = [SelectKBest(k=1), StandardScaler()]  # an empty selection would stop the pipeline
-        pipeline = make_pipeline(*steps[method], peers_multivariate.svc())
-        return seconds(lambda: pipeline.fit(X, y), repeats)
+        # LIBSVM makes its own products slowly, so wide rows are quicker with a Gram matrix from BLAS.
+        kernels = [lambda left, right: left @ right.T] + ["linear"] * (X.size < 10**7)
+        pipelines = (make_pipeline(*steps[method], SVC(kernel=k, class_weight="balanced")) for k in kernels)
+        return min(seconds(partial(pipeline.fit, X, y), repeats) for pipeline in pipelines)
 
 
 def _manual_halves(method: str, X, y, timed: int = 5) -> float:
