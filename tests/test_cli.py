@@ -232,6 +232,14 @@ def test_a_long_task_says_so_once_and_early(capsys):
     assert capsys.readouterr().err == "plda: about 5 minutes to go. Try --cv 5.\n"
 
 
+def test_a_task_that_outlasts_its_forecast_gets_a_new_one(capsys):
+    now = [0.0]
+    progress = ProgressDisplay(quiet=False, clock=lambda: now[0])
+    for now[0], done in [(0, 0), (5, 0.1), (40, 0.15), (65, 0.2), (300, 0.6)]:
+        progress("plda", done)
+    assert capsys.readouterr().err == "plda: about 40 seconds to go.\nplda: about 8 minutes to go.\n"
+
+
 def test_a_terminal_gets_a_bar(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     with ProgressDisplay(quiet=False) as progress:

@@ -78,7 +78,7 @@ class AmendedGram:
 
     def float32_error(self, by_row: np.ndarray) -> float:
         """About how far off `times` is, at rows that take part in it, if products are made in float32."""
-        squares = self.factor * self.shared.diagonal()
+        squares = self.factor * np.abs(self.shared.diagonal())  # amending can leave an empty row below zero
         return float(
             FLOAT32_ROUNDING * np.sqrt(squares.max(initial=0, where=by_row != 0) * (squares @ by_row**2))
         )

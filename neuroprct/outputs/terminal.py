@@ -37,7 +37,7 @@ def _working_clock() -> float:
 class ProgressDisplay:
     """A progress callback: a bar for each task on a terminal, and anywhere one early line if it is long.
 
-    `advice` is added to the first such line.
+    A task that outlasts its forecast gets a new one. `advice` is added to the first such line.
     """
 
     def __init__(self, quiet: bool, clock: Callable[[], float] = _working_clock) -> None:
@@ -62,8 +62,13 @@ class ProgressDisplay:
                 self._bar.update(min(done, 1) - self._bar.n)
             # Timed from the first report, which leaves out what a checkpoint already held.
             seconds, gained = self._clock() - self._since, done - self._from
-            if not self._warned and seconds >= _SETTLING_SECONDS and gained > 0:
-                self._warn_if_long(seconds / gained * (1 - done))
+            if (
+                seconds >= self._wait
+                and gained > 0
+                and (left := seconds / gained * (1 - done)) >= _LONG_SECONDS
+            ):
+                self._foretell(left)
+                self._since, self._from, self._wait = self._clock(), done, left
 
     def clear(self) -> None:
         """Take the bar away, to make room for other text."""
@@ -73,20 +78,19 @@ class ProgressDisplay:
 
     def _begin(self, task: str, done: float) -> None:
         self.clear()
-        self._task, self._since, self._from, self._warned = task, self._clock(), done, False
+        self._task, self._since, self._from = task, self._clock(), done
+        self._wait: float = _SETTLING_SECONDS
         if sys.stderr.isatty():
             from tqdm import tqdm
 
             layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left"
             self._bar = tqdm(desc=task, total=1, initial=done, bar_format=layout, leave=False, miniters=0)
 
-    def _warn_if_long(self, seconds: float) -> None:
-        if seconds < _LONG_SECONDS:
-            return
+    def _foretell(self, seconds: float) -> None:
         if self._bar is not None:
             self._bar.clear()
         say(f"{self._task}: about {_duration(seconds)} to go. {self.advice}".strip(), sys.stderr)
-        self._warned, self.advice = True, ""
+        self.advice = ""
 
 
 def _duration(seconds: float) -> str:

@@ -8,6 +8,7 @@ from neuroprct import LinearSVM, evaluate
 from neuroprct.core import linear_svm, svm_fit, svm_refinement
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import Selection
+from neuroprct.core.row_products import AmendedGram
 from neuroprct.core.run import Run
 from neuroprct.core.scaled_folds import ScaledFolds
 from neuroprct.validation.schemes import LeaveOneOut
@@ -129,3 +130,8 @@ def test_no_useful_direction_gives_no_weights():
     fitted = LinearSVM().fit(X, y)
     assert not fitted.coef_.any()
     assert not fitted.decision_function(X).any()
+
+
+def test_an_empty_row_that_rounds_below_zero_has_no_error_to_speak_of():
+    gram = AmendedGram(np.diag([1e-13, -1e-12, 5.0]), np.empty((0, 3)), np.empty((0, 3)))
+    assert gram.float32_error(np.array([1.0, -1, 0])) < 1e-15
