@@ -45,6 +45,7 @@ class ProgressDisplay:
         self._lock = threading.Lock()
         self._task: str | None = None
         self._bar: Any = None
+        self._since = self._from = self._wait = 0.0
 
     def __enter__(self) -> ProgressDisplay:
         return self
@@ -60,7 +61,7 @@ class ProgressDisplay:
                 self._begin(task, done)
             if self._bar is not None:
                 self._bar.update(min(done, 1) - self._bar.n)
-            # Timed from the first report, which leaves out what a checkpoint already held.
+            # Timed from the first report or the last forecast, which leaves out what a checkpoint held.
             seconds, gained = self._clock() - self._since, done - self._from
             if (
                 seconds >= self._wait
@@ -79,7 +80,7 @@ class ProgressDisplay:
     def _begin(self, task: str, done: float) -> None:
         self.clear()
         self._task, self._since, self._from = task, self._clock(), done
-        self._wait: float = _SETTLING_SECONDS
+        self._wait = _SETTLING_SECONDS
         if sys.stderr.isatty():
             from tqdm import tqdm
 
