@@ -1,8 +1,8 @@
 """Every method through every interface on inputs of many kinds, beside its peer and its arithmetic.
 
 `python -m benchmarks.corners [METHOD ...]` prints a table for each interface: the peer's time over ours.
-A peer's cross-validation is one fit for each fold, shared perfectly among the cores; it ignores confounds
-and unequal classes. Pipelines are fitted once, on one thread on both sides.
+A peer's cross-validation is a fit for each fold and a final one, shared perfectly among the cores; it ignores
+confounds and unequal classes. Pipelines are fitted once, on one thread on both sides.
 """
 
 import subprocess
@@ -26,9 +26,12 @@ from neuroprct.estimators.names import METHODS
 from neuroprct.validation.pipelines import Lineup
 
 CORES = joblib.cpu_count()
-WIDEST = {"scors": 2000, "b-scors": 2000, "lasso": 10_000, "randomized-lasso": 10_000, "greedy": 50}
+WIDEST = {
+    **dict.fromkeys(["lasso", "randomized-lasso", "rfe", "searchlight"], 10_000),
+    **dict.fromkeys(["scors", "b-scors"], 2000),
+    "greedy": 50,
+}
 """So that the slowest methods take seconds. With fewer features than rows, SCoRS is refused."""
-WIDEST |= {"rfe": 10_000, "searchlight": 10_000}
 TOOLBOX = {
     "plda": lambda X, y: toolbox.classif_pLDA_loo(X, y, 1, 2, 0, 1e-7, 0.3, 0.9, 100),
     "plr": lambda X, y: toolbox.classif_pLR_loo(X, y, 1, 2, 0, 3.0, 0.8, 100),
@@ -87,7 +90,7 @@ def by_command(method: str, corner: Corner, cv: dict) -> tuple[float, float]:
     return ours, script
 
 
-def measure(method: str, corner: Corner, command: bool) -> dict[str, float]:
+def measure(method: str, corner: Corner) -> dict[str, float]:
     X, y, (n, p) = corner.X, corner.y, corner.X.shape
     cv = {"cv": 3} if method == "greedy" and "cv" not in corner.options else {}
     settings = {"searchlight.coords": [grid(p)]} if method == "searchlight" else None
@@ -111,7 +114,7 @@ def measure(method: str, corner: Corner, command: bool) -> dict[str, float]:
         row["Pipeline"] = peers.one_fit(method, X, y, halves=200) / in_a_pipeline(method, corner)
     if method in TOOLBOX and not corner.options:
         row["toolbox"] = peer / best_time(lambda: TOOLBOX[method](X, y))
-    if command and corner.name != "Fortran order":
+    if corner.name != "Fortran order":
         whole, script = by_command(method, corner, cv)
         row["command"] = (script + peer) / whole
     return row
@@ -121,14 +124,14 @@ def figure(value: float) -> str:
     return "" if np.isnan(value) else f"{value:,.0f}" if value >= 9.95 else f"{value:.2g}"
 
 
-def main(methods: list[str], command: bool = True) -> None:
+def main(methods: list[str]) -> None:
     warnings.simplefilter("ignore")
     cells = {}
     for corner in corners():
         for method in methods:
             narrow = corner.narrowed(WIDEST[method]) if method in WIDEST else corner
             if "scors" not in method or narrow.X.shape[1] > len(narrow.y):
-                cells[corner.name, method] = measure(method, narrow, command)
+                cells[corner.name, method] = measure(method, narrow)
                 print(corner.name, method, *map(figure, cells[corner.name, method].values()), file=sys.stderr)
     measured = pd.DataFrame(cells).T
     for title, column in measured.items():

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.compiled import summing_kernel
 from neuroprct.core.ranking import highest
 from neuroprct.core.row_products import Coordinates
 from neuroprct.core.run import Run, single_threaded_blas
+from neuroprct.core.sum_kernels import paired_dots
 from neuroprct.core.svm_fit import SvmFit
 from neuroprct.core.svm_solver import TOLERANCE, balanced_costs, optimise
 from neuroprct.core.z_scores import write_z_scores
@@ -108,9 +108,9 @@ class _Features:
         """|w| for the features that are left; -1 for a constant one."""
 
         def weigh(places: np.ndarray) -> np.ndarray:
-            if self.z is None:
-                return _row_dots(self._read(places), np.arange(len(places)), beta)
-            return _row_dots(self.z, places, beta)
+            z, rows = (self._read(places), np.arange(len(places))) if self.z is None else (self.z, places)
+            # Unlike BLAS, this gives equal features equal weights, so that they tie.
+            return paired_dots(beta[None], np.zeros_like(rows), z, rows)
 
         blocks = _cut(self.left, self.block * (1 if self.z is None else 16))
         return np.where(self.varies[self.left], np.abs(np.concatenate(list(run.map(weigh, blocks)))), -1)
@@ -141,15 +141,3 @@ class _Features:
 
 def _cut(places: np.ndarray, size: int) -> list[np.ndarray]:
     return [places[start : start + size] for start in range(0, len(places), size)]
-
-
-@summing_kernel
-def _row_dots(matrix: np.ndarray, rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """matrix[rows] @ vector in float64, without the copy. Equal rows give equal results, unlike in BLAS."""
-    dots = np.empty(len(rows))
-    for k in range(len(rows)):
-        row, total = rows[k], 0.0
-        for t in range(len(vector)):
-            total += matrix[row, t] * vector[t]
-        dots[k] = total
-    return dots
