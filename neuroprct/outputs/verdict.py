@@ -10,11 +10,10 @@ import pandas as pd
 from neuroprct.outputs import wording as w
 from neuroprct.outputs.significance import ALPHA
 from neuroprct.validation.findings import BASELINE
+from neuroprct.validation.scores import CHANCE
 
 if TYPE_CHECKING:
     from neuroprct.outputs.results import Results
-
-CHANCE = 0.5
 
 
 def pipelines(results: Results) -> pd.DataFrame:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+CHANCE = 0.5
+"""The balanced accuracy of guessing."""
 Z_95 = 1.959963984540054
 
 

@@ -14,7 +14,7 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.validation.comparisons import compare
 from neuroprct.validation.findings import BASELINE
 from neuroprct.validation.loop import mean_decisions
-from neuroprct.validation.scores import performance_row, score_tested
+from neuroprct.validation.scores import CHANCE, performance_row, score_tested
 from neuroprct.validation.trial import Trial
 
 COMPARISON_COLUMNS = [
@@ -48,7 +48,7 @@ class _Pipeline:
         """Confounds of matched classes score far below chance, and pure noise would seem to beat them."""
         return (
             self.names["method"] == BASELINE
-            and score_tested(self.truth, self.decisions)["balanced_accuracy"] <= 0.5
+            and score_tested(self.truth, self.decisions)["balanced_accuracy"] <= CHANCE
         )
 
 
