@@ -19,9 +19,7 @@ from scipy.ndimage import gaussian_filter
 from neuroprct.core.run import Progress, Run
 from neuroprct.evaluation import evaluate_table
 from neuroprct.outputs.destination import staged
-from neuroprct.outputs.figures.renderers import Renderer
 from neuroprct.outputs.results import Results
-from neuroprct.outputs.saving import save_results
 from neuroprct.outputs.wording import count
 
 PER_GROUP = 30
@@ -38,9 +36,7 @@ INTRODUCTION = (
 )
 
 
-def run_demo(
-    out: str | os.PathLike[str], seed: int, n_jobs: int | None, progress: Progress, render: Renderer
-) -> str:
+def run_demo(out: str | os.PathLike[str], seed: int, n_jobs: int | None, progress: Progress) -> str:
     """Simulate, analyse and save, replacing an earlier demo; return the outcome as text."""
     run = Run.start(seed, n_jobs, progress)
     with (
@@ -55,7 +51,7 @@ def run_demo(
                 "cohort/participants.tsv", target="group", positive="patient", **options
             )
         results.record.notes.insert(0, INTRODUCTION.replace("\n", " "))
-        save_results(results, folder, False, n_jobs, render)
+        results.save(folder, n_jobs=n_jobs)
         shutil.move(Path(work, "cohort"), folder)
     table = shlex.quote(Path(out, "cohort", "participants.tsv").as_posix())
     return (

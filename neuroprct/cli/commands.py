@@ -7,17 +7,15 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neuroprct.cli.importing import importing
 from neuroprct.cli.stopping import stoppable
 from neuroprct.core.errors import InputError, refuse
-from neuroprct.core.run import Run
 from neuroprct.estimators.names import METHODS
 from neuroprct.outputs.destination import check_destination
-from neuroprct.outputs.figures.renderers import Renderer, render_here, second_process
 from neuroprct.outputs.input_summary import describe_left_out, describe_study
 from neuroprct.outputs.terminal import ProgressDisplay, say
 
@@ -40,12 +38,10 @@ def run(args: Namespace) -> None:
     if args.out is None:
         raise InputError("Name a folder for the results with --out, or only check the inputs with --dry-run.")
     folder = check_destination(args.out, args.overwrite)
-    with _renderer(args.jobs) as render, _checkpoint(folder, args.permutations) as checkpoint:
-        with importing():
-            from neuroprct.outputs.saving import save_results
+    with _checkpoint(folder, args.permutations) as checkpoint:
         results = _analyse(args, checkpoint)
         _tell(args, f"\n{results.summary()}")
-        save_results(results, args.out, args.overwrite, args.jobs, render)
+        results.save(args.out, args.overwrite, n_jobs=args.jobs)
     _tell(args, f"\nOpen {Path(args.out, 'report.html')}. The maps and tables are beside it.")
 
 
@@ -93,17 +89,12 @@ def predict(args: Namespace) -> None:
 
 
 def demo(args: Namespace) -> None:
-    with _renderer(args.jobs) as render, ProgressDisplay(args.quiet) as progress:
+    with ProgressDisplay(args.quiet) as progress:
         with importing():
             from neuroprct.demo import INTRODUCTION, run_demo
         _tell(args, INTRODUCTION)
-        outcome = run_demo(args.out, args.seed, args.jobs, progress, render)
+        outcome = run_demo(args.out, args.seed, args.jobs, progress)
     _tell(args, f"\n{outcome}")
-
-
-def _renderer(jobs: int | None) -> AbstractContextManager[Renderer]:
-    """Start it before the heavy imports, which leave every core but one idle."""
-    return second_process() if Run.start(n_jobs=jobs).n_jobs > 1 else nullcontext(render_here)
 
 
 def _tell(args: Namespace, text: str, even_if_quiet: str = "") -> None:
