@@ -33,6 +33,7 @@ def predict(
     confounds: Any = None,
     standardize_within: Any = None,
     new_participants: bool = False,
+    allow_outliers: bool = False,
     n_jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Predictions:
@@ -66,6 +67,7 @@ def predict_table(
     sheet: str | None = None,
     standardize_within: str | None = None,
     new_participants: bool = False,
+    allow_outliers: bool = False,
     n_jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Predictions:

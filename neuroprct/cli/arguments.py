@@ -30,9 +30,26 @@ class _Layout(argparse.RawDescriptionHelpFormatter):
         return textwrap.wrap(text, width, break_on_hyphens=False)
 
 
+class _StoreOnce(argparse.Action):
+    """Stores an option's one value. By itself, argparse lets a second value replace the first."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, _: str | None = None
+    ) -> None:
+        # The option's own attribute cannot tell a default from the same value given by the user.
+        given = vars(namespace).setdefault("given", {})
+        first = given.setdefault(self.dest, value)
+        if first is not value and first != value:
+            raise argparse.ArgumentError(
+                self, f"takes one value, but was given {first!r} and {value!r}. Choose one for each run."
+            )
+        setattr(namespace, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, formatter_class=_Layout, **options)
+        self.register("action", None, _StoreOnce)  # for every option that names no action
 
     def error(self, message: str) -> NoReturn:
         if message.startswith("unrecognized arguments: ") and not message.split(": ", 1)[1].startswith("-"):
@@ -86,6 +103,11 @@ def _add_run(run: argparse.ArgumentParser) -> None:
         "--groups",
         metavar="COLUMN",
         help="ids of rows that must stay together, or none (default: participant_id, if there is one)",
+    )
+    add(
+        "--allow-near-copies",
+        action="store_true",
+        help="rows that look like repeat scans, but have different ids, really are different people",
     )
     add(
         "--confounds",
@@ -179,6 +201,7 @@ def _add_rows(add: Any) -> None:
     add("--where", metavar="EXPR", action="append", help="the rows to use: 'age >= 18 and site in (A, B)'")
     add("--recode", metavar="COLUMN:OLD=NEW", **_SEVERAL, help="change cells first: 'age:89+=90'")
     add("--standardize-within", metavar="COLUMN", help="z-score within each run, before rows are dropped")
+    add("--allow-outliers", action="store_true", help="go on although some rows lie very far from the rest")
 
 
 def _add_destination(group: Any, name: str, required: bool) -> None:

@@ -23,9 +23,13 @@ if TYPE_CHECKING:
     from neuroprct.inputs.study import Study
     from neuroprct.outputs.results import Results
 
-_ROW_OPTIONS = ("target", "images", "groups", "where", "recode", "sheet", "standardize_within")
+_ROW_OPTIONS = (
+    *("target", "images", "groups", "where", "recode", "sheet"),
+    *("standardize_within", "allow_outliers"),
+)
 _STUDY_OPTIONS = (
     *_ROW_OPTIONS,
+    "allow_near_copies",
     *("positive", "negative", "features", "confounds", "cv", "permutations", "show_leak", "false_positives"),
     *("mask", "smooth", "resample", "space", "lesion_share", "atlas", "atlas_labels", "regions"),
 )

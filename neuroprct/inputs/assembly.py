@@ -25,6 +25,7 @@ _TELLING_VALUES = 20
 """Rows with fewer distinct values, such as counts or lesions, can be alike by chance."""
 
 _IMAGE_OPTIONS = ("mask", "smooth", "resample", "space", "lesion_share", "atlas", "atlas_labels", "regions")
+_ALLOWANCES = ("allow_outliers", "allow_near_copies")
 _IN_PYTHON = {
     "method": "methods=",
     "classifier": "classifiers=",
@@ -41,6 +42,8 @@ def assemble(
     roster: Roster, check: DesignCheck | None, run: Run, given: dict[str, Any], loading: dict[str, Any]
 ) -> Study:
     """Check everything, then read the data. `given` and `loading` are the options, for the record."""
+    given = given | {name: True for name in _ALLOWANCES if loading.get(name)}
+    loading = {name: value for name, value in loading.items() if name not in _ALLOWANCES}
     refuse([_unknown_argument(name) for name in loading if name not in _IMAGE_OPTIONS])
     groups, sites = roster.of_kept("groups"), roster.of_kept("cv")
     if roster.labels and roster.written_labels is not None:
