@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from neuroprct.core.run import Run
 from neuroprct.estimators.all_features import AllFeatures
 from neuroprct.validation import permutations, tables
 from neuroprct.validation.balance import subsets_needed
+from neuroprct.validation.checkpoint import repeat, reserved_checkpoint
 from neuroprct.validation.false_positives import false_positive_facts
 from neuroprct.validation.findings import BASELINE, Findings
 from neuroprct.validation.loop import Jobs
@@ -68,11 +68,13 @@ class Analysis:
                     f"The confounds use {rank} degrees of freedom, too many for half-samples of {half} rows. "
                     "Use fewer confounds, or merge levels of a category."
                 )
-        if self.permutations and self.checkpoint is not None:
-            permutations.check_checkpoint(Path(self.checkpoint))
         return list(dict.fromkeys(found))
 
     def run(self, cohort: Cohort, run: Run, rows: tables.RowNames) -> Findings:
+        with reserved_checkpoint(self.checkpoint if self.permutations else None):
+            return self._findings(cohort, run, rows)
+
+    def _findings(self, cohort: Cohort, run: Run, rows: tables.RowNames) -> Findings:
         folds = self.scheme.folds(cohort, run)
         trials = {
             name: Trial.run(subject, pipelines, folds, run.named(name), balance=self.balance, models=True)
@@ -148,9 +150,7 @@ class Analysis:
                 maxima[name] = trial.largest_finding(part.part(1, 1))
             return {"scores": scores, "maxima": maxima}
 
-        nulls = permutations.repeat(
-            measure, self.permutations, run, self.checkpoint, self._identity(findings)
-        )
+        nulls = repeat(measure, self.permutations, run, self.checkpoint, self._identity(findings))
         scores, performance = np.array([null["scores"] for null in nulls]), findings.performance
         performance["p_value"] = list(map(permutations.p_values, performance["balanced_accuracy"], scores.T))
         names = pd.concat([performance[["method", "classifier"]]] * len(nulls), ignore_index=True)

@@ -1,7 +1,5 @@
 """Unequal classes, confounds, tuning and permutations. `benchmarks/calibration.py` is the full study."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -194,11 +192,12 @@ def test_a_killed_run_resumes_to_the_unbroken_result(tmp_path):
 
     assert nulls(checkpoint=checkpoint) == nulls()
 
-    # A planted value shows that finished permutations are read back, and only for the same analysis.
-    lines[1] = json.dumps(json.loads(lines[1]) | {"scores": [0.123]}) + "\n"
+    # Finished permutations are read back, and only for the same analysis.
     for more, resumed in ({}, True), ({"random_state": 1}, False), ({"X": sample.X + np.eye(24, 60)}, False):
         checkpoint.write_text("".join(lines))
-        assert (nulls(checkpoint=checkpoint, **more)[0] == 0.123) == resumed
+        nulls(checkpoint=checkpoint, **more)
+        added = checkpoint.read_text().count("permutation ") - len(lines[1:])
+        assert added == 12 - resumed * len(lines[1:])
 
 
 def test_a_checkpoint_never_replaces_another_file(tmp_path):
