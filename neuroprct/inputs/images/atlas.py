@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.errors import InputError
+from neuroprct.inputs.images.label_files import labels_beside
 from neuroprct.inputs.images.overlay import ROUNDING, Overlay
-from neuroprct.inputs.images.region_names import labels_beside, region_names
+from neuroprct.inputs.images.region_names import region_names
 from neuroprct.inputs.kinds import is_path
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.tables.cells import fold
@@ -31,13 +32,7 @@ class Atlas:
     @classmethod
     def read(cls, atlas: Any, labels: Any, regions: Any) -> Atlas:
         given = Overlay.read(atlas, "atlas")
-        whole = np.rint(given.values, dtype=np.float64)
-        if np.abs(whole - given.values).max() > ROUNDING or np.abs(whole).max() >= 2**31:
-            raise InputError(
-                f"{given.name} holds values that are not region numbers. Give an atlas of whole numbers "
-                "(a maximum-probability version), resampled only by nearest neighbour."
-            )
-        image = replace(given, values=whole.astype(np.int32))
+        image = replace(given, values=_region_numbers(given))
         ids = np.unique(image.values[image.values != 0]).tolist()
         if labels is None and is_path(atlas):
             labels = labels_beside(Path(atlas).expanduser())
@@ -46,11 +41,6 @@ class Atlas:
         if labels is None:
             notes.append(f"{image.name} has no label table beside it; --atlas-labels names its regions.")
         elif unnamed := [region for region in ids if not known.get(region)]:
-            if unnamed == ids:
-                raise InputError(
-                    f"The label table names none of the atlas's regions ({listed(ids)}). "
-                    "Give --atlas-labels a table with the columns index and name."
-                )
             notes.append(f"The atlas's label table has no name for the regions {listed(unnamed)}.")
         names = {region: known.get(region) or f"region {region}" for region in ids}
         means = isinstance(regions, str) and regions.strip().lower() == "mean"
@@ -59,6 +49,25 @@ class Atlas:
         names = {region: f"{name} ({region})" if uses[name] > 1 else name for region, name in names.items()}
         label_file = str(Path(labels).expanduser()) if is_path(labels) else None
         return cls(image, names, chosen, means, label_file, notes)
+
+
+def _region_numbers(atlas: Overlay) -> np.ndarray:
+    """The atlas's values as integers, provided that only their storage kept them from being whole."""
+    levels = np.unique(atlas.values[atlas.values != 0]).astype(np.float64)
+    whole = np.rint(levels)
+    largest = np.abs(whole).max()
+    error = np.abs(whole - levels).max()
+    # A file with a scale factor spreads the values over the steps of an 8-bit or a 16-bit integer, so
+    # that 17 may come back as 16.99. The error is at most half a step, and each region keeps one value,
+    # whereas interpolation gives it many. A step of 1 or more can merge regions, and is not allowed for.
+    step = largest / (255 if largest < 255 else 32767)
+    is_scaled = step < 1 and error <= step / 2 + ROUNDING and len(np.unique(whole)) == len(levels)
+    if not (error <= ROUNDING or is_scaled) or not 0 < largest < 2**31:
+        raise InputError(
+            f"{atlas.name} holds values that are not region numbers. Give an atlas of whole numbers "
+            "(a maximum-probability version), resampled only by nearest neighbour."
+        )
+    return np.rint(atlas.values, dtype=np.float64).astype(np.int32)
 
 
 def _choose(regions: Any, names: dict[int, str]) -> list[int]:

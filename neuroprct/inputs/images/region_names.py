@@ -1,113 +1,173 @@
-"""The names of an atlas's regions, from a label table in any of the usual forms."""
+"""The names of an atlas's regions: the numbers in its label table that fit the image, and their names."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from neuroprct.core.errors import InputError
+from neuroprct.inputs.images.label_columns import Column, LabelTable
+from neuroprct.inputs.images.label_files import SURFACE_LABELS, read_label_file
 from neuroprct.inputs.kinds import is_path
+from neuroprct.inputs.listing import listed
 from neuroprct.inputs.tables.cells import as_text
-from neuroprct.inputs.tables.reading import decoded, read_table
 
-_ID_COLUMNS = ("index", "id", "value", "label", "roi", "region", "number", "no", "code")
-_NAME_COLUMNS = ("name", "label", "region", "structure", "roi", "abbreviation")
-
-_BACKGROUND = ("background", "unknown", "unclassified")
-
-
-def labels_beside(atlas: Path) -> Path | None:
-    unzipped = atlas.name.removesuffix(".gz")
-    stem = Path(unzipped).stem
-    candidates = (
-        atlas.with_name(start + suffix)
-        for start in (stem, unzipped, f"{stem}_labels")
-        for suffix in (".tsv", ".csv", ".txt")
-    )
-    return next((path for path in candidates if path.is_file()), None)
+_WAY_OUT = "Give --atlas-labels a table with the columns index and name."
+# What atlases call the voxels outside all regions, once all but the letters are left out.
+_BACKGROUND = re.compile(
+    r".*(background|unknown|medialwall).*|un(classified|label+ed|assigned|defined)|(clear|no)label"
+    r"|bg|bkg|none|null|na|nan|air|void|empty|outside|"
+)
 
 
 def region_names(labels: Any, ids: list[int]) -> dict[int, str]:
-    """Names by region number, from a file, DataFrame, mapping or list. `ids` are the atlas's regions."""
-    names = _as_written(labels, ids)
-    counted_from_zero = names.keys() == set(range(max(ids))) and min(ids) > 0
-    if counted_from_zero and names[0].lower() not in _BACKGROUND:
+    """Name an atlas's regions.
+
+    Parameters
+    ----------
+    labels : path, DataFrame, Series, mapping or list
+        The atlas's label file, or what was read from it.
+    ids : list of int
+        The region numbers in the atlas's image, in rising order and without 0.
+
+    Returns
+    -------
+    dict of int to str
+        Names by region number. Some regions may lack one, and some numbers may not be in `ids`.
+    """
+    table = _as_table(labels, ids)
+    if candidates := table.number_columns():
+        names = _names_by_number(table, candidates, ids)
+    else:
+        names = _names_in_order(table, ids)
+    if reason := _sign_of_a_shift(names, ids):
+        raise InputError(reason)
+    unnamed = [region for region in ids if not names.get(region)]
+    if unnamed == ids:
+        raise InputError(f"The label table names none of the atlas's regions ({listed(ids)}). {_WAY_OUT}")
+    if unnamed and is_path(labels) and Path(labels).suffix.lower() in SURFACE_LABELS:
         raise InputError(
-            f"The label table numbers its regions from 0 to {max(names)}, but the atlas's run to {max(ids)}, "
-            "so each would get its neighbour's name. Add 1 to the table's numbers, or give the names alone."
+            f"{labels} has no name for the regions {listed(unnamed)}. It numbers one hemisphere's surface, "
+            f"and this atlas is numbered differently. {_WAY_OUT}"
         )
     return names
 
 
-def _as_written(labels: Any, ids: list[int]) -> dict[int, str]:
+def _as_table(labels: Any, ids: list[int]) -> LabelTable:
     if is_path(labels):
-        return _names_in_file(Path(labels).expanduser(), ids)
+        return read_label_file(Path(labels).expanduser())
     if isinstance(labels, pd.DataFrame):
-        columns = {str(name): list(map(as_text, cells)) for name, cells in labels.items()}
-        if (names := _names_in_columns(columns)) is None:
-            raise InputError("atlas_labels needs the columns index and name.")
-        return names
-    numbered = isinstance(labels, pd.Series) and not labels.index.equals(pd.RangeIndex(len(labels)))
-    if isinstance(labels, Mapping) or (numbered and set(ids) <= set(labels.index)):
-        return {int(region): as_text(name) for region, name in labels.items()}
-    return _names_in_order(list(map(as_text, labels)), ids)
+        if _has_own_index(labels):
+            labels = labels.reset_index(
+                names=[name or "" for name in labels.index.names], allow_duplicates=True
+            )
+        return LabelTable(list(map(str, labels.columns)), _as_rows(labels.itertuples(index=False)))
+    is_numbered = isinstance(labels, pd.Series) and _has_own_index(labels) and set(ids) <= set(labels.index)
+    if isinstance(labels, Mapping) or is_numbered:
+        return LabelTable(["index", "name"], _as_rows(labels.items()))
+    if not isinstance(labels, Iterable):
+        raise InputError(f"atlas_labels is {labels!r:.60}. Give a path, a DataFrame, a dict or a list.")
+    entries = list(labels)
+    if entries and all(isinstance(entry, tuple | list) for entry in entries):
+        return LabelTable([], _as_rows(entries))
+    return LabelTable(["name"], _as_rows([entry] for entry in entries))
 
 
-def _names_in_file(path: Path, ids: list[int]) -> dict[int, str]:
-    try:
-        text = decoded(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read the label table {path}: {error.strerror}.") from None
-    with suppress(InputError):  # look-up tables such as FreeSurfer's have no header, and ragged lines
-        table = read_table(path)
-        if names := _names_in_columns(dict(zip(table.names, table.cells.T.tolist(), strict=True))):
-            return names
-    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
-    numbered = [found for line in lines if (found := re.fullmatch(r"(\d+)[\s,;]+(.+)", line))]
-    if not numbered:
-        headed = bool(lines) and lines[0].lower().removesuffix("s") in _NAME_COLUMNS
-        return _names_in_order(lines[headed:], ids)
-    # After the name come colours or codes; in the first AAL atlas, the code is the region's number.
-    names = {int(found[1]): _name_in(found[2]) for found in numbered}
-    coded = {int(last[0]): _name_in(f[2]) for f in numbered if (last := re.search(r"\b\d+$", f[2]))}
-    return coded if not names.keys() & set(ids) else names
+def _has_own_index(labels: pd.DataFrame | pd.Series) -> bool:
+    return any(labels.index.names) or not labels.index.equals(pd.RangeIndex(len(labels)))
 
 
-def _name_in(rest: str) -> str:
-    if quoted := re.search(r'"([^"]*)"', rest):
-        return quoted[1]
-    return re.sub(r"( +\d+){3,4}$| +\d{4}$", "", re.split(r"[\t,;]", rest)[0].strip())
+def _as_rows(rows: Iterable[Iterable[Any]]) -> list[list[str]]:
+    return [list(map(as_text, row)) for row in rows]
 
 
-def _names_in_columns(columns: dict[str, list[str]]) -> dict[int, str] | None:
-    def find(words: tuple[str, ...], numeric: bool) -> list[str] | None:
-        for word in words:
-            for name, cells in sorted(columns.items(), key=lambda column: len(column[0])):
-                whole = all(re.fullmatch(r"-?\d+(\.0*)?", cell) for cell in cells)
-                if whole == numeric and re.search(rf"(?<![a-z]){word}s?(?![a-z])", name.lower()):
-                    return cells
-        return None
+def _names_by_number(
+    table: LabelTable, candidates: list[tuple[Column, ...]], ids: list[int]
+) -> dict[int, str]:
+    """The names under the numbers that fit the atlas best. Numbers that fit equally well must agree."""
+    regions = set(ids)
+    entries = [_entries(table, columns) for columns in candidates]
+    readings = [dict(pairs) for pairs in entries]
+    fits = []
+    for columns, names in zip(candidates, readings, strict=True):
+        n_named = len(regions & names.keys())
+        rank = max(columns[0].number_rank, len(columns) - 1)  # a pair is headed left and right
+        is_headed = n_named > 0 and rank > 0
+        fits.append((is_headed, n_named, _sign_of_a_shift(names, ids) is None, rank))  # weightiest first
+    best = [place for place, fit in enumerate(fits) if fit == max(fits)]
 
-    ids, names = find(_ID_COLUMNS, True), find(_NAME_COLUMNS, False)
-    if ids is None or names is None:
-        return None
-    return {int(float(region)): name for region, name in zip(ids, names, strict=True)}
+    if len({tuple(map(readings[place].get, ids)) for place in best}) > 1:
+        headings = [repr(column.heading or "(unnamed)") for place in best for column in candidates[place]]
+        raise InputError(
+            f"The label table's columns {listed(headings)} could each hold the atlas's region numbers, "
+            "and they give different names. Keep only the right one, under the heading index."
+        )
+    n_names = Counter(number for number, _ in set(entries[best[0]]))
+    if twice := [region for region in ids if n_names[region] > 1]:
+        raise InputError(f"The label table has several names for the regions {listed(twice)}. Keep one each.")
+    return readings[best[0]]
 
 
-def _names_in_order(names: list[str], ids: list[int]) -> dict[int, str]:
-    """A bare list, as nilearn's fetchers give: a name to each region, perhaps after the background."""
-    background = bool(names) and names[0].lower() in _BACKGROUND
-    names = names[background:]
+def _entries(table: LabelTable, columns: tuple[Column, ...]) -> list[tuple[int, str]]:
+    """Each number in `columns` with its name, which gains its side if it stands for both."""
+    names = table.name_column(columns)
+    if names is None:
+        return []
+    uses = Counter(names.cells)
+    entries = []
+    numbers_by_row = zip(*(column.numbers for column in columns), strict=True)
+    for name, row_side, numbers in zip(names.cells, table.sides(), numbers_by_row, strict=True):
+        for column, number in zip(columns, numbers, strict=True):
+            side = row_side if uses[name] > 1 else None
+            if len(set(numbers)) > 1:
+                side = column.side
+            if number is not None:
+                entries.append((number, f"{side} {name}" if side and name and number else name))
+    return entries
+
+
+def _names_in_order(table: LabelTable, ids: list[int]) -> dict[int, str]:
+    """Names without numbers, as nilearn's fetchers give: one to each region, perhaps after the background."""
+    column = table.name_column()
+    names = column.cells if column else []
+    has_background = bool(names) and _is_background(names[0])
+    if has_background:
+        names = names[1:]
     if len(names) == len(ids):
         return dict(zip(ids, names, strict=True))
-    if background and len(names) >= max(ids):
+    if has_background and len(names) >= max(ids):
         return dict(enumerate(names, 1))
     raise InputError(
         f"The atlas has {len(ids)} regions, but its labels list {len(names)} names without numbers. "
-        "Give --atlas-labels a table with the columns index and name."
+        + _WAY_OUT
     )
+
+
+def _sign_of_a_shift(names: dict[int, str], ids: list[int]) -> str | None:
+    """Why the table's numbers may be one off the atlas's, as a message; None if nothing suggests it."""
+
+    def n_named(shift: int) -> int:
+        return sum(region + shift in names for region in ids)
+
+    if 0 in names and not _is_background(names[0]) and n_named(-1) >= max(n_named(0), 1):
+        return (
+            f"The label table gives the number 0 to {names[0]!r}, but 0 is the atlas's background, so each "
+            "region might get its neighbour's name. Add 1 to the table's numbers if it counts the regions "
+            "from 0; if that row is the background, delete it."
+        )
+    if min(names, default=0) == 1 and _is_background(names[1]) and n_named(1) == len(ids) and 1 in ids:
+        return (
+            f"The label table gives the number 1 to {names[1]!r}, but the atlas's background is 0, so each "
+            "region might get its neighbour's name. Subtract 1 from the table's numbers if that row is the "
+            "background; if it is a region, add a row with 0 and Background."
+        )
+    return None
+
+
+def _is_background(name: str) -> bool:
+    return _BACKGROUND.fullmatch(re.sub(r"[\W_]", "", name.lower())) is not None
