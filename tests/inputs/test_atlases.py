@@ -49,6 +49,8 @@ LAYOUTS = {
     "row index": ",index,id,name\n" + lines('{less},{less},{n},"{name}"'),
     "R's row names": '"id" "name"\n' + lines('"{back}" {n} "{name}"'),
     "row index, no headings": ",0,1,2,3,4\n" + lines('{less},{n},"{name}",{back},20,30'),
+    "wrapped cells": "index,name\n" + lines('{n},"{name}"').replace(" ", "\n"),
+    "decimal commas": lines("{n}\t{name}\t12,{back}"),
     "titles": "My atlas;;\nVersion;2;\n\nNr;Bezeichnung;Lappen\n" + lines("{n};{name};frontal"),
     "CAT12": "ROIid;ROIabbr;ROIname;ROIcolor\n" + lines("{n};l{n}A;{name};{back} 20 30"),
     "no header": lines("#00ff0{n}\t{n}\tA{n}\t{name}\tDefault mode network"),
@@ -88,6 +90,19 @@ def test_layouts(saved, layout, present):
     assert named(saved(LAYOUTS[layout]), present) == {number: NUMBERED[number] for number in present}
 
 
+@pytest.mark.parametrize("colours", ["9 8 7 0 3", "9 8 7", "9\t8 7 0", "9 8 7 0 #new", ""])
+def test_an_irregular_line_keeps_its_colours_out_of_its_name(saved, colours):
+    text = f"1 Insula 1 2 3 0\n2 Cuneus {colours}\n3 Pons 4 5 6 0\n"
+    assert named(saved(text), [1, 2, 3]) == {1: "Insula", 2: "Cuneus", 3: "Pons"}
+
+
+@pytest.mark.parametrize("form", ["{name}", "{n} {name}", "{n} {name} 1 2 3 0"])
+def test_some_names_end_in_a_number(saved, form):
+    names = {1: "Insula", 2: "Area 17", 3: "Pons", 4: "Lobule 1"}
+    text = "\n".join(form.format(n=number, name=name) for number, name in names.items())
+    assert named(saved(text), names) == names
+
+
 @pytest.mark.parametrize("form", ["{} Area {}", "{}\tArea {}", "{} Area {} 10 20 30 0", "{} Area {} 2001"])
 def test_names_that_all_end_in_a_number_keep_it(saved, form):
     text = "\n".join(form.format(number, number + 16) for number in (1, 2, 3))
@@ -117,7 +132,9 @@ def test_names_say_the_side(saved, text):
         (lines("10{n} {name} {n} 20 30 0"), "names none"),
         ("<atlas><data>", "damaged"),
         ("\0\1\2", "not a label table"),
-        ("", "0 names"),
+        ("", "holds no names"),
+        ("index\tcolor\n" + lines("{n}\t#ff0000"), "holds no names"),
+        ('index,name\n1,a\n2,b\n3,"c\n4,d\n', "damaged"),
     ],
 )
 def test_doubtful_tables_are_refused(saved, text, cause):

@@ -108,7 +108,9 @@ class LabelTable:
         if not headers:
             start = numbered.index(True)
         entries = [row for row in rows[start:] if any(map(is_whole, row))]
-        parts = cls([], headers[-2:]).columns()
+        # The last header may stand alone; or it may only add sides or units to the one above it.
+        stands_alone = bool(headers) and any(map(is_name_heading, headers[-1]))
+        parts = cls([], headers[-1:] if stands_alone else headers[-2:]).columns()
         headings = [" ".join(part.cells).strip() for part in parts]
         # R writes no heading above its row names.
         if headings and all(len(row) == len(headings) + 1 and row[-1] for row in entries):

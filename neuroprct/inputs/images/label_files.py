@@ -96,7 +96,7 @@ def _from_xml(root: ElementTree.Element) -> LabelTable:
         fields = {child.tag: child.text for child in element} | element.attrib
         if element.text and element.text.strip():
             fields["name"] = element.text
-        record = {key.rpartition("}")[2]: " ".join((value or "").split()) for key, value in fields.items()}
+        record = {key.rpartition("}")[2]: (value or "").strip() for key, value in fields.items()}
         if len(record) > 1 and any(map(is_whole, record.values())):
             by_tag[element.tag].append(record)
     records: list[dict[str, str]] = max(by_tag.values(), key=len, default=[])

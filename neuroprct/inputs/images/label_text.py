@@ -34,28 +34,36 @@ def split_rows(text: str) -> list[list[str]]:
     if not lines:
         return []
     for delimiter in "\t;,|":
-        rows = [_cells(line, delimiter) for line in lines]
-        if _is_table(rows, delimiter):
-            return rows
+        rows = _split_at(delimiter, lines)
+        if not _is_table(rows):
+            continue
+        if delimiter == "\t" and not _headers(rows):
+            break  # colour tables, which have no header, mix tabs with spaces at will
+        # A cell may span lines, but then its quotation marks must be in order, or it swallows rows.
+        return rows if len(rows) == len(lines) else _split_at(delimiter, lines, strict=True)
     lines = [_COMMENT_AT_END.sub("", line).strip() for line in lines]
     return _split_at_spaces(_join_pairs(lines))
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+def _split_at(delimiter: str, lines: list[str], strict: bool = False) -> list[list[str]]:
+    ended = [line + "\n" for line in lines]
+    rows = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    return [[cell.strip() for cell in row] for row in rows]
 
 
-def _is_table(rows: list[list[str]], delimiter: str) -> bool:
-    """Whether the delimiter sets columns apart, rather than merely occurring in names or as padding."""
+def _is_table(rows: list[list[str]]) -> bool:
+    """Whether a delimiter has set columns apart, rather than merely cut some names in two."""
     split = [row for row in rows if len(row) > 1]
     if 2 * len(split) <= len(rows):
         return False
-    headers = list(takewhile(lambda row: not any(map(is_whole, row)), split))
-    if len(headers) == len(split):
-        return any(map(is_name_heading, headers[0]))
-    # Colour tables, which have no header, mix tabs with spaces at will.
-    return bool(headers) or delimiter != "\t"
+    has_numbers = any(is_whole(cell) for row in split for cell in row)
+    return has_numbers or any(map(is_name_heading, split[0]))
+
+
+def _headers(rows: list[list[str]]) -> list[list[str]]:
+    """The rows of several cells that come before the first number."""
+    split = [row for row in rows if len(row) > 1]
+    return list(takewhile(lambda row: not any(map(is_whole, row)), split))
 
 
 def _join_pairs(lines: list[str]) -> list[str]:
@@ -77,13 +85,18 @@ def _split_at_spaces(lines: list[str]) -> list[list[str]]:
 
     n_before = _typical([_count_numbers(line) for line in words])
     n_after = _numbers_after_names([line[n_before:] for line in words])
+    usual_ends = {line[-1] for line in words if _count_numbers(line[::-1]) == n_after}
     rows = []
     for line, line_words in zip(lines, words, strict=True):
         if _count_numbers(line_words) < n_before:
             continue  # a title or a header
         *before, rest = [*line.split(maxsplit=n_before), ""][: n_before + 1]
-        # Where tabs set the columns apart, a number after a mere space is the name's own.
-        texts, after = _split_off_numbers(rest, 0 if "\t" in line and n_after < 3 else n_after)
+        n_numbers = n_after
+        if n_after < 3 and "\t" in line:
+            n_numbers = 0  # where tabs set the columns apart, a number after a mere space is the name's own
+        elif n_after == 4 and line_words[-1] not in usual_ends and usual_ends & set(line_words[-2:-1]):
+            n_numbers = 5  # this line has one more column after its opacity
+        texts, after = _split_off_numbers(rest, n_numbers)
         # The numbers go first, so that they line up however many cells of text there are.
         rows.append([*before, *(after + [""] * n_after)[:n_after], *texts])
     return rows
@@ -101,9 +114,12 @@ def _has_aligned_header(lines: list[list[str]]) -> bool:
 
 def _numbers_after_names(lines: list[list[str]]) -> int:
     """How many numbers end the typical line, such as a code or colours, apart from a name's own."""
-    count = _typical([_count_numbers(line[::-1]) for line in lines])
+    counts = [_count_numbers(line[::-1]) for line in lines]
+    count = _typical(counts)
     if count in (0, 3, 4):  # nothing, or red, green, blue and perhaps opacity
         return count
+    if count < 3 and counts.count(0) > 0.25 * len(lines):  # a column of codes would be fuller
+        return 0
     # Names such as "Area 17" and "Area 18" would be alike without their number.
     distinct = {tuple(line[:-count]) for line in lines}
     return count - 1 if len(distinct) <= 0.75 * len(lines) else count
@@ -117,8 +133,8 @@ def _split_off_numbers(rest: str, usual: int) -> tuple[list[str], list[str]]:
     after_gap = [word for word in ending if rest[: word.start()].endswith(("\t", "  "))]
     if after_gap and ending.index(after_gap[0]) <= max(found - usual, 0):
         end_of_text = after_gap[0].start()
-    elif found >= usual > 0:
-        end_of_text = ending[-usual].start()
+    elif found >= min(usual, 3) > 0:  # a line may lack its opacity
+        end_of_text = ending[-usual:][0].start()
     else:
         end_of_text = len(rest)
     text = rest[:end_of_text].strip()

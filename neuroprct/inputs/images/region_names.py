@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -41,10 +42,13 @@ def region_names(labels: Any, ids: list[int]) -> dict[int, str]:
         Names by region number. Some regions may lack one, and some numbers may not be in `ids`.
     """
     table = _as_table(labels, ids)
+    if table.name_column() is None:
+        raise InputError(f"The label table holds no names of regions. {_WAY_OUT}")
     if candidates := table.number_columns():
         names = _names_by_number(table, candidates, ids)
     else:
         names = _names_in_order(table, ids)
+    names = {number: unicodedata.normalize("NFC", " ".join(name.split())) for number, name in names.items()}
     if reason := _sign_of_a_shift(names, ids):
         raise InputError(reason)
     unnamed = [region for region in ids if not names.get(region)]
