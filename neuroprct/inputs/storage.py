@@ -5,6 +5,9 @@ import os
 import shutil
 import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,14 +34,38 @@ def require_disk(size: float) -> None:
         )
 
 
+@contextmanager
+def _writing_temporary_files() -> Iterator[None]:
+    """A disk can fill, or a quota run out, after `require_disk` has found room."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"This cohort needs temporary disk space, and writing there failed ({error.strerror}). "
+            "Free some space, set TMPDIR to a folder on a larger disk, or give a smaller --mask."
+        ) from error
+
+
+def _reserve(file: IO[bytes], size: int) -> None:
+    """Claim a file's blocks now. Writing to a memory map that the disk cannot back kills the process."""
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(file.fileno(), 0, size)
+        return
+    zeros = bytes(2**20)
+    for start in range(0, size, len(zeros)):
+        file.write(zeros[: size - start])
+    file.flush()
+
+
 def allocate(shape: tuple[int, int], dtype: DTypeLike) -> np.ndarray:
     """An empty matrix. A large one maps a nameless temporary file, which goes when the matrix does."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size <= max(0, memory_limit()):
         return np.empty(shape, dtype)
-    require_disk(size)
-    with tempfile.TemporaryFile() as file:
-        return np.memmap(file, dtype, "w+", shape=shape)
+    with _writing_temporary_files(), tempfile.TemporaryFile() as file:
+        require_disk(size)
+        _reserve(file, size)
+        return np.memmap(file, dtype, "r+", shape=shape)
 
 
 class Stash:
@@ -51,7 +78,7 @@ class Stash:
         self._lock = threading.Lock()
 
     def put(self, key: int, values: np.ndarray) -> None:
-        with self._lock:
+        with self._lock, _writing_temporary_files():
             self._places[key] = (self._size, values.size, values.dtype)
             # The arrays so far foretell the rest, so a full disk shows at the first image.
             expected = (self._size + values.nbytes) / len(self._places) * self._count
@@ -60,6 +87,7 @@ class Stash:
                 matrix = expected if expected > memory_limit() else 0
                 require_disk(expected - written + matrix)
             self._size += self._file.write(values.data)
+            self._file.flush()
 
     def get(self, key: int) -> np.ndarray:
         start, length, dtype = self._places[key]
@@ -70,4 +98,5 @@ class Stash:
         return values
 
     def close(self) -> None:
-        self._file.close()
+        with suppress(OSError):  # after a failed write, closing tries it again
+            self._file.close()
