@@ -1,6 +1,7 @@
 """Telling images from rows of numbers, without importing the libraries that read images."""
 
 import os
+import re
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any
@@ -12,6 +13,12 @@ from neuroprct.core.errors import InputError
 
 def is_path(item: Any) -> bool:
     return isinstance(item, str | os.PathLike)
+
+
+def split_frame(path: str) -> tuple[str, int | None]:
+    """SPM's "scans.nii,7" as the file and the volume's number, counted from 1; None if there is no number."""
+    found = re.fullmatch(r"(.+?\.\w+), *(\d{1,9})(?:,1)* *", path)
+    return (found[1], int(found[2])) if found else (path, None)
 
 
 def is_image(item: Any) -> bool:

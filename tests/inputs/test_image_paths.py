@@ -1,3 +1,6 @@
+import glob
+from pathlib import PureWindowsPath
+
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -49,6 +52,41 @@ def test_no_match_and_two_matches_are_listed(tmp_path):
 
 def test_an_analyze_pair_and_its_sidecars_are_one_match(tmp_path):
     assert located(tmp_path, ["a"], ["a.hdr", "a.img", "a.json", "a.mat"], "{id}.*") == (["a.img"], "")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["a.img.gz", "a.hdr.gz"],
+        ["a.IMG", "a.HDR", "a.MAT"],
+        ["a.BRIK.gz", "a.HEAD"],
+        ["a.REC", "a.PAR"],
+        ["a.hdr"],
+    ],
+)
+def test_other_pairs_are_one_match(tmp_path, files):
+    assert located(tmp_path, ["a"], files, "{id}.*") == (files[:1], "")
+
+
+def test_a_zipped_and_a_plain_file_are_rivals(tmp_path):
+    assert "2 files match" in located(tmp_path, ["a"], ["a.nii", "a.nii.gz"], "{id}.*")[1]
+
+
+def test_a_pattern_may_end_in_a_volume_number(tmp_path):
+    assert located(tmp_path, ["a"], ["a_x.nii"], "{id}_*.nii,2") == (["a_x.nii,2"], "")
+
+
+@pytest.mark.parametrize("pattern", ["d/{id}/anat/*.nii", r"d\{id}\**\{id}_*.nii", r"{folder}\d\*\*\{id}_*"])
+def test_patterns_match_the_paths_that_windows_lists(tmp_path, monkeypatch, pattern):
+    listing = glob.glob
+
+    def as_on_windows(*arguments, **options):
+        return [str(PureWindowsPath(file)) for file in listing(*arguments, **options)]
+
+    monkeypatch.setattr(glob, "glob", as_on_windows)
+    files = ["d/s1/anat/s1_gm.nii", "d/s10/anat/s10_gm.nii"]
+    pattern = pattern.replace("{folder}", str(PureWindowsPath(tmp_path)))
+    assert located(tmp_path, ["s1", "s10"], files, pattern) == (files, "")
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from neuroprct.core.errors import InputError
+from neuroprct.inputs.kinds import split_frame
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.tables.cells import fold, is_missing
 from neuroprct.inputs.tables.recoding import ways_to_mend
@@ -23,6 +24,9 @@ _VOLUME_NUMBERS = ("volume", "vol", "frame", "volume_index", "volume_number")
 _FIELD = re.compile(r"\{([^{}]+?)(?::0(\d)d?)?\}")
 _WILDCARD = re.compile(r"(\*\*/|\*|\?)")
 _AS_REGEX = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
+_ENDING = re.compile(r"(.*?)(\.[^./]*)?(?:\.gz|\.bz2|\.zst)?", re.IGNORECASE | re.DOTALL)
+_VOXELS_OF_HEADER = {".hdr": ".img", ".head": ".brik", ".par": ".rec"}
+_SIDECARS = (".json", ".mat", ".bval", ".bvec")
 
 
 def locate_images(table: Table, images: str | None, needed: np.ndarray) -> list[str] | Path:
@@ -39,13 +43,18 @@ def locate_images(table: Table, images: str | None, needed: np.ndarray) -> list[
     if table.matching(images):
         return _from_column(table, table.find(images, "images"), folder, needed)
     if _FIELD.search(images):
-        return _from_pattern(table, os.path.expanduser(images).replace("\\", "/"), folder, needed)
+        return _from_pattern(table, _with_slashes(os.path.expanduser(images)), folder, needed)
     if _WILDCARD.search(images):
         raise InputError(
             f"--images {images!r} does not say which file is whose, and files are never matched by their "
             f"order. Put a column's name in braces where the id goes, such as {{{table.names[0]}}}."
         )
     return _one_file(table, Path(images).expanduser(), folder)
+
+
+def _with_slashes(path: str) -> str:
+    """Windows writes backslashes, in tables and in what glob finds, but every system reads slashes."""
+    return path.replace("\\", "/")
 
 
 def _from_column(table: Table, column: int, folder: Path, needed: np.ndarray) -> list[str]:
@@ -55,7 +64,7 @@ def _from_column(table: Table, column: int, folder: Path, needed: np.ndarray) ->
         advice = ways_to_mend(table, column, cells[missing][0], "FILE")
         table.problems.append(f"{table.names[column]!r} names no file in {table.at(missing)}. {advice}")
     return [
-        str(folder / os.path.expanduser(cell.replace("\\", "/"))) if wanted else ""
+        str(folder / os.path.expanduser(_with_slashes(cell))) if wanted else ""
         for cell, wanted in zip(cells, needed & ~missing, strict=True)
     ]
 
@@ -80,10 +89,15 @@ def _one_file(table: Table, given: Path, folder: Path) -> Path:
 
 
 def _from_pattern(table: Table, pattern: str, folder: Path, needed: np.ndarray) -> list[str]:
+    pattern, number = split_frame(pattern)
+    frame = "" if number is None else f",{number}"
     parts = _FIELD.split(pattern)
     texts = parts[::3]
     fields = [
-        [cell and cell.zfill(int(width or 0)) for cell in table.cells[:, table.find(name, "images")]]
+        [
+            cell and _with_slashes(cell).zfill(int(width or 0))
+            for cell in table.cells[:, table.find(name, "images")]
+        ]
         for name, width in zip(parts[1::3], parts[2::3], strict=True)
     ]
     ids = list(zip(*fields, strict=True))
@@ -108,7 +122,7 @@ def _from_pattern(table: Table, pattern: str, folder: Path, needed: np.ndarray) 
     if several[8:]:
         table.problems.append(f"Several files also match {table.at(np.array(several[8:]))}.")
     return [
-        str(folder / files[0]) if wanted and len(files) == 1 else ""
+        f"{folder / files[0]}{frame}" if wanted and len(files) == 1 else ""
         for files, wanted in zip(found, needed, strict=True)
     ]
 
@@ -117,18 +131,32 @@ def _filled(texts: list[str], values: tuple[str, ...] | list[str]) -> str:
     return "".join(text + value for text, value in zip(texts, [*values, ""], strict=True))
 
 
+def _images_among(files: list[str]) -> list[str]:
+    """One file for each image: a header and its voxels are one, however each is zipped; a sidecar is none."""
+    parts = {}
+    for file in files:
+        found = _ENDING.fullmatch(file)
+        assert found
+        parts[file] = (found[1], (found[2] or "").lower())
+    present = set(parts.values())
+    return [
+        file
+        for file, (stem, ending) in parts.items()
+        if ending not in _SIDECARS and (stem, _VOXELS_OF_HEADER.get(ending)) not in present
+    ]
+
+
 def _matches(texts: list[str], ids: set[tuple[str, ...]], folder: Path) -> dict[tuple[str, ...], list[str]]:
     """The files that fit each set of ids. Folders are listed once, however many rows there are."""
 
     @cache
     def listing(pattern: str) -> list[tuple[str, str]]:
-        files = set(glob.glob(pattern, root_dir=folder, recursive=True))
-        # An Analyze pair is one image, and a sidecar is none.
-        files -= {file[:-4] + ".hdr" for file in files if file.endswith(".img")}
-        return [(file, fold(file)) for file in sorted(files) if not file.endswith((".json", ".mat"))]
+        files = {_with_slashes(file) for file in glob.glob(pattern, root_dir=folder, recursive=True)}
+        return [(file, fold(file)) for file in _images_among(sorted(files))]
 
     globs = [text.replace("[", "[[]") for text in texts]
     regexes = ["".join(_AS_REGEX.get(part, re.escape(part)) for part in _WILDCARD.split(t)) for t in texts]
+    regexes = [f"(?i:{regex})" for regex in regexes]  # glob has already minded case, where the system does
     claims = defaultdict(list)
     for values in filter(all, ids):
         stand_ins = [glob.escape(value) if "/" in value else "?*" for value in values]
