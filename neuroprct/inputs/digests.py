@@ -3,6 +3,9 @@
 import numpy as np
 from isal import isal_zlib
 
+DIGEST_LENGTH = 16
+"""The characters in one digest. A row's first digest is of its values as float32."""
+
 
 def digest(*arrays: np.ndarray, after: str = "1") -> str:
     """64 bits from contiguous arrays. `after` continues a digest, so a long row can go in pieces."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.array_study import confound_columns, roster_of, table_beside
+from neuroprct.inputs.digests import DIGEST_LENGTH
 from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
@@ -107,7 +108,9 @@ def from_values(record: StudyRecord, data: Any, by_role: dict[str, Any], confoun
 
 def in_training(record: StudyRecord, ids: list[str] | None, digests: list[str], by_id: bool) -> np.ndarray:
     """By row: "same data" or "same id" if its participant was trained on, else ""."""
-    copied = np.isin(digests, record.row_digests)
+    # Where training was in float32, it recorded only the digest of the rounded values.
+    rounded = [each[:DIGEST_LENGTH] for each in digests]
+    copied = np.isin(digests, record.row_digests) | np.isin(rounded, record.row_digests)
     named = np.zeros(len(digests), dtype=bool)
     if ids is not None:
         folded = np.array([fold(each) for each in ids])

@@ -46,6 +46,7 @@ class Space:
     resample: float | None = None
     usable: np.ndarray | None = None  # the source voxels that smoothing and resampling draw on
     never_zero: np.ndarray | None = None  # the source voxels in which a zero means "no data"
+    double: bool = False  # the images differ so finely that float32 would blur their rows
 
     def __repr__(self) -> str:
         return f"Space({self.kind}, {self.n_features:,} features)"
@@ -76,6 +77,11 @@ class Space:
             return self.geometry.places(self.grid)
 
     @property
+    def dtype(self) -> type:
+        """The floating-point type of rows that are read from images."""
+        return np.float64 if self.double else np.float32
+
+    @property
     def voxel_volume(self) -> float | None:
         return self.geometry.voxel_volume if self.geometry and self.kind == "volume" else None
 
@@ -87,19 +93,19 @@ class Space:
         names = np.array([self.region_names.get(int(region), "") for region in ids], object)
         return names if self.region_means else names[position]
 
-    def to_image(self, values: Any) -> Any:
-        """Paint a value per feature as a float32 volume or picture, 0 outside the mask.
+    def to_image(self, values: Any, dtype: type = np.float32) -> Any:
+        """Paint a value per feature as a volume or picture, 0 outside the mask.
 
         Several rows of values give a 4-D image, or a stack of pictures with the rows first.
         """
         if self.geometry is None or self.mask is None:
             raise InputError("These features are columns of a table, so they cannot be drawn as an image.")
-        values = np.asarray(values, np.float32)
+        values = np.asarray(values, dtype)
         if values.ndim not in (1, 2) or values.shape[-1] != self.n_features:
             raise InputError(f"Expected {self.n_features} values to a row; got the shape {values.shape}.")
         if self.region_means and self.atlas is not None:
             values = values[..., np.unique(self.atlas[self.mask], return_inverse=True)[1]]
-        painted = np.zeros(values.shape[:-1] + self.mask.shape, np.float32)
+        painted = np.zeros(values.shape[:-1] + self.mask.shape, values.dtype)
         for layer, row in zip(painted.reshape(-1, *self.mask.shape), np.atleast_2d(values), strict=True):
             layer[self.mask] = row
         stacked_volumes = values.ndim == 2 and self.kind == "volume"

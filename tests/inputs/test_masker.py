@@ -45,6 +45,17 @@ def test_first_in_a_pipeline(tmp_path):
     assert cross_val_score(pipeline, write(tmp_path, volumes), y, cv=3).mean() == 1
 
 
+def test_pandas_output_names_each_voxel():
+    volumes = contrasts()
+    masker = VoxelMasker().set_output(transform="pandas")
+    rows = masker.fit_transform(images(volumes))
+    assert_array_equal(rows["voxel_3_4_5"], volumes[:, 3, 4, 5])
+    assert_array_equal(masker.inverse_transform(rows).dataobj, series(volumes).dataobj)
+    for data in (images(volumes), series(volumes)):
+        pd.testing.assert_frame_equal(masker.transform(data), rows)
+    assert masker.fit_transform(volumes[:, 4]).columns[9] == "pixel_1_1"
+
+
 def test_a_new_gap_takes_the_training_mean_never_zero():
     volumes = contrasts()
     masker = VoxelMasker().fit(images(volumes[:5]))

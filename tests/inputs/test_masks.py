@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from nilearn.datasets import load_mni152_brain_mask, load_mni152_gm_template
 from nilearn.image import resample_to_img
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from neuroprct.inputs.images.mni import mni_brain
 from neuroprct.inputs.loading import load_dataset
@@ -17,6 +17,7 @@ from tests.inputs.image_makers import (
     images,
     in_space_order,
     refusal,
+    write,
 )
 
 
@@ -59,8 +60,48 @@ def test_tissue_maps_lose_their_faint_background():
     volumes = np.abs(contrasts()) + BRAIN + np.float32(0.01)
     volumes[0, 0, 0, 0] = -1e-4
     assert_array_equal(load_dataset(images(volumes)).space.mask, BRAIN)
-    volumes[0, 0, 0, 0] = -1
-    assert load_dataset(images(volumes)).space.mask.all()
+
+
+@pytest.mark.parametrize("depth", [-0.5, -9999])
+def test_stray_negative_voxels_do_not_make_maps_signed(depth):
+    volumes = np.abs(contrasts()) + BRAIN + np.random.default_rng(1).uniform(0.01, 0.02, (6, *SHAPE))
+    volumes[np.arange(6), 0, np.arange(6), 0] = depth
+    assert_array_equal(load_dataset(images(volumes)).space.mask, BRAIN)
+
+
+def test_signed_maps_keep_voxels_whose_mean_is_near_zero():
+    volumes = contrasts()
+    volumes[:, 4, 4, 4] = 1e4
+    volumes[:, 3, 3, 3] = [1, -1] * 3
+    assert_array_equal(load_dataset(images(volumes)).space.mask, BRAIN)
+
+
+def test_a_small_region_that_is_negative_in_every_image_stays():
+    volumes = np.abs(contrasts()) + BRAIN
+    volumes[:, 4, 4, 3:5] *= -1
+    assert_array_equal(load_dataset(images(volumes)).space.mask, BRAIN)
+
+
+@pytest.mark.parametrize("within", [(1, 2), (2, 3)])
+def test_each_slice_may_miss_zero_by_its_own_amount(within):
+    volumes = contrasts()
+    low = volumes.min(axis=within, keepdims=True)
+    step = np.maximum(np.ptp(volumes, axis=within, keepdims=True) / 4095, 1e-9)
+    stored = low + step * np.round((volumes - low) / step)
+    assert_array_equal(load_dataset(images(stored)).space.mask, BRAIN)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.uint16, np.int32])
+def test_a_zero_that_scaled_integers_miss_is_still_background(tmp_path, dtype):
+    volumes = contrasts()
+    volumes[0, 4, 4, 4] = 1e-12  # stored as the background is
+    paths = write(tmp_path, [nib.Nifti1Image(volume, AFFINE, dtype=dtype) for volume in volumes])
+    converted = np.float32([nib.load(path).get_fdata() for path in paths])
+    assert converted[:, 0, 0, 0].any()
+    for cohort in (paths, images(converted)):
+        dataset = load_dataset(cohort)
+        assert_array_equal(dataset.space.mask, BRAIN)
+        assert_allclose(in_space_order(dataset), volumes[:, BRAIN], atol=1e-3)
 
 
 @pytest.mark.parametrize(("n", "share", "least"), [(100, None, 5), (20, None, 3), (100, 0.07, 7)])

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 
 from neuroprct.inputs.images.image_set import ImageSet
-from neuroprct.inputs.images.survey import Summary
+from neuroprct.inputs.images.summary import Summary
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.space import Space
 

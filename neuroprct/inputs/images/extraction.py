@@ -17,6 +17,7 @@ class Extractor:
     def __init__(self, space: Space, canonical: bool) -> None:
         assert space.source and space.geometry and space.mask is not None
         self._source, geometry = space.source, space.geometry
+        self._dtype = space.dtype
         filtered = bool(space.smooth or space.resample)
 
         # Filters give canonical C-ordered arrays; files are Fortran-ordered.
@@ -40,7 +41,7 @@ class Extractor:
                 self.column_order[order] = np.arange(len(order))
             self._cells = self._cells[order]
 
-        self._filter = Filter(self._source, geometry, space.smooth) if filtered else None
+        self._filter = Filter(self._source, geometry, space.smooth, space.dtype) if filtered else None
         if self._filter:
             self._usable = np.ones(self._source.shape, bool) if space.usable is None else space.usable
             self._weight = self._filtered(self._usable)
@@ -48,6 +49,8 @@ class Extractor:
 
     def __call__(self, volume: np.ndarray) -> np.ndarray:
         """Features without finite data come out as NaN."""
+        if volume.dtype.kind == "f":
+            volume = volume.astype(self._dtype, copy=False)
         if self._filter:
             row = self._average(volume)
         else:

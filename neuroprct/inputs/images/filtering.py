@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.images.geometry import Geometry
@@ -39,7 +40,9 @@ def resampled_geometry(source: Geometry, mm: float | None) -> Geometry:
 class Filter:
     """Gaussian smoothing, then averaging into new voxels. Arrays go in and come out in canonical order."""
 
-    def __init__(self, source: Geometry, target: Geometry, smooth: float | None) -> None:
+    def __init__(
+        self, source: Geometry, target: Geometry, smooth: float | None, dtype: DTypeLike = np.float32
+    ) -> None:
         old, new = source.canonical(), target.canonical()
         mapping = np.linalg.inv(old.affine) @ new.affine
         self.weights = []
@@ -55,10 +58,10 @@ class Filter:
 
                 sigma = smooth / _FWHM_IN_SIGMAS / old.spacing[axis]
                 weights = gaussian_filter1d(weights, sigma, axis=1)
-            self.weights.append(weights.astype(np.float32))
+            self.weights.append(weights.astype(dtype))
 
     def __call__(self, array: np.ndarray) -> np.ndarray:
-        array = np.ascontiguousarray(array, np.float32)
+        array = np.ascontiguousarray(array, self.weights[0].dtype)
         for weights in self.weights:  # each product moves the first axis to the end
             array = np.tensordot(array, weights, axes=(0, 1))
         return array

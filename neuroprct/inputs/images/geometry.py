@@ -13,6 +13,8 @@ import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation, ornt_transform
 
+from neuroprct.inputs.images.headers import mend_transforms, stated_unit, unit_of_length
+
 SAME_GRID = 0.025
 """Two grids are one if their corners lie within this share of a voxel."""
 
@@ -29,20 +31,29 @@ class Geometry:
     sform_code: int = ALIGNED
     qform_code: int = 0
     qform: np.ndarray | None = None
+    unit_as_stated: bool = True  # false if the header's unit of length was impossible
 
     @classmethod
     def of_picture(cls, shape: tuple[int, ...]) -> Geometry:
         return cls(shape, np.eye(3))
 
     @classmethod
-    def of_volume(cls, image: Any) -> Geometry:
-        shape = tuple(int(length) for length in (*image.shape, 1, 1)[:3])
+    def of_volume(cls, image: Any, shape: tuple[int, ...] | None = None) -> Geometry:
+        """The grid of a nibabel image, in mm. `shape` replaces the image's, whose first axis may be time."""
+        shape = tuple(int(length) for length in (*(shape or image.shape), 1, 1)[:3])
         header = image.header
+        qform = None
+        sform_code, qform_code = ALIGNED, 0
+        if isinstance(header, nib.Nifti1Header):
+            header = header.copy()
+            mend_transforms(header)
+            sform_code = int(header["sform_code"])
+            qform, qform_code = header.get_qform(coded=True)
         affine = np.array(header.get_best_affine() if image.affine is None else image.affine, float)
-        if not isinstance(header, nib.Nifti1Header):
-            return cls(shape, affine)
-        qform, qform_code = header.get_qform(coded=True)
-        return cls(shape, affine, int(header["sform_code"]), int(qform_code), qform)
+        unit = unit_of_length(header, affine)
+        to_mm = np.diag([unit, unit, unit, 1])
+        qform = None if qform is None else to_mm @ qform
+        return cls(shape, to_mm @ affine, sform_code, int(qform_code), qform, unit == stated_unit(header))
 
     @property
     def is_volume(self) -> bool:

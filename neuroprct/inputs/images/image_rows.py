@@ -16,7 +16,8 @@ from neuroprct.inputs.images.filtering import resampled_geometry
 from neuroprct.inputs.images.image_set import ImageSet
 from neuroprct.inputs.images.recipe import Recipe
 from neuroprct.inputs.images.space_fitting import fit_space
-from neuroprct.inputs.images.survey import Summary, Survey, summarise
+from neuroprct.inputs.images.summary import Summary, summarise
+from neuroprct.inputs.images.survey import Survey
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.storage import Stash, allocate
 
@@ -48,7 +49,7 @@ def read_images(images: ImageSet, recipe: Recipe, run: Run, plain: bool = False)
         survey, space, notes, facts = find_space(images, recipe, run.part(0, share), stash)
         extract = Extractor(space, canonical=not plain)
         binary = survey.binary and not (plain or recipe.filters or space.region_means)
-        matrix = allocate((survey.n, space.n_features), np.uint8 if binary else np.float32)
+        matrix = allocate((survey.n, space.n_features), np.uint8 if binary else space.dtype)
 
         def fill(position: int) -> None:
             matrix[position] = extract(survey.volume(position))
@@ -64,16 +65,17 @@ def read_images_like(space: Space, images: ImageSet, run: Run) -> Dataset:
     if images.problems:
         refuse(all_problems(images, run))
     extract = Extractor(space, canonical=False)
-    matrix = allocate((len(images.rows), space.n_features), np.float32)
+    matrix = allocate((len(images.rows), space.n_features), space.dtype)
     missing = np.zeros(len(matrix), int)
 
     def fill(position: int, volume: np.ndarray) -> Summary:
-        summary = summarise(volume)[0]
+        reading = summarise(volume)
+        volume = reading.volume
         if space.never_zero is not None:
             volume = np.where(space.never_zero & (volume == 0), np.float32("nan"), volume)
         matrix[position] = extract(volume)
         missing[position] = np.isnan(matrix[position]).sum()
-        return summary
+        return reading.summary
 
     summaries = dict(images.read(fill, run))
     gaps = [
@@ -96,13 +98,13 @@ def read_images_like(space: Space, images: ImageSet, run: Run) -> Dataset:
 def all_problems(images: ImageSet, run: Run) -> list[str]:
     """For a run that is lost anyway: a small cohort is read through, so that the list is complete."""
     quick = images.problems and len(images.rows) * images.geometry.size <= _QUICK_VOXELS
-    summaries = dict(images.read(lambda _, volume: summarise(volume)[0], run)) if quick else {}
+    summaries = dict(images.read(lambda _, volume: summarise(volume).summary, run)) if quick else {}
     return image_problems(images, summaries)
 
 
 def _provenance(images: ImageSet, summaries: dict[int, Summary], others: dict[str, str]) -> dict[str, Any]:
     return {
         "row_names": images.names if images.named_by_file else None,
-        "row_digests": [summary.digest for summary in summaries.values()],
+        "row_digests": [summaries[position].digest for position in sorted(summaries)],
         "files": file_records(images.checksums | others),
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ import numpy as np
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
 from neuroprct.inputs.images.geometry import Geometry
-from neuroprct.inputs.images.sources import Source, open_source, uncertain_sides
+from neuroprct.inputs.images.sources import Source, header_notes, open_source
 from neuroprct.inputs.kinds import is_image, is_path
 
 Result = TypeVar("Result")
@@ -65,16 +66,17 @@ class ImageSet:
         return cls(rows, names, all(map(is_path, items)), sources, geometry, problems)
 
     def read(self, function: Callable[[int, np.ndarray], Result], run: Run) -> Iterator[tuple[int, Result]]:
-        """Yield each position with `function(position, volume)`, in order. Volumes are float32 or uint8.
+        """Yield each position with `function(position, volume)`, file by file.
 
-        Files that turn out to be damaged are skipped, and join `problems`; a damaged series raises.
+        Volumes are uint8, float32 or, if the file holds more digits, float64. Files that turn out to be
+        damaged are skipped, and join `problems`; a damaged series raises.
         """
 
         def apply(position: int, source: Source, volume: np.ndarray) -> tuple[int, Result]:
             volume = source.geometry.reorder(volume, self.geometry)
-            if volume.dtype not in (np.uint8, np.float32):  # lesion maps are scanned faster as bytes
+            if volume.dtype != np.uint8:  # lesion maps are scanned faster as bytes
                 with np.errstate(all="ignore"):
-                    volume = volume.astype(np.float32)
+                    volume = volume.astype(np.float32 if source.fits_float32 else np.float64, copy=False)
             return position, function(position, volume)
 
         def read_file(position: int) -> tuple[int, Result] | InputError:
@@ -84,19 +86,37 @@ class ImageSet:
                 return error
             return apply(position, self.sources[position], volume)
 
-        series = self.sources.get(0)
-        if series and series.count > 1:
-            positions = {row: position for position, row in enumerate(self.rows.tolist())}
-            for row, volume in enumerate(series.volumes()):
-                if row in positions:
-                    yield apply(positions[row], series, volume)
-                run.report((row + 1) / series.count)
-            return
-        for outcome in self.paced(run).map(read_file, self.sources):
+        in_series: set[int] = set()
+        for series, positions in self._series():
+            for frame, volume in enumerate(series.volumes()):
+                for position in positions.get(frame, []):
+                    yield apply(position, series, volume)
+                    in_series.add(position)
+                    run.report(len(in_series) / len(self.rows))
+        alone = [p for p, source in self.sources.items() if source.count == 1 and p not in in_series]
+        for outcome in self.paced(run.part(len(in_series) / len(self.rows), 1)).map(read_file, alone):
             if isinstance(outcome, InputError):
                 self.problems.append(str(outcome))
             else:
                 yield outcome
+
+    def _series(self) -> list[tuple[Source, dict[int, list[int]]]]:
+        """The sources that several rows draw on, each with the rows' positions by frame."""
+        first = self.sources.get(0)
+        if first and first.count > 1:
+            return [(first, {row: [position] for position, row in enumerate(self.rows.tolist())})]
+        shared: dict[str, Source] = {}
+        positions: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for position, source in self.sources.items():
+            if source.frame is not None:
+                shared.setdefault(source.paths[0], source)
+                positions[source.paths[0]][source.frame].append(position)
+        return [(source, positions[path]) for path, source in shared.items() if len(positions[path]) > 1]
+
+    @property
+    def fit_float32(self) -> bool:
+        """Whether no file can hold more digits than float32."""
+        return all(source.fits_float32 for source in self.sources.values())
 
     def paced(self, run: Run) -> Run:
         """`run`, on one thread if the images are too small to gain from more."""
@@ -104,11 +124,12 @@ class ImageSet:
 
     @property
     def checksums(self) -> dict[str, str]:
-        return {path: source.checksums[path] for source in self.sources.values() for path in source.paths}
+        read = {path: value for source in self.sources.values() for path, value in source.checksums.items()}
+        return {path: read[path] for source in self.sources.values() for path in source.paths}
 
     @property
     def notes(self) -> list[str]:
-        return uncertain_sides(self.sources.values())
+        return header_notes(self.sources.values())
 
 
 def _commonest_grid(sources: list[Source]) -> Geometry:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from neuroprct.inputs.images.image_rows import find_space, read_images
 from neuroprct.inputs.images.image_set import ImageSet
 from neuroprct.inputs.images.recipe import Recipe
 from neuroprct.inputs.images.space_fitting import space_of_mask
-from neuroprct.inputs.images.survey import Summary, summarise
+from neuroprct.inputs.images.summary import Summary, summarise
 from neuroprct.inputs.kinds import count_rows, holds_images
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.space import Space
@@ -27,7 +28,7 @@ from neuroprct.inputs.storage import allocate
 
 
 class VoxelMasker(TransformerMixin, BaseEstimator):
-    """Turn volumes or pictures into a float32 row each.
+    """Turn volumes or pictures into a row each: float32, or float64 where that would blur the images.
 
     Images are a list of paths or images, a 4-D image or its path, or a stack of pictures of shape
     (n_images, height, width). On one mask and grid, the columns are those of nilearn's `NiftiMasker`.
@@ -99,12 +100,16 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         images = _open(X, self.space_.source)
         refuse(images.problems + mixed_depths(images, self.space_))
-        extract = Extractor(self.space_, canonical=False)
-        matrix = allocate((len(images.rows), self.space_.n_features), np.float32)
+        space = self.space_
+        if space.mean is None:  # `fit` saw no images to judge by, so all digits are kept
+            space = replace(space, double=not images.fit_float32)
+        extract = Extractor(space, canonical=False)
+        matrix = allocate((len(images.rows), space.n_features), space.dtype)
 
         def fill(position: int, volume: np.ndarray) -> tuple[Summary, bool]:
-            matrix[position] = extract(volume)
-            return summarise(volume)[0], bool(np.isnan(matrix[position]).any())
+            reading = summarise(volume)
+            matrix[position] = extract(reading.volume)
+            return reading.summary, bool(np.isnan(matrix[position]).any())
 
         read = dict(images.read(fill, self._run()))
         summaries = {position: summary for position, (summary, _) in read.items()}
@@ -127,7 +132,23 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
     def inverse_transform(self, X: Any) -> Any:
         """One row gives a 3-D image or a picture; a matrix gives a 4-D image or a stack of pictures."""
         check_is_fitted(self)
-        return self.space_.to_image(X)
+        return self.space_.to_image(X, self.space_.dtype)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns by their indices in `mask_img_`, as in "voxel_12_30_7" or "pixel_4_9".
+
+        Parameters
+        ----------
+        input_features : ignored, since images have no columns.
+
+        Returns
+        -------
+        names : array of str, of shape (n_voxels,)
+        """
+        check_is_fitted(self)
+        assert self.space_.grid is not None
+        noun = "voxel" if self.space_.kind == "volume" else "pixel"
+        return np.array(["_".join(map(str, [noun, *place])) for place in self.space_.grid.tolist()], object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -85,8 +85,10 @@ def _footprint(survey: Survey, lesions: bool, tissue: bool) -> tuple[np.ndarray,
     telling = survey.n_filled > 0
     if tissue:
         faint = np.percentile(survey.mean[survey.n_missing < survey.n], 98) / 10
-        footprint &= survey.mean > faint
-        telling &= survey.mean * survey.n > faint * survey.n_filled  # zeros beside faint values are true
+        # A few voxels that are negative in most images hold data too.
+        strength = np.where(survey.n_negative > survey.n / 2, np.abs(survey.mean), survey.mean)
+        footprint &= strength > faint
+        telling &= strength * survey.n > faint * survey.n_filled  # zeros beside faint values are true
     return footprint, telling
 
 

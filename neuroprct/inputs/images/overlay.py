@@ -9,7 +9,7 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.images.geometry import Geometry
-from neuroprct.inputs.images.sources import open_source, uncertain_sides
+from neuroprct.inputs.images.sources import header_notes, open_source
 
 ROUNDING = 1e-3
 
@@ -36,7 +36,7 @@ class Overlay:
             values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
         if not values.any():
             raise InputError(f"{name} is empty. Give one that marks some voxels.")
-        return cls(name, values, source.geometry, source.checksums, uncertain_sides([source]))
+        return cls(name, values, source.geometry, source.checksums, header_notes([source]))
 
     def onto(self, geometry: Geometry, notes: list[str]) -> np.ndarray:
         notes += self.notes

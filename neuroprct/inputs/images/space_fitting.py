@@ -30,9 +30,11 @@ def fit_space(
     notes += choice.notes
     space = _masked_space(choice.mask, source, recipe)
     assert space.geometry and space.mask is not None
+    space.double = survey.double
     geometry, space.mean = space.geometry, survey.mean
     if recipe.resample:
-        space.mean = geometry.from_canonical(Filter(source, geometry, None)(source.to_canonical(survey.mean)))
+        average = Filter(source, geometry, None, space.dtype)
+        space.mean = geometry.from_canonical(average(source.to_canonical(survey.mean)))
     space.depth = next((one.depth for one in survey.images.sources.values() if one.depth), None)
     always = survey.n_filled == survey.n
     if choice.telling.any():

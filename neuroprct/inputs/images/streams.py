@@ -3,57 +3,30 @@
 from __future__ import annotations
 
 import hashlib
-import io
 import math
 import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from isal import igzip
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.volumeutils import apply_read_scaling
 
 from neuroprct.core.errors import InputError
+from neuroprct.inputs.images.compression import GZIP_MAGIC, open_unpacked, unpacked_length
 
-_GZIP = (".gz", ".mgz")
 _BEST_GZIP_RATIO = 1032
-_CHUNK = 2**20
-
-
-class _Hashed(io.RawIOBase):
-    """A file that hashes whatever is read from it."""
-
-    def __init__(self, file: Any, checksum: Any) -> None:
-        self.file, self.checksum = file, checksum
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        length = self.file.readinto(buffer)
-        self.checksum.update(memoryview(buffer)[:length])
-        return length
 
 
 def can_stream(proxy: Any) -> bool:
-    """Whether the voxels are one plain or gzipped block of a file, as in NIfTI, Analyze and MGH."""
-    return (
-        type(proxy) is ArrayProxy
-        and proxy.order == "F"
-        and isinstance(proxy.file_like, str)
-        and not proxy.file_like.lower().endswith((".bz2", ".zst"))
-    )
+    """Whether the voxels are one block of a file, as in NIfTI, Analyze and MGH."""
+    return type(proxy) is ArrayProxy and proxy.order == "F" and isinstance(proxy.file_like, str)
 
 
 def stream_volumes(proxy: ArrayProxy, shape: tuple[int, ...], checksum: Any) -> Iterator[np.ndarray]:
     """Yield each volume, scaled as nibabel scales it. `checksum` has seen the whole file at the end."""
-    path, length = str(proxy.file_like), math.prod(shape) * proxy.dtype.itemsize
-    with open(path, "rb") as file:
-        hashed = _Hashed(file, checksum)
-        stream = (
-            igzip.IGzipFile(fileobj=hashed) if path.lower().endswith(_GZIP) else io.BufferedReader(hashed)
-        )
+    length = math.prod(shape) * proxy.dtype.itemsize
+    with open_unpacked(str(proxy.file_like), checksum) as stream:
         stream.read(proxy.offset)
         for _ in range(math.prod(map(int, proxy.shape)) // math.prod(shape)):
             content = stream.read(length)
@@ -69,32 +42,25 @@ def check_length(proxy: ArrayProxy, name: str) -> None:
     """Refuse a file that holds less than its header claims, without reading it where possible."""
     path = str(proxy.file_like)
     claimed = proxy.offset + math.prod(map(int, proxy.shape)) * proxy.dtype.itemsize
-    held = os.path.getsize(path)
-    if path.lower().endswith(_GZIP):
-        if claimed <= held * _BEST_GZIP_RATIO and _inflates_to(path, claimed):
-            return
-    elif claimed <= held:
+    if _seems_to_hold(path, claimed) or unpacked_length(path, claimed) >= claimed:
         return
     shape = " x ".join(map(str, proxy.shape))
     raise InputError(
         f"{name} is cut short or its header is damaged: the header claims {shape} voxels "
-        f"({claimed:,} bytes), which its {held:,} bytes do not hold. Copy or download it again."
+        f"({claimed:,} bytes), which its {os.path.getsize(path):,} bytes do not hold. "
+        "Copy or download it again."
     )
 
 
-def _inflates_to(path: str, claimed: int) -> bool:
+def _seems_to_hold(path: str, claimed: int) -> bool:
+    held = os.path.getsize(path)
     with open(path, "rb") as file:
+        if not file.peek().startswith(GZIP_MAGIC):
+            return claimed <= held
+        # The last four bytes give the length, unless the file is cut, padded or was zipped in pieces.
         file.seek(-4, os.SEEK_END)
-        # The last four bytes give the length, unless the file is cut or was zipped in pieces.
-        if (int.from_bytes(file.read(), "little") - claimed) % 2**32 < 2**16:
-            return True
-    try:
-        with igzip.open(path) as stream:
-            while claimed > 0 and (chunk := stream.read(_CHUNK)):
-                claimed -= len(chunk)
-    except EOFError:
-        return False
-    return claimed <= 0
+        surplus = (int.from_bytes(file.read(), "little") - claimed) % 2**32
+    return surplus < 2**16 and claimed <= held * _BEST_GZIP_RATIO
 
 
 def sha256_of(path: str) -> str:

@@ -2,56 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from isal import isal_zlib
 
 from neuroprct.core.run import Run
-from neuroprct.inputs.digests import digest
+from neuroprct.inputs.digests import DIGEST_LENGTH
 from neuroprct.inputs.images.image_set import ImageSet
+from neuroprct.inputs.images.rounding import varies_finely
+from neuroprct.inputs.images.summary import Summary, summarise
 from neuroprct.inputs.storage import Stash
 
-CLEARLY_NEGATIVE = 0.01
-"""Values below minus this share of an image's maximum are more than rounding from interpolation."""
-
-
-@dataclass(frozen=True)
-class Summary:
-    """One image in a few kilobytes. Sets of voxels are compressed bits, in the file's (Fortran) order."""
-
-    filled: bytes  # finite and not zero
-    missing: bytes | None  # not finite
-    n_filled: int
-    low: float
-    high: float
-    uniform: bool
-    digest: str
-
-
-def summarise(volume: np.ndarray) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray | None]:
-    """The summary, and in full: the filled voxels, their values, and the missing voxels if any."""
-    flat = volume.ravel(order="F")
-    filled, missing = flat != 0, None
-    values = flat[filled]
-    low, high = (values.min(), values.max()) if values.size else (0, 0)
-    if not (np.isfinite(low) and np.isfinite(high)):
-        missing = ~np.isfinite(flat)
-        filled &= ~missing
-        values = flat[filled]
-        low, high = (values.min(), values.max()) if values.size else (0, 0)
-    bits = np.packbits(filled)
-    summary = Summary(
-        filled=isal_zlib.compress(bits.data, 1),
-        missing=None if missing is None else isal_zlib.compress(np.packbits(missing).data, 1),
-        n_filled=values.size,
-        low=float(low),
-        high=float(high),
-        uniform=values.size == 0 or (low == high and values.size == flat.size),
-        digest=digest(bits, values.astype(np.float32, copy=False)),
-    )
-    return summary, filled, values, missing
+SIGNED_SHARE = 0.02
+"""An image is signed if more than this share of its values that are clear of zero are negative."""
 
 
 def _bits(compressed: bytes) -> np.ndarray:
@@ -62,6 +27,7 @@ class Survey:
     """Counts and sums by voxel, and a summary by image.
 
     With a `stash`, the non-zero values (only those `within` a small mask) are kept for `volume`.
+    `double` says whether the images differ so finely that their rows must be float64.
     """
 
     def __init__(
@@ -71,27 +37,42 @@ class Survey:
         self._within = None
         if within is not None and np.count_nonzero(within) < within.size / 4:
             self._within = within.ravel(order="F")
-        self.summaries: dict[int, Summary] = {}
+        summaries: dict[int, Summary] = {}
         size = self.geometry.size
         counter = np.min_scalar_type(len(images.rows))
-        n_filled, n_missing, total = np.zeros(size, counter), np.zeros(size, counter), np.zeros(size)
+        n_filled, n_missing, n_negative = np.zeros((3, size), counter)
+        total = np.zeros(size)
+        precise = not images.fit_float32
+        if precise:
+            lowest, highest = np.full(size, np.inf), np.full(size, -np.inf)
         for position, (summary, cells, filled, values, missing) in images.read(self._take, run):
-            self.summaries[position] = summary
+            summaries[position] = summary
             n_filled[cells] += filled
             total[cells] += values
+            if summary.low < 0:
+                n_negative[cells] += (values < 0).view(np.uint8)
             if missing is not None:
                 n_missing += missing.view(np.uint8)
+            if precise:
+                lowest[cells] = np.minimum(lowest[cells], np.where(filled, values, np.inf))
+                highest[cells] = np.maximum(highest[cells], np.where(filled, values, -np.inf))
+        more_digits = any(len(summary.digest) > DIGEST_LENGTH for summary in summaries.values())
+        self.double = more_digits and varies_finely(lowest, highest)
+        self.summaries = dict(sorted(summaries.items()))
+        if not self.double:  # then a copy that was saved as float32 is the same image
+            for position, summary in self.summaries.items():
+                self.summaries[position] = replace(summary, digest=summary.digest[:DIGEST_LENGTH])
         self.n = len(self.summaries)
         total /= np.maximum(1, self.n - n_missing)
-        self.n_filled, self.n_missing, self.mean = (
-            flat.reshape(self.geometry.shape, order="F")
-            for flat in (n_filled, n_missing, total.astype(np.float32))
+        mean = total if self.double else total.astype(np.float32)
+        self.n_filled, self.n_missing, self.n_negative, self.mean = (
+            flat.reshape(self.geometry.shape, order="F") for flat in (n_filled, n_missing, n_negative, mean)
         )
 
     def _take(self, position: int, volume: np.ndarray) -> tuple[Summary, Any, Any, np.ndarray, Any]:
         """Stash an image, and say what it adds to the counts and sums, and to which voxels."""
+        summary, volume, filled, values, missing = summarise(volume)
         flat = volume.ravel(order="F")
-        summary, filled, values, missing = summarise(flat)
         if self._stash:
             self._stash.put(position, values if self._within is None else values[self._within[filled]])
         if values.size < flat.size / 16:  # a lesion touches few
@@ -117,7 +98,9 @@ class Survey:
 
     @property
     def signed(self) -> bool:
-        return any(image.low < -CLEARLY_NEGATIVE * abs(image.high) for image in self.summaries.values())
+        """Whether a quarter of the images are signed. Stray voxels, or one odd image, do not decide it."""
+        shares = [image.negative_share for image in self.summaries.values()]
+        return bool(np.quantile(shares, 0.75, method="lower") > SIGNED_SHARE)
 
     @property
     def sparse(self) -> bool:
