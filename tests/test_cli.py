@@ -184,22 +184,17 @@ except Stopped as stopped:
     assert (ended.returncode, ended.stderr) == (143, "")
 
 
-def test_figures_come_from_a_second_process_and_predicting_loads_little(tmp_path):
+def test_a_table_is_drawn_without_nilearn_and_predicting_loads_little(tmp_path):
     table, out = str(write(TABLE, tmp_path / "t.tsv")), str(tmp_path / "out")
 
     def loaded(*command):
         code = f"import neuroprct.cli, sys\nneuroprct.cli.main({command})\nprint(*sys.modules)"
         return set(python(code).split())
 
-    assert "matplotlib" not in loaded("run", table, *QUICK, "--jobs", "2", "--out", out)
+    assert not {"nilearn", "matplotlib.pyplot"} & loaded("run", table, *QUICK, "--jobs", "2", "--out", out)
     assert (tmp_path / "out" / "plda" / "ranking.pdf").is_file()
     assert not {"matplotlib", "sklearn", "numba"} & loaded("predict", out, table, "--out", f"{out}2")
     assert (tmp_path / "out2" / "predictions.tsv").is_file()
-
-
-def test_one_job_starts_no_second_process(run, monkeypatch):
-    monkeypatch.delattr("neuroprct.cli.commands.second_process")
-    assert run("--out", "out", "--jobs", "1") == 0
 
 
 def test_ctrl_c_leaves_earlier_results_alone(run, tmp_path, monkeypatch):

@@ -11,6 +11,8 @@ import pandas as pd
 
 from neuroprct.core.errors import InputError
 from neuroprct.outputs.clusters import axis_names, cluster_table
+from neuroprct.outputs.method_maps import MethodMaps
+from neuroprct.outputs.wording import feature_noun
 from neuroprct.validation.permutations import p_values
 
 if TYPE_CHECKING:
@@ -168,6 +170,23 @@ class MethodResult:
         columns["rank"] = np.argsort(np.lexsort([-key for key in keys])) + 1
         return pd.DataFrame(columns)
 
+    @property
+    def for_figures(self) -> MethodMaps:
+        """The plain values from which this method's figures are drawn."""
+        return MethodMaps(
+            name=self.name,
+            maps=self.maps,
+            own_maps=list(self.found.maps),
+            weights=self.weights,
+            labels=self.labels,
+            noun=feature_noun(self.space),
+            n_folds=len(self.nsel),
+            selects=self.selects,
+            perc_counts_models=self.perc_counts_models,
+            features=self.features if self.space.grid is None else None,
+            stability_path=self.tables.get("stability_path"),
+        )
+
     def plot(
         self,
         name: str | None = None,
@@ -177,15 +196,24 @@ class MethodResult:
     ) -> Figure:
         """Draw a glass brain, an overlay on the mean picture, or a table's ranked features.
 
-        By default, colour is the signed effect of what the method selects; `name` picks one of `maps`.
-        The figure is pyplot's, ready for `plt.show()`, unless it goes to `output_file`.
+        Parameters
+        ----------
+        name : str, optional
+            One of `maps`. By default, colour is the signed effect of what the method selects.
+        title : str, optional
+        output_file : path, optional
+            Where to save the figure, in the format that the name ends with.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            It is pyplot's, ready for `plt.show()`, unless it went to `output_file`.
         """
-        from neuroprct.outputs.figures.gallery import draw_method
-        from neuroprct.outputs.figures.rendering import as_figure
+        from neuroprct.outputs.figures.gallery import figures_for, plot_map
 
         if name is not None:
             self._map(name)
-        return as_figure(draw_method(self, name, title), output_file)
+        return plot_map(figures_for(self.space).draw_map, self.for_figures, name, title, output_file)
 
     def plot_glass_brain(
         self,
@@ -193,8 +221,26 @@ class MethodResult:
         *,
         title: str | None = None,
         output_file: str | os.PathLike[str] | None = None,
+        **options: Any,
     ) -> Figure:
-        """`plot`, for brain images."""
-        if self.space.kind != "volume":
-            raise InputError(f"A {self.space.kind} has no glass brain. Use results[{self.name!r}].plot().")
-        return self.plot(name, title=title, output_file=output_file)
+        """`plot` for brain images, with the options of `nilearn.plotting.plot_glass_brain`.
+
+        Parameters
+        ----------
+        name, title, output_file
+            As for `plot`.
+        **options
+            Such as `threshold`, `cmap`, `display_mode`, `axes` and `vmax`. Unlike nilearn, the default
+            is to hide no value, to keep the signs, and to show the views "lyrz".
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            With `axes` or `figure`, the figure that was drawn on.
+        """
+        from neuroprct.outputs.figures.gallery import figures_for, plot_map
+
+        if name is not None:
+            self._map(name)
+        draw = figures_for(self.space).draw_glass_brain
+        return plot_map(draw, self.for_figures, name, title, output_file, **options)

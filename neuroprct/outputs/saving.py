@@ -8,84 +8,82 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from isal import igzip
-from PIL import Image
-
 from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.outputs.archive import write_archive
 from neuroprct.outputs.destination import staged
-from neuroprct.outputs.figures.gallery import Plate, method_plates, study_plates
-from neuroprct.outputs.figures.images import overlay_pixels
-from neuroprct.outputs.figures.layers import named_layer
-from neuroprct.outputs.figures.renderers import Renderer, render_here
-from neuroprct.outputs.figures.scene import Scene
+from neuroprct.outputs.figures.gallery import figures_for, method_plates, score_plates
+from neuroprct.outputs.figures.plates import Figures, Plate
+from neuroprct.outputs.figures.style import png_and_pdf
+from neuroprct.outputs.method_maps import MethodMaps
 from neuroprct.outputs.names import method_folders, safe_names
-from neuroprct.outputs.report import Picture, render_report, report_template
+from neuroprct.outputs.report import Picture, render_report
 from neuroprct.outputs.tsv import write_tsv
-from neuroprct.outputs.viewer import viewer_data
 
 if TYPE_CHECKING:
     from neuroprct.outputs.results import Results
 
-_FIGURE_NAMES = ("overlay", "ranking", "stability_path")
-
 
 @single_threaded_blas()
 def save_results(
-    results: Results,
-    folder: str | os.PathLike[str],
-    overwrite: bool,
-    n_jobs: int | None,
-    render: Renderer = render_here,
+    results: Results, folder: str | os.PathLike[str], overwrite: bool, n_jobs: int | None
 ) -> Path:
+    """Do the work of `Results.save`."""
     threads = Run.start(n_jobs=n_jobs).n_jobs
     with staged(folder, overwrite) as new:
         pool = ThreadPoolExecutor(max(1, threads - 1))
 
         def aside(job: Callable[..., Any], *arguments: Any) -> Future[Any]:
-            """Work on other threads, while this one renders: matplotlib must keep to one."""
+            """Work on other threads, while this one draws: matplotlib must keep to one."""
             future = pool.submit(job, *arguments)
             if threads == 1:
                 future.result()
             return future
 
         try:
-            _write_everything(results, new, aside, render)
+            _write_everything(results, new, aside)
         finally:
             pool.shutdown(cancel_futures=True)
     return Path(folder).expanduser()
 
 
-def _write_everything(
-    results: Results, root: Path, aside: Callable[..., Future[Any]], render: Renderer
-) -> None:
+def _write_everything(results: Results, root: Path, aside: Callable[..., Future[Any]]) -> None:
     folders = {name: root / stem for name, stem in method_folders(results).items()}
     for folder in (root / "figures", *folders.values()):
         folder.mkdir()
     archive = aside(write_archive, root, results.findings, results.space, results.record, results.versions)
-    scene = None if results.space.kind == "table" else Scene.of(results.space)
-    plates = {name: aside(list, method_plates(results[name], scene)) for name in results}
-    viewer = None if scene is None else aside(viewer_data, results, scene)
-    others = [
-        archive,
-        aside(_write_maps, results, folders, scene),
-        aside(_write_tables, results, root, folders),
-        aside(report_template),
+    figures = figures_for(results.space)
+    methods = [method.for_figures for method in results.methods.values()]
+    viewer = aside(figures.viewer_data, methods)
+    maps = aside(_write_maps, figures, methods, folders)
+    tables = aside(_write_tables, results, root, folders)
+
+    record = results.record
+    plates = [
+        *score_plates(
+            results.performance,
+            results.predictions,
+            results.tables.get("permutations"),
+            positive=record.labels[1],
+            largest_class=max(record.rows_by_class),
+        ),
+        *figures.cohort_plates(methods[0], adjusted=bool(record.confound_coding)),
     ]
-
-    def publish(plate: Plate, folder: Path) -> Picture:
-        png, pdf = render(plate.sheet)
-        path = folder / f"{plate.name}.png"
-        path.write_bytes(png)
-        path.with_suffix(".pdf").write_bytes(pdf)
-        return Picture(plate.caption, path.relative_to(root).as_posix(), png)
-
-    shared = {plate.name: publish(plate, root / "figures") for plate in study_plates(results, scene)}
-    own = {name: [publish(plate, folders[name]) for plate in plates[name].result()] for name in results}
-    for job in others:
+    shared = {plate.name: _write_plate(plate, root / "figures") for plate in plates}
+    by_method = {
+        method.name: [_write_plate(plate, folders[method.name]) for plate in method_plates(figures, method)]
+        for method in methods
+    }
+    for job in (archive, maps, tables):
         job.result()
-    page = render_report(results, None if viewer is None else viewer.result(), shared, own)
+    page = render_report(results, viewer.result(), shared, by_method)
     (root / "report.html").write_text(page, encoding="utf-8", errors="replace")
+
+
+def _write_plate(plate: Plate, folder: Path) -> Picture:
+    png, pdf = png_and_pdf(plate.draw, plate.get_figure)
+    (folder / f"{plate.name}.png").write_bytes(png)
+    (folder / f"{plate.name}.pdf").write_bytes(pdf)
+    return Picture(plate.caption, f"{folder.name}/{plate.name}.png", png)
 
 
 def _write_tables(results: Results, root: Path, folders: dict[str, Path]) -> None:
@@ -100,18 +98,7 @@ def _write_tables(results: Results, root: Path, folders: dict[str, Path]) -> Non
             write_tsv(named[name], folder / f"{stem}.tsv")
 
 
-def _write_maps(results: Results, folders: dict[str, Path], scene: Scene | None) -> None:
-    """Volumes as NIfTI, pictures as overlays. Tables have their maps in features.tsv."""
-    if scene is None:
-        return
-    effects: dict[str, bytes] = {}  # the same for every method
-    for name, folder in folders.items():
-        method = results[name]
-        for key, stem in safe_names(method.maps, _FIGURE_NAMES).items():
-            if results.space.kind == "picture":
-                Image.fromarray(overlay_pixels(scene, named_layer(method, key))).save(folder / f"{stem}.png")
-                continue
-            content = effects.get(key) or igzip.compress(method.image(key).to_bytes(), 1, mtime=0)
-            (folder / f"{stem}.nii.gz").write_bytes(content)
-            if key in ("effect", "paired_effect"):
-                effects[key] = content
+def _write_maps(figures: Figures, methods: list[MethodMaps], folders: dict[str, Path]) -> None:
+    for method in methods:
+        for file, content in figures.map_files(method):
+            (folders[method.name] / file).write_bytes(content)

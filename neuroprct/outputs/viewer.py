@@ -3,32 +3,31 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from isal import igzip
 
 from neuroprct.outputs.figures.layers import Layer, main_layer, named_layer
 from neuroprct.outputs.figures.scene import Scene, Volume
-
-if TYPE_CHECKING:
-    from neuroprct.outputs.results import Results
+from neuroprct.outputs.method_maps import MethodMaps
 
 _MOST_BACKGROUND_CELLS = 1_000_000
 
 
-def viewer_data(results: Results, scene: Scene) -> dict[str, Any]:
+def viewer_data(methods: Sequence[MethodMaps], scene: Scene) -> dict[str, Any]:
     """Every layer as gzipped colour codes, on one background."""
     layers = []
-    for name, method in results.methods.items():
-        layers.append(
-            _layer(f"{name}: {'selection' if method.selects else 'map'}", main_layer(method), scene, name)
-        )
-        for own in (*["perc"] * (method.perc is not None), *method.found.maps):
-            layers.append(_layer(f"{name}: {own}", named_layer(method, own), scene))
+    for method in methods:
+        title = f"{method.name}: {'selection' if method.selects else 'map'}"
+        layers.append(_layer(title, main_layer(method), scene, method.name))
+        for name in ("perc", "fsel", *method.own_maps):
+            if name in method.maps:
+                layers.append(_layer(f"{method.name}: {name}", named_layer(method, name), scene))
     for name, title in (("effect", "effect size"), ("paired_effect", "effect size within units")):
-        if name in method.maps:
-            layers.append(_layer(f"{title}, everywhere", named_layer(method, name), scene))
+        if name in methods[0].maps:
+            layers.append(_layer(f"{title}, everywhere", named_layer(methods[0], name), scene))
     background = scene.background
     stride = int(np.ceil((background.data.size / _MOST_BACKGROUND_CELLS) ** (1 / 3)))
     coarse = Volume(
@@ -40,12 +39,13 @@ def viewer_data(results: Results, scene: Scene) -> dict[str, Any]:
         "edges": scene.edges.tolist(),
         "axes": scene.view_axes,
         "toWorld": scene.to_world.tolist(),
-        "isPicture": results.space.kind == "picture",
+        "isPicture": scene.is_picture,
     }
 
 
 def _layer(title: str, layer: Layer, scene: Scene, method: str | None = None) -> dict[str, Any]:
-    volume = scene.paint(layer.codes())
+    volume = scene.paint(_codes(layer), blank=0)
+    under, over = layer.beyond
     strongest = -1 if layer.empty else np.nanargmax(np.abs(layer.values))
     cell = np.unravel_index(np.argmax(scene.features.data == strongest), volume.data.shape)
     return {
@@ -53,11 +53,27 @@ def _layer(title: str, layer: Layer, scene: Scene, method: str | None = None) ->
         "method": method,
         "label": layer.label,
         "range": [layer.low, layer.high],
-        "ends": layer.ends,
-        "colours": b64encode(layer.colours().tobytes()).decode(),
+        "ends": [f"{'≤ ' if under else ''}{layer.low:.3g}", f"{'≥ ' if over else ''}{layer.high:.3g}"],
+        "colours": b64encode(_colours(layer).tobytes()).decode(),
         "peak": None if layer.empty else (volume.origin + volume.step * cell).tolist(),
         **_packed(volume),
     }
+
+
+def _codes(layer: Layer) -> np.ndarray:
+    """Each value as a level from 1 to 255, or 0 where nothing is drawn."""
+    share = np.clip((layer.values - layer.low) / (layer.high - layer.low), 0, 1)
+    codes = np.nan_to_num(1 + np.round(254 * share)).astype(np.uint8)
+    if layer.low == -layer.high:
+        codes[(codes == 128) & (layer.values < 0)] = 127  # rounding must not change a sign's colour
+    return codes
+
+
+def _colours(layer: Layer) -> np.ndarray:
+    """RGBA bytes by code. Code 0 is clear."""
+    colours = layer.cmap(np.linspace(0, 1, 256), bytes=True)
+    colours[0] = 0
+    return colours
 
 
 def _packed(volume: Volume) -> dict[str, Any]:

@@ -51,6 +51,8 @@ def test_the_answer_comes_first_and_every_part_follows(visit, brain):
     expect(page.locator("#answer")).to_contain_text("empty in 5 of 5 folds")
     expect(page.locator("article").first).to_contain_text("Of those clusters, 1 reached p < 0.05")
     expect(page.locator("article").last).to_contain_text("the map is empty")
+    for name in "perc", "fsel":
+        expect(page.get_by_alt_text(f"plda/glass_brain_{name}.png")).to_be_visible()
 
 
 def test_the_viewer_finds_peaks_and_keeps_left_on_the_left(visit, brain):

@@ -64,6 +64,7 @@ def test_the_folder_holds_the_tables_the_record_and_figures_for_print(brain):
     assert (run["format_version"], run["n_folds"], run["seed"]) == (1, 5, 0)
     figures = {path.stem: path for path in folder.rglob("*.png")}
     assert {"glass_brain", "slices", "map_accuracy", "scores", "roc", "permutations", "mask"} <= set(figures)
+    assert {"glass_brain_perc.png", "glass_brain_fsel.pdf"} <= {path.name for path in folder.glob("empty/*")}
     for path in figures.values():
         with Image.open(path) as image:
             assert image.info["dpi"] == pytest.approx((300, 300), abs=0.01) and image.width == 2100

@@ -1,1 +1,1 @@
-"""Figures. Importing any module here loads matplotlib, so do that only when drawing."""
+"""Figures, drawn from arrays, images and DataFrames. Importing a module here loads matplotlib."""

@@ -7,14 +7,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING
 
+import nibabel as nib
 import numpy as np
 
-if TYPE_CHECKING:
-    import nibabel as nib  # imported where it is used, since tables have no need of it
-
-    from neuroprct.inputs.space import Space
+from neuroprct.inputs.images.mni import mni_template
 
 BLANK = 255
 """The grey level of a background where there is no head."""
@@ -67,31 +64,28 @@ class Scene:
     features: Volume
     background: Volume
     to_world: np.ndarray
-    in_mni: bool
+    is_picture: bool = False
 
     @classmethod
-    def of(cls, space: Space) -> Scene:
-        numbered = space.to_image(np.arange(1, space.n_features + 1))
-        mean = space.to_image(np.ones(space.n_features)) if space.mean_image is None else space.mean_image
-        if space.kind == "picture":
-            pixels, grey = (np.asarray(a)[::-1].T[..., None] for a in (numbered, mean))
-            to_world = np.array([[0, -1, 0, len(numbered) - 1], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
-            cells = np.zeros(3), np.ones(3)
-            return cls(
-                Volume(pixels.astype(np.int32) - 1, *cells), Volume(_greys(grey), *cells), to_world, False
-            )
-        import nibabel as nib
+    def of_picture(cls, numbered: np.ndarray, mean: np.ndarray) -> Scene:
+        """From two arrays of shape (height, width): the features counted from 1, and the mean picture."""
+        numbers = numbered[::-1].T[..., None]
+        greys = _greys(mean[::-1].T[..., None])
+        to_world = np.array([[0, -1, 0, len(numbered) - 1], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+        features = Volume(numbers.astype(np.int32) - 1, np.zeros(3), np.ones(3))
+        return cls(features, Volume(greys, np.zeros(3), np.ones(3)), to_world, is_picture=True)
 
-        if space.in_mni and np.abs(nib.affines.obliquity(numbered.affine)).max() > 1e-3:
+    @classmethod
+    def of_volume(cls, numbered: nib.Nifti1Image, mean: nib.Nifti1Image, in_mni: bool) -> Scene:
+        """From the features counted from 1, and the mean image, for which MNI space has the template."""
+        if in_mni and np.abs(nib.affines.obliquity(numbered.affine)).max() > 1e-3:
             from nilearn.image import resample_img
 
             fine = np.eye(3) * nib.affines.voxel_sizes(numbered.affine).min() / 2  # so that no voxel is lost
             numbered = resample_img(numbered, fine, interpolation="nearest")
         numbers, to_world = _upright(numbered)
         features = Volume(numbers.data.astype(np.int32) - 1, numbers.origin, numbers.step).without_margin(-1)
-        if space.in_mni:
-            return cls(features, _template(), to_world, True)
-        return cls(features, _backdrop(mean), to_world, False)
+        return cls(features, _template() if in_mni else _backdrop(mean), to_world)
 
     @property
     def edges(self) -> np.ndarray:
@@ -104,13 +98,13 @@ class Scene:
         """The axes worth looking along: all three, unless the images are a single slice."""
         return [axis for axis in range(3) if self.background.data.shape[axis] == 1][-1:] or [0, 1, 2]
 
-    def paint(self, codes: np.ndarray) -> Volume:
-        return Volume(codes.take(self.features.data), self.features.origin, self.features.step)
+    def paint(self, values: np.ndarray, blank: float = np.nan) -> Volume:
+        """Put each feature's value in its cells, and `blank` in the rest."""
+        padded = np.append(values, np.array(blank, values.dtype))  # the index -1 finds the blank
+        return Volume(padded.take(self.features.data), self.features.origin, self.features.step)
 
 
 def _upright(image: nib.Nifti1Image) -> tuple[Volume, np.ndarray]:
-    import nibabel as nib
-
     image = nib.as_closest_canonical(image)
     origin, step = image.affine[:3, 3], nib.affines.voxel_sizes(image.affine)
     to_world = image.affine @ np.linalg.inv(nib.affines.from_matvec(np.diag(step), origin))
@@ -136,7 +130,5 @@ def _backdrop(image: nib.Nifti1Image) -> Volume:
 
 @cache
 def _template() -> Volume:
-    from neuroprct.inputs.images.mni import mni_template
-
     template, geometry = mni_template()
     return _backdrop(geometry.image(template))

@@ -1,0 +1,102 @@
+"""Figures of pictures: maps over the mean picture."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from PIL import Image
+
+from neuroprct.outputs.figures import plates
+from neuroprct.outputs.figures.layers import Layer, main_layer, named_layer
+from neuroprct.outputs.figures.panels import add_colour_bar, new_page, row_height, side_by_side
+from neuroprct.outputs.figures.plates import Figures, Plate
+from neuroprct.outputs.figures.scene import Scene
+from neuroprct.outputs.figures.style import WIDTH
+from neuroprct.outputs.method_maps import MethodMaps
+from neuroprct.outputs.names import safe_names
+from neuroprct.outputs.viewer import viewer_data
+
+_BACKDROP = "Drawn on the mean picture."
+_FIGURE_NAMES = ("overlay", "ranking", "stability_path")  # PNG files too, which a map's must not replace
+
+
+class PictureFigures(Figures):
+    """The figures of a cohort of pictures.
+
+    Parameters
+    ----------
+    to_image : callable
+        Paints a value for each feature as an array of shape (height, width), with 0 elsewhere.
+    n_features : int
+    mean : ndarray of shape (height, width), or None
+        The background. Without one, the mask serves.
+    """
+
+    def __init__(self, to_image: Callable[[np.ndarray], Any], n_features: int, mean: Any) -> None:
+        background = to_image(np.ones(n_features)) if mean is None else mean
+        self.scene = Scene.of_picture(to_image(np.arange(1, n_features + 1)), background)
+
+    def draw_map(self, figure: Figure, method: MethodMaps, name: str | None, title: str) -> None:
+        self._draw_layer(figure, named_layer(method, name), title)
+
+    def _draw_layer(self, figure: Figure, layer: Layer, title: str) -> None:
+        draw_overlays(figure, self.scene, [layer], title)
+
+    def cohort_plates(self, method: MethodMaps, adjusted: bool) -> Iterator[Plate]:
+        yield plates.mask_plate(self._draw_layer, method, _BACKDROP)
+        yield from plates.effect_plates(self._draw_layer, method, adjusted)
+
+    def map_plates(self, method: MethodMaps) -> Iterator[Plate]:
+        layers = [main_layer(method)]
+        if method.selects:
+            layers += [named_layer(method, name) for name in ("perc", "fsel") if name in method.maps]
+        draw = partial(draw_overlays, scene=self.scene, layers=layers, title=plates.map_title(method))
+        yield Plate("overlay", draw, f"{plates.main_caption(method)} {_BACKDROP}")
+        yield from plates.own_map_plates(self._draw_layer, method)
+
+    def map_files(self, method: MethodMaps) -> Iterator[tuple[str, bytes]]:
+        for name, stem in safe_names(method.maps, _FIGURE_NAMES).items():
+            png = io.BytesIO()
+            Image.fromarray(overlay_pixels(self.scene, named_layer(method, name))).save(png, "png")
+            yield f"{stem}.png", png.getvalue()
+
+    def viewer_data(self, methods: Sequence[MethodMaps]) -> dict[str, Any]:
+        return viewer_data(methods, self.scene)
+
+
+def draw_overlays(figure: Figure, scene: Scene, layers: Sequence[Layer], title: str) -> None:
+    """Draw each layer over its own copy of the mean picture, with a colour bar."""
+    box = scene.edges[:2]
+    boxes = [box] * len(layers)
+    page = new_page(figure, title, row_height(boxes, tallest=2.6))
+    for i, (view, layer) in enumerate(zip(side_by_side(page, boxes), layers, strict=True)):
+        view.imshow(overlay_pixels(scene, layer), extent=tuple(box.ravel()))
+        if layer.label:
+            # Under its own picture, unless the pictures are too narrow to keep the labels apart.
+            spacing = max(WIDTH * view.get_position().width + 0.1, 2.1)
+            centre = WIDTH / 2 + spacing * (i - (len(layers) - 1) / 2)
+            add_colour_bar(page, _see_through(layer), centre, width=1.4)
+
+
+def overlay_pixels(scene: Scene, layer: Layer) -> np.ndarray:
+    """The layer over the mean picture, as RGB bytes of shape (height, width, 3), with nothing around it."""
+    values = scene.paint(layer.finite_values).data[..., 0]
+    colours = _see_through(layer).cmap(layer.norm(values))  # NaN is clear
+    opacity = colours[..., 3:]
+    blend = opacity * 255 * colours[..., :3] + (1 - opacity) * scene.background.data
+    return blend.round().astype(np.uint8).swapaxes(0, 1)[::-1]  # a picture's rows run downwards
+
+
+def _see_through(layer: Layer) -> Layer:
+    """Colours that fade with the value, so that a dense map does not hide the picture."""
+    colours = layer.cmap(np.linspace(0, 1, 256))
+    strength = np.abs(np.linspace(-1 if layer.low < 0 else 0, 1, 256))
+    colours[:, 3] *= np.clip(0.3 + 1.4 * strength, 0, 0.9)
+    return replace(layer, cmap=ListedColormap(colours))

@@ -1,0 +1,92 @@
+"""The figures' look, kept apart from the user's own matplotlib settings, and their files."""
+
+from __future__ import annotations
+
+import io
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font
+
+WIDTH = 7.0  # inches: a journal's two columns
+DPI = 300
+INK = "#1c2430"
+GREY = "#68727f"
+PALE = "#b9bfc8"
+RED = "#c8401e"
+BLUE = "#1f66ab"
+SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c6d31")
+
+_SETTINGS: dict[str, Any] = {
+    "text.parse_math": False,  # a label with dollar signs is text, not a formula
+    "font.size": 7.5,
+    "text.color": INK,
+    "text.hinting": "no_hinting",
+    "axes.labelcolor": INK,
+    "axes.edgecolor": GREY,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "image.interpolation": "none",  # a voxel is a square, in PDF too
+    "savefig.dpi": DPI,
+    "pdf.compression": 1,
+}
+_SETTINGS_IN_USE = threading.RLock()  # matplotlib has one set of settings for all threads
+
+
+@contextmanager
+def own_style(dark: bool = False) -> Iterator[None]:
+    """Draw with neuroprct's settings, and put the user's back afterwards.
+
+    Parameters
+    ----------
+    dark : bool
+        White on black.
+    """
+    styles: list[Any] = ["default", _SETTINGS]
+    if dark:
+        styles.append("dark_background")
+    with _SETTINGS_IN_USE, warnings.catch_warnings(), matplotlib.style.context(styles):
+        matplotlib.interactive(False)  # or nilearn would redraw the user's current figure
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # one for each letter that the font lacks
+        yield
+
+
+def has_letters(text: str) -> bool:
+    """Whether the figures' font has every letter of `text`."""
+    font = get_font(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf")
+    return all(font.get_char_index(ord(letter)) for letter in text)
+
+
+def png_and_pdf(draw: Callable[[Figure], object], get_figure: Callable[[], Figure]) -> tuple[bytes, bytes]:
+    """Draw on a figure that pyplot knows nothing of.
+
+    Parameters
+    ----------
+    draw : callable
+        Fills the figure that it is given.
+    get_figure : callable
+        Gives that figure.
+
+    Returns
+    -------
+    png, pdf : bytes
+        The two files. They hold no date, so equal results give equal files.
+    """
+    png = io.BytesIO()
+    pdf = io.BytesIO()
+    with own_style():
+        figure = get_figure()
+        draw(figure)
+        figure.savefig(png, format="png", pil_kwargs={"compress_level": 2})
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return png.getvalue(), pdf.getvalue()

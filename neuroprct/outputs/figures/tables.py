@@ -1,0 +1,60 @@
+"""Figures of features that have names: the columns of a table, and region means."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from neuroprct.outputs import wording as w
+from neuroprct.outputs.figures.charts import add_note, named_rows
+from neuroprct.outputs.figures.layers import largest, named_layer
+from neuroprct.outputs.figures.plates import Figures
+from neuroprct.outputs.figures.style import BLUE, GREY, RED
+from neuroprct.outputs.method_maps import MethodMaps
+
+N_RANKED = 15
+
+
+class TableFigures(Figures):
+    """A table has only its ranking. Its maps are the columns of features.tsv."""
+
+    def draw_map(self, figure: Figure, method: MethodMaps, name: str | None, title: str) -> None:
+        draw_ranking(figure, method, title, name)
+
+
+def draw_ranking(figure: Figure, method: MethodMaps, title: str, name: str | None = None) -> None:
+    """Draw bars for the best-ranked features.
+
+    Parameters
+    ----------
+    figure : Figure
+    method : MethodMaps
+    title : str
+    name : str, optional
+        The one map to show. By default, those that rank the features, and the method's own.
+    """
+    assert method.features is not None
+    top = method.features.nsmallest(N_RANKED, "rank")
+    reliability = [key for key in ("perc", "fsel") if key in method.maps and method.selects][:1]
+    names = [name] if name else [*reliability, "effect", *method.own_maps][:4]
+    panels = named_rows(figure, title, [w.shorten(feature, 28) for feature in top["feature"]], len(names))
+    solid = top["stable"].to_numpy() if method.selects else np.ones(len(top), bool)
+    for key, axes in zip(names, panels, strict=True):
+        layer = named_layer(method, key)
+        values = top[key].to_numpy(float)
+        if layer.low < 0:
+            reach = 1.05 * largest(values, below=1.01 * layer.high)
+            limits = (-reach, reach)
+            colours = np.where(values > 0, RED, BLUE)
+        else:
+            limits = (0, layer.high)
+            colours = np.full(len(values), GREY)
+        lengths = np.nan_to_num(values).clip(*limits)
+        fills = np.where(solid, colours, "none")
+        axes.barh(range(len(top)), lengths, height=0.7, color=fills, edgecolor=colours, linewidth=0.5)
+        axes.set(xlim=limits, xlabel=layer.label if len(names) < 3 else layer.label.split(",")[0])
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=layer.counts))
+        axes.xaxis.set_major_formatter("{x:g}")
+    if not solid.all():
+        add_note(panels[-1], "hollow: not selected")
