@@ -41,7 +41,8 @@ def run_demo(out: str | os.PathLike[str], seed: int, n_jobs: int | None, progres
     run = Run.start(seed, n_jobs, progress)
     with (
         staged(out, overwrite=True, kind="a demo's results") as folder,
-        tempfile.TemporaryDirectory() as work,
+        # In the hidden work folder, where the next demo clears it away if this one is killed.
+        tempfile.TemporaryDirectory(dir=folder.parent) as work,
     ):
         # Relative paths stay true in the record after the cohort has moved in beside its results.
         with contextlib.chdir(work):

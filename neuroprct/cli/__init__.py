@@ -13,6 +13,7 @@ from neuroprct.cli.importing import importing
 from neuroprct.cli.stopping import Stopped, stoppable
 from neuroprct.core.errors import InputError
 from neuroprct.outputs.terminal import say
+from neuroprct.validation.locks import NO_ROOM
 
 _THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
@@ -40,6 +41,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         problems = str(error).splitlines()
         say("\n".join(f"error: {line}" if line[:1].strip() else line for line in problems), sys.stderr)
+        return 2
+    except OSError as error:  # from a library's cache or temporary file
+        if error.errno not in NO_ROOM:
+            raise
+        file = error.filename or "a file"
+        say(f"error: Cannot write {file}: {error.strerror}. Free some disk space and try again.", sys.stderr)
         return 2
     except MemoryError:
         say("error: Out of memory. Try a smaller --mask, a coarser --resample or fewer --jobs.", sys.stderr)

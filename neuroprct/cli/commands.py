@@ -15,7 +15,7 @@ from neuroprct.cli.importing import importing
 from neuroprct.cli.stopping import stoppable
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.estimators.names import METHODS
-from neuroprct.outputs.destination import check_destination
+from neuroprct.outputs.destination import Destination, check_destination, reserved
 from neuroprct.outputs.input_summary import describe_left_out, describe_study
 from neuroprct.outputs.terminal import ProgressDisplay, say
 
@@ -41,19 +41,22 @@ def run(args: Namespace) -> None:
         return
     if args.out is None:
         raise InputError("Name a folder for the results with --out, or only check the inputs with --dry-run.")
-    folder = check_destination(args.out, args.overwrite)
-    with _checkpoint(folder, args.permutations) as checkpoint:
-        results = _analyse(args, checkpoint)
+    with (
+        reserved(args.out, args.overwrite) as destination,
+        _checkpoint(destination.path, args.permutations) as checkpoint,
+    ):
+        results = _analyse(args, destination, checkpoint)
         _tell(args, f"\n{results.summary()}")
         results.save(args.out, args.overwrite, n_jobs=args.jobs)
     _tell(args, f"\nOpen {Path(args.out, 'report.html')}. The maps and tables are beside it.")
 
 
-def _analyse(args: Namespace, checkpoint: Path | None) -> Results:
+def _analyse(args: Namespace, destination: Destination, checkpoint: Path | None) -> Results:
     if not args.quiet:  # The summary has the methods' notes.
         warnings.filterwarnings("ignore", f"({'|'.join(METHODS)}): ", UserWarning)
 
     def introduce(study: Study) -> None:
+        destination.check_inputs(file["path"] for file in study.record.files)
         progress.clear()
         _tell(args, describe_study(study), describe_left_out(study.record.left_out))
         if (args.cv or "loo").lower() == "loo" and study.record.n_units > 10:
@@ -65,10 +68,11 @@ def _analyse(args: Namespace, checkpoint: Path | None) -> Results:
 
 
 def _dry_run(args: Namespace) -> None:
-    if args.out is not None:
-        check_destination(args.out, args.overwrite)
+    destination = None if args.out is None else check_destination(args.out, args.overwrite)
     with ProgressDisplay(args.quiet) as progress:
         study = _evaluate(args, progress=progress, dry_run=True)
+    if destination is not None:
+        destination.check_inputs(file["path"] for file in study.record.files)
     say(f"{describe_study(study, in_full=True)}\nThe inputs are sound. Nothing was written.")
 
 
@@ -84,11 +88,12 @@ def _evaluate(args: Namespace, **options: Any) -> Any:
 def predict(args: Namespace) -> None:
     with importing():
         from neuroprct.prediction import predict_table
-    check_destination(args.out, args.overwrite, kind="predictions")
     options = {name: getattr(args, name) for name in (*_ROW_OPTIONS, "new_participants")}
-    with ProgressDisplay(args.quiet) as progress:
-        found = predict_table(args.results, args.table, **options, n_jobs=args.jobs, progress=progress)
-    found.save(args.out, args.overwrite)
+    with reserved(args.out, args.overwrite, kind="predictions") as destination:
+        destination.check_inputs([args.results, args.table])
+        with ProgressDisplay(args.quiet) as progress:
+            found = predict_table(args.results, args.table, **options, n_jobs=args.jobs, progress=progress)
+        found.save(args.out, args.overwrite)
     _tell(args, f"{found.summary()}\n\nSee {Path(args.out, 'predictions.tsv')}.", found.exclusions())
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from neuroprct.outputs.terminal import say
+from neuroprct.validation.locks import remove_lock_files
 
 
 class Stopped(KeyboardInterrupt):
@@ -36,6 +37,7 @@ def stoppable(message: str = "Stopped.", patience: float | None = None) -> Itera
 
     def leave(stop: Stopped) -> None:
         say(message, sys.stderr)
+        remove_lock_files()
         os._exit(stop.status)
 
     def handle(number: int, _: object) -> None:

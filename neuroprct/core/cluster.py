@@ -4,25 +4,36 @@ from __future__ import annotations
 
 import io
 import pickle
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from itertools import cycle
 from typing import Any
 
 from joblib.parallel import get_active_backend
 
+from neuroprct.core.errors import InputError
+
+MAX_SETBACKS = 8
+"""How often work may be lost without one new result. A task that kills each worker must not loop for ever."""
+
 
 class Cluster:
-    """Runs closures on the workers of a Dask client. The feature matrix is sent to each worker once.
+    """Runs closures on the workers of a Dask client. The feature matrix is sent once, not with each task.
 
     joblib's own dispatch would keep the matrix on one worker, and lose the run with that worker. It also
     cannot find an array inside a closure, so tasks are pickled here with a placeholder for it.
+
+    Dask cannot remake data that a client sent, and gives up on a task that was on several workers as they
+    died. In either case the matrix and the unfinished tasks are sent again.
     """
 
     def __init__(self, client: Any, matrix: Any) -> None:
         self.client, self.matrix = client, matrix
         client.wait_for_workers(1)
         self.size: int = sum(client.nthreads().values())
-        self._copies = client.scatter(matrix, broadcast=True, hash=False)
+        self._sent: Any = None
 
     @classmethod
     def configured(cls, matrix: Any) -> Cluster | None:
@@ -31,11 +42,49 @@ class Cluster:
         return None if client is None else cls(client, matrix)
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        """Apply `function` to each item on the workers, and yield the results in order."""
+        from distributed import KilledWorker
+        from distributed.comm import CommClosedError
+
+        done = setbacks = 0
+        while done < len(items):
+            try:
+                for result in self._attempt(function, items[done:]):
+                    done += 1
+                    setbacks = 0
+                    yield result
+            except (CancelledError, KilledWorker, CommClosedError) as error:
+                self._sent = None
+                setbacks += 1
+                if setbacks == MAX_SETBACKS:
+                    raise InputError(
+                        "The Dask cluster keeps losing its workers or its scheduler. See their logs: "
+                        "a worker needs memory for the whole matrix, and for a task on each of its threads."
+                    ) from error
+                time.sleep(0.5)  # for the scheduler to notice who has gone
+
+    def _send_matrix(self) -> Any:
+        """To one worker, from which the others fetch it. Dask's broadcast can hang if one dies."""
+        self.client.wait_for_workers(1)
+        try:
+            return self.client.scatter(self.matrix, hash=False)
+        except (OSError, KeyError) as error:  # the chosen worker has gone
+            raise CancelledError from error
+
+    def _attempt(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        if self._sent is None:
+            self._sent = self._send_matrix()
+        sent = self._sent
+        # Dask would favour the workers that hold the matrix already, so each thread is suggested in turn.
+        threads = [worker for worker, count in self.client.nthreads().items() for _ in range(count)]
+        if not threads:
+            raise CancelledError
         waiting: deque[Any] = deque()
         try:
-            for item in items:
+            for item, worker in zip(items, cycle(threads)):
                 task = _pack((function, item), self.matrix)
-                waiting.append(self.client.submit(_work, task, self._copies, pure=False))
+                placing = {"workers": [worker], "allow_other_workers": True}
+                waiting.append(self.client.submit(_work, task, sent, pure=False, **placing))
                 if len(waiting) > 4 * self.size:
                     yield _unpack(waiting.popleft().result(), self.matrix)
             while waiting:

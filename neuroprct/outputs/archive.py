@@ -9,6 +9,8 @@ import json
 import math
 import platform
 import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
@@ -22,10 +24,12 @@ from neuroprct.core.errors import InputError
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
+from neuroprct.outputs.manifest import checksum_of
+from neuroprct.outputs.migrations import migrated
 from neuroprct.outputs.names import method_folders
 from neuroprct.validation.findings import Findings, MethodFindings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "nibabel", "nilearn", "numba")
 _METHOD_ARRAYS = ("kept", "nsel", "perc", "stable", "null_maxima")
@@ -61,48 +65,34 @@ def write_archive(
         "further": _encode_tables(findings.tables),
         "methods": {name: _encode_tables(method.tables) for name, method in findings.methods.items()},
     }
-    (folder / "run.json").write_text(json.dumps(plain(run), indent=1, allow_nan=False) + "\n", "utf-8")
     (folder / "tables.json").write_text(json.dumps(tables, default=plain), "utf-8")
+    run["checksums"] = {part: checksum_of(folder / part) for part in _parts(folder, methods)}
+    (folder / "run.json").write_text(json.dumps(plain(run), indent=1, allow_nan=False) + "\n", "utf-8")
 
 
 def read_archive(folder: Path) -> tuple[Findings, Space, StudyRecord, dict[str, str]]:
-    if not (folder / "run.json").is_file():
-        reason = "has no run.json" if folder.is_dir() else "is not a folder"
-        raise InputError(f"{folder} {reason}. Give the folder of results that `neuroprct run` wrote.")
-    part = "run.json"
-    try:
-        run = json.loads((folder / part).read_bytes())
-        if run["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} was saved in format {run['format_version']} by a newer neuroprct; this version "
-                f"({__version__}) reads up to format {FORMAT_VERSION}. Upgrade neuroprct."
-            )
-        if "in_training" in run:
-            raise InputError(f"{folder} holds predictions. Give the folder that `neuroprct run` wrote.")
+    """Read what `write_archive` wrote, in this format or an earlier one. Refuses damaged or mixed parts."""
+    run = _read_run(folder)
+    with _reading(folder, "run.json"):
         record, settings, versions = StudyRecord.from_json(run["inputs"]), run["settings"], run["versions"]
-        folders = method_folders(run["methods"])
-        part = "tables.json"
-        tables = json.loads((folder / part).read_bytes())
+        folders, checksums = method_folders(run["methods"]), dict(run["checksums"])
+    _check_parts(folder, _parts(folder, run["methods"]), checksums)
+    with _reading(folder, "tables.json"):
+        tables = json.loads((folder / "tables.json").read_bytes())
         main, further = _decode_tables(tables["main"]), _decode_tables(tables["further"])
         own = {name: _decode_tables(tables["methods"][name]) for name in folders}
-        part = "effects.npz"
-        effects = _read_arrays(folder / part)
+    with _reading(folder, "effects.npz"):
+        effects = _read_arrays(folder / "effects.npz")
         effect = effects["effect"]
-        methods = {}
-        for name, entry in run["methods"].items():
-            part = f"{folders[name]}/model.npz"
+    methods = {}
+    for name, entry in run["methods"].items():
+        part = f"{folders[name]}/model.npz"
+        with _reading(folder, part):
             methods[name] = _read_method(folder / part, entry, own[name], len(effect))
-        part = "space.json or space.npz"
+    with _reading(folder, "space.json or space.npz"):
         space = Space.load(folder)
         if space.n_features != len(effect):
             raise ValueError(f"{space.n_features} features, where the results have {len(effect)}")
-    except Exception as error:  # damaged JSON, zip and NumPy files raise a dozen unrelated kinds
-        if isinstance(error, InputError) and part == "run.json":
-            raise
-        raise InputError(
-            f"The results in {folder} are damaged: {part} is missing or cannot be read ({error}). "
-            "Copy the whole folder again, or rerun the analysis."
-        ) from error
     findings = Findings(
         **main,
         tables=further,
@@ -112,6 +102,54 @@ def read_archive(folder: Path) -> tuple[Findings, Space, StudyRecord, dict[str, 
         settings=settings,
     )
     return findings, space, record, versions
+
+
+def _read_run(folder: Path) -> dict[str, Any]:
+    """The contents of run.json, brought up to the current format."""
+    if not (folder / "run.json").is_file():
+        reason = "has no run.json" if folder.is_dir() else "is not a folder"
+        raise InputError(f"{folder} {reason}. Give the folder of results that `neuroprct run` wrote.")
+    with _reading(folder, "run.json"):
+        run = json.loads((folder / "run.json").read_bytes())
+        is_newer = run["format_version"] > FORMAT_VERSION
+    if is_newer:
+        raise InputError(
+            f"{folder} was saved in format {run['format_version']} by a newer neuroprct; this version "
+            f"({__version__}) reads up to format {FORMAT_VERSION}. Upgrade neuroprct."
+        )
+    if "in_training" in run:
+        raise InputError(f"{folder} holds predictions. Give the folder that `neuroprct run` wrote.")
+    with _reading(folder, "run.json"):
+        return migrated(run, folder, FORMAT_VERSION)
+
+
+def _parts(folder: Path, methods: Iterable[str]) -> list[str]:
+    """The files in `folder` that load back, besides run.json. Tables of features have no space.npz."""
+    models = [f"{stem}/model.npz" for stem in method_folders(methods).values()]
+    names = ["tables.json", "effects.npz", "space.json", "space.npz", *models]
+    return [name for name in names if (folder / name).exists()]
+
+
+def _check_parts(folder: Path, parts: list[str], checksums: dict[str, int]) -> None:
+    for part in ["run.json", *parts]:
+        with _reading(folder, part):
+            changed = part in checksums and checksum_of(folder / part) != checksums[part]
+        if changed:
+            raise InputError(
+                f"The results in {folder} are damaged: {part} does not match its checksum, so it was changed "
+                "or belongs to another run. Copy the whole folder again, or rerun the analysis."
+            )
+
+
+@contextmanager
+def _reading(folder: Path, part: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # damaged JSON, zip and NumPy files raise a dozen unrelated kinds
+        raise InputError(
+            f"The results in {folder} are damaged: {part} is missing or cannot be read ({error}). "
+            "Copy the whole folder again, or rerun the analysis."
+        ) from error
 
 
 def plain(value: Any) -> Any:

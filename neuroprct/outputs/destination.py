@@ -2,173 +2,192 @@
 
 from __future__ import annotations
 
-import json
+import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from isal import isal_zlib
 
 from neuroprct.core.errors import InputError
+from neuroprct.outputs.manifest import files_in, read_manifest, write_manifest
+from neuroprct.outputs.swap import Swap, undo_unfinished_swap
+from neuroprct.validation.locks import explained, locked
 
-MANIFEST = ".neuroprct.json"
-"""Marks a folder as ours, and holds the checksum of each file that we put there."""
+Paths = Iterable[str | os.PathLike[str]]
 
 _WORK_PREFIX = ".neuroprct-partial-"
 _DESKTOP_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
-def check_destination(folder: str | os.PathLike[str], overwrite: bool = False, kind: str = "results") -> Path:
-    """Refuse a destination that `staged` could not fill; leave no trace. Returns its full path.
+@contextmanager
+def reserved(
+    folder: str | os.PathLike[str], overwrite: bool = False, kind: str = "results"
+) -> Iterator[Destination]:
+    """Keep other runs away from `folder`, clear up after a killed one, and check that it can be filled.
 
-    `kind` says what the folder will hold, so that predictions never replace the model that made them.
+    Parameters
+    ----------
+    folder : need not exist, and is not made.
+    overwrite : whether what neuroprct wrote there before may be replaced.
+    kind : what the folder will hold, so that predictions never replace the model that made them.
     """
-    with _explained(folder):
-        target = Path(os.path.realpath(os.path.expanduser(folder)))
-        if target.is_dir() and _occupied(target):
-            held = _manifest(target).get("kind")
-            if held is None:
-                raise InputError(
-                    f"{folder} is not empty, and neuroprct did not write it, so it is never replaced. "
-                    "Choose a new or empty folder."
-                )
-            if held != kind:
-                raise InputError(
-                    f"{folder} holds {held}, which {kind} cannot replace. Choose another folder."
-                )
-            if not overwrite:
-                raise InputError(
-                    f"{folder} already holds {kind}. Choose another folder, or replace them with --overwrite "
-                    "(overwrite=True in Python)."
-                )
-        nearest = _nearest_existing(target)
-        if not nearest.is_dir():
-            raise InputError(f"Cannot write to {folder}: {nearest} is a file. Choose another folder.")
-        # Only trying tells: permission bits say nothing of read-only mounts, quotas or impossible names.
-        with tempfile.TemporaryDirectory(prefix=_WORK_PREFIX, dir=nearest) as trial:
-            (trial / target.relative_to(nearest)).mkdir(parents=True, exist_ok=True)
-    return target
+    destination = Destination(folder, Path(os.path.realpath(os.path.expanduser(folder))), overwrite, kind)
+    target = destination.path
+    with ExitStack() as locks:
+        with explained(folder):
+            home = _nearest_existing(target)
+            if not home.is_dir():
+                raise InputError(f"Cannot write to {folder}: {home} is a file. Choose another folder.")
+            # A run that began when fewer of these folders existed has its lock further up.
+            for place in (home, *home.parents):
+                lock_file = place / f"{_prefix(target, place)}lock"
+                if (place == home or lock_file.exists()) and locks.enter_context(locked(lock_file, folder)):
+                    _clear_up(target, place)
+            destination.check_contents()
+            # Only trying tells whether a name is possible.
+            with _work_folder(target) as trial:
+                (trial / target.relative_to(trial.parent)).mkdir(parents=True, exist_ok=True)
+        yield destination
+
+
+def check_destination(
+    folder: str | os.PathLike[str], overwrite: bool = False, kind: str = "results"
+) -> Destination:
+    """Make the checks of `reserved`, without keeping the folder."""
+    with reserved(folder, overwrite, kind) as destination:
+        return destination
 
 
 @contextmanager
-def staged(folder: str | os.PathLike[str], overwrite: bool = False, kind: str = "results") -> Iterator[Path]:
+def staged(
+    folder: str | os.PathLike[str], overwrite: bool = False, kind: str = "results", inputs: Paths = ()
+) -> Iterator[Path]:
     """Give an empty folder to fill, whose contents reach `folder` only if the block ends without error.
 
     Files that users added to `folder`, or edited there, stay. One that is in the way gains "kept-" in front.
+
+    Parameters
+    ----------
+    folder, overwrite, kind : as for `reserved`.
+    inputs : the files that the run read. Saving is refused if it would remove or rename one.
     """
-    target = check_destination(folder, overwrite, kind)
-    with _explained(folder):
-        work = Path(tempfile.mkdtemp(prefix=_WORK_PREFIX, dir=_place_to_work(target)))
-        new, old = work / "new", work / "old"
-        try:
+    with reserved(folder, overwrite, kind) as destination, explained(folder):
+        target = destination.path
+        with _work_folder(target) as work:
+            new = work / "new"
             new.mkdir()
             yield new
-            checksums = {name: _checksum(new / name) for name in _files(new)}
-            (new / MANIFEST).write_text(json.dumps({"kind": kind, "files": checksums}), encoding="utf-8")
-            check_destination(folder, overwrite, kind)  # another run may have got there meanwhile
+            write_manifest(new, kind)
+            destination.check_contents()  # files may have come meanwhile
             if target.exists():
-                _replace_contents(target, new, old)
+                swap = Swap(target, work)
+                destination.check_inputs(inputs, [*swap.retired, *swap.kept])
+                swap.perform()
             else:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 new.rename(target)
-            shutil.rmtree(old, ignore_errors=True)
-        finally:
-            # Earlier results that could not be put back are worth more than a tidy disk.
-            shutil.rmtree(new if _files(old) else work, ignore_errors=True)
 
 
-@contextmanager
-def _explained(folder: str | os.PathLike[str]) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        reason = error.strerror or error
-        raise InputError(f"Cannot write to {folder}: {reason}. Choose another folder.") from error
+@dataclass(frozen=True)
+class Destination:
+    """A folder to write. `name` is as the user gave it, and `path` is full and free of links."""
+
+    name: str | os.PathLike[str]
+    path: Path
+    overwrite: bool
+    kind: str
+
+    def check_contents(self) -> None:
+        """Refuse a folder whose contents may not be replaced."""
+        if not self.path.is_dir():
+            return
+        if all(name.startswith((_WORK_PREFIX, *_DESKTOP_LITTER)) for name in os.listdir(self.path)):
+            return
+        held = read_manifest(self.path).kind
+        if held is None:
+            raise InputError(
+                f"{self.name} is not empty, and neuroprct did not write it, so it is never replaced. "
+                "Choose a new or empty folder."
+            )
+        if held != self.kind:
+            raise InputError(
+                f"{self.name} holds {held}, which {self.kind} cannot replace. Choose another folder."
+            )
+        if not self.overwrite:
+            raise InputError(
+                f"{self.name} already holds {self.kind}. Choose another folder, or replace them with "
+                "--overwrite (overwrite=True in Python)."
+            )
+
+    def check_inputs(self, inputs: Paths, replaced: Iterable[str] | None = None) -> None:
+        """Refuse to replace a file that the run reads, or a link or folder on the way to one.
+
+        Parameters
+        ----------
+        inputs : the paths that the run reads.
+        replaced : relative names. Before the new files are known, these are the ones written last time.
+        """
+        if replaced is None:
+            replaced = read_manifest(self.path).files.keys() & files_in(self.path)
+        at_risk = {_identity(self.path / name) for name in replaced}
+        if not at_risk:
+            return
+        seen: set[Path] = set()
+        for path in inputs:
+            steps = _steps_to(Path(path).expanduser().absolute(), seen)
+            if any(_identity(step) in at_risk for step in steps):
+                raise InputError(
+                    f"{path} is an input of this run, and saving to {self.name} would replace it. "
+                    "Copy it elsewhere and use the copy, or choose another folder."
+                )
 
 
-def _occupied(folder: Path) -> bool:
-    return any(not name.startswith((_WORK_PREFIX, *_DESKTOP_LITTER)) for name in os.listdir(folder))
+def _steps_to(path: Path, seen: set[Path]) -> Iterator[Path]:
+    """Every folder, link and file that opening `path` passes through, other than those `seen` before."""
+    for step in (path, *path.parents):
+        if step not in seen and os.path.exists(step):
+            seen.add(step)
+            yield step
+            if step.is_symlink():
+                yield from _steps_to(step.parent / step.readlink(), seen)
 
 
-def _manifest(folder: Path) -> dict[str, Any]:
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        return {"kind": manifest["kind"], "files": dict(manifest["files"])}
-    except (OSError, ValueError, KeyError, TypeError):
-        return {"files": {}}
+def _identity(path: Path) -> tuple[int, int, int]:
+    """The same however a path is spelt. The folder is part of it, as a hard link elsewhere is not at risk."""
+    folder = path.parent.stat()
+    return folder.st_dev, folder.st_ino, path.lstat().st_ino
 
 
 def _nearest_existing(path: Path) -> Path:
     return next(place for place in (path, *path.parents) if place.exists())
 
 
-def _place_to_work(target: Path) -> Path:
-    """Beside the target if possible; inside it where it is a mounted volume or its parent is closed."""
-    if not target.exists():
-        return _nearest_existing(target)
-    with suppress(OSError), tempfile.TemporaryDirectory(prefix=_WORK_PREFIX, dir=target) as trial:
-        beside = target.parent / Path(trial).name
-        os.rename(trial, beside)
-        beside.rmdir()
-        return target.parent
-    return target
+def _prefix(target: Path, place: Path) -> str:
+    """How the lock and the work folders for `target` begin, in `place`, which other targets may share."""
+    route = os.path.normcase(target.relative_to(place))
+    return f"{_WORK_PREFIX}{hashlib.sha256(os.fsencode(route)).hexdigest()[:12]}-"
 
 
-def _files(folder: Path) -> list[str]:
-    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return sorted(path.relative_to(folder).as_posix() for path in paths)
-
-
-def _checksum(path: Path) -> int:
-    return isal_zlib.crc32(path.read_bytes())
-
-
-def _replace_contents(target: Path, new: Path, old: Path) -> None:
-    """Swap our files by renames, and undo them all if one fails.
-
-    The folder itself stays, since it may be a mount point or someone's working directory.
-    """
-    written = _manifest(target)["files"]
-    ours = [
-        name
-        for name in _files(target)
-        if name == MANIFEST
-        or (name in written and (target / name).is_file() and _checksum(target / name) == written[name])
-    ]
-    done: list[tuple[Path, Path]] = []
-
-    def move(source: Path, destination: Path) -> None:
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        done.append((source, destination))
-        source.rename(destination)
-
+@contextmanager
+def _work_folder(target: Path) -> Iterator[Path]:
+    """A hidden folder in the target, or as near as exists, so that renames stay on one file system."""
+    home = _nearest_existing(target)
+    work = Path(tempfile.mkdtemp(prefix=_prefix(target, home), dir=home))
     try:
-        for name in ours:
-            move(target / name, old / name)
-        for source, destination in _moves_into(target, new):
-            move(source, destination)
-    except BaseException:
-        for source, destination in reversed(done):
-            if not os.path.lexists(source):
-                destination.rename(source)
-        raise
-    for parent in sorted({parent for name in ours for parent in Path(name).parents[:-1]}, reverse=True):
-        with suppress(OSError):  # it is still in use
-            (target / parent).rmdir()
+        yield work
+    finally:
+        _discard(target, work)
 
 
-def _moves_into(target: Path, new: Path) -> Iterator[tuple[Path, Path]]:
-    for source in sorted(new.iterdir()):
-        destination = aside = target / source.name
-        if source.is_dir() and destination.is_dir() and not destination.is_symlink():
-            yield from _moves_into(destination, source)
-            continue
-        while os.path.lexists(aside):
-            aside = aside.with_name(f"kept-{aside.name}")
-        if aside != destination:
-            yield destination, aside
-        yield source, destination
+def _clear_up(target: Path, place: Path) -> None:
+    """With the lock newly taken, any work folder is that of a run that died."""
+    for work in list(place.glob(f"{_prefix(target, place)}*/")):
+        _discard(target, work)
+
+
+def _discard(target: Path, work: Path) -> None:
+    undo_unfinished_swap(target, work)  # if this fails, the earlier results stay in `work` for the next run
+    shutil.rmtree(work, ignore_errors=True)

@@ -31,12 +31,17 @@ class Predictions:
     performance : a row for each pipeline; None if no row could be scored.
     rows : for each `row`, its `table_row`, `group`, `image`, and whether it was `in_training` and `scored`.
     record : the model's folder, the files read, the rows left out, and notes.
+    input_paths : the model's folder and the files that were read, which `save` never replaces.
     """
 
     predictions: pd.DataFrame
     performance: pd.DataFrame | None
     rows: pd.DataFrame
     record: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        paths = [self.record["model"], *(file["path"] for file in self.record["files"])]
+        self.input_paths = [Path(path).expanduser().absolute() for path in paths if path is not None]
 
     def __repr__(self) -> str:
         return f"<Predictions for {count(len(self.rows), 'row')}: {self.rows['scored'].sum()} scored>"
@@ -79,7 +84,7 @@ class Predictions:
         """Write the folder that `neuroprct predict` writes, whole or not at all."""
         run = {"format_version": FORMAT_VERSION, "versions": installed_versions(), **self.record}
         run["in_training"] = self.in_training
-        with staged(folder, overwrite, kind="predictions") as new:
+        with staged(folder, overwrite, kind="predictions", inputs=self.input_paths) as new:
             for name in ("predictions", "performance", "rows"):
                 if (table := getattr(self, name)) is not None:
                     write_tsv(table, new / f"{name}.tsv")

@@ -30,10 +30,12 @@ class Results:
     tables : "confounds" and "permutations", where the analysis had them.
     settings : the seed, the folds and the classifiers.
     space, record : where the features live, and who was analysed.
+    input_paths : the files that were read, which `save` never replaces.
     """
 
     def __init__(self, findings: Findings, space: Space, record: StudyRecord) -> None:
         self.findings, self.space, self.record = findings, space, record
+        self.input_paths = [Path(file["path"]).absolute() for file in record.files]
         self.predictions, self.comparisons = findings.predictions, findings.comparisons
         self.tables, self.settings = findings.tables, findings.settings
         self.methods = {name: MethodResult(name, findings, space, record.labels) for name in findings.methods}

@@ -29,7 +29,7 @@ def save_results(
 ) -> Path:
     """Do the work of `Results.save`."""
     threads = Run.start(n_jobs=n_jobs).n_jobs
-    with staged(folder, overwrite) as new:
+    with staged(folder, overwrite, inputs=results.input_paths) as new:
         pool = ThreadPoolExecutor(max(1, threads - 1))
 
         def aside(job: Callable[..., Any], *arguments: Any) -> Future[Any]:

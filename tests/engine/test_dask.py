@@ -2,13 +2,17 @@
 
 import os
 import signal
+import time
+from types import SimpleNamespace
 
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.feature_selection import SelectKBest
 
-from neuroprct import evaluate
+from neuroprct import InputError, evaluate
+from neuroprct.core.cluster import Cluster
 from tests.cohorts import planted
 
 distributed = pytest.importorskip("distributed")
@@ -53,3 +57,27 @@ def test_killing_a_worker_changes_nothing(client):
     pd.testing.assert_frame_equal(
         remote.findings.tables["permutations"], local.findings.tables["permutations"]
     )
+
+
+def test_every_worker_may_die_at_once_and_again(client):
+    client.wait_for_workers(2)
+    matrix, sums = np.arange(60.0).reshape(30, 2), []
+    for total in Cluster(client, matrix).map(lambda row: matrix[row].sum(), range(30)):
+        sums.append(total)
+        if len(sums) in (2, 15):
+            for process in client.run(os.getpid).values():
+                os.kill(process, signal.SIGKILL)
+            time.sleep(0.2)
+    assert sums == matrix.sum(axis=1).tolist()
+
+
+def test_a_task_is_sent_again_if_dask_gives_it_up_but_not_for_ever(client, monkeypatch):
+    monkeypatch.setattr("neuroprct.core.cluster.MAX_SETBACKS", 2)
+
+    def given_up(item):
+        raise distributed.KilledWorker("task", SimpleNamespace(address="a worker"), 3)
+
+    with pytest.raises(InputError, match="keeps losing its workers"):
+        list(Cluster(client, np.eye(2)).map(given_up, [0]))
+    with pytest.raises(ZeroDivisionError):
+        list(Cluster(client, np.eye(2)).map(lambda item: 1 / item, [0]))

@@ -1,10 +1,15 @@
+import itertools
 import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from neuroprct import InputError
-from neuroprct.outputs.destination import MANIFEST, check_destination, staged
+from neuroprct.outputs.destination import check_destination, reserved, staged
+from neuroprct.outputs.manifest import MANIFEST
 
 
 def write(folder, files, **options):
@@ -132,3 +137,106 @@ def test_a_read_only_parent_is_found_by_the_check(tmp_path):
     finally:
         tmp_path.chmod(0o755)
     assert sorted(os.listdir(tmp_path / "open")) == [MANIFEST, "plda", "plr", "run.json"]
+
+
+def killed_at(step, action):
+    """Run `action` in a child that dies before its `step`th file operation; return whether it got so far."""
+    if (child := os.fork()) == 0:
+        steps = itertools.count()
+
+        def die(event, _):
+            if event in ("open", "os.rename", "os.remove", "os.mkdir", "os.rmdir") and next(steps) == step:
+                os._exit(9)
+
+        try:
+            sys.addaudithook(die)
+            action()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert status in (0, 9)
+    return status == 9
+
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+THEIRS = {"plr": "the user's", "plda/notes": "notes", "run.json": "edited"}
+
+
+@needs_fork
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("start", ["absent", "empty", "earlier"])
+def test_a_kill_at_any_step_leaves_all_of_the_old_or_all_of_the_new(tmp_path, start):
+    def prepared(name):
+        out = tmp_path / name / "out"
+        out.parent.mkdir()
+        if start == "empty":
+            out.mkdir()
+        if start == "earlier":
+            write(out, OLD)
+            put(out, THEIRS)
+        return out
+
+    whole = prepared("whole")
+    before = contents(whole.parent)
+    write(whole, NEW, overwrite=True)
+    after = contents(whole.parent)
+    for step in itertools.count():
+        out = prepared(str(step))
+        if not killed_at(step, partial(write, out, NEW, overwrite=True)):
+            break
+        killed_at(step % 30, partial(check_destination, out, overwrite=True))  # in the midst of clearing up
+        check_destination(out, overwrite=True)
+        assert contents(out.parent) in (before, after)
+        write(out, NEW, overwrite=start == "earlier" or contents(out.parent) == after)
+        assert contents(out.parent) == after
+    assert step > 10
+
+
+@needs_fork
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_file_that_was_edited_after_a_kill_is_kept(tmp_path):
+    for step in itertools.count():
+        out = tmp_path / str(step)
+        write(out, OLD)
+        assert killed_at(step, partial(write, out, NEW, overwrite=True))
+        if (out / "plr/map").exists():
+            break
+    put(out, {"plr/map": "edited"})
+    check_destination(out, overwrite=True)
+    assert contents(out) == OLD | {"plr/map": "edited"} | dict.fromkeys(["plda", "plr", "ttest"])
+
+
+@pytest.mark.parametrize("made_meanwhile", [".", "a", "a/out"])
+def test_a_folder_in_use_is_refused_and_its_neighbour_is_not(tmp_path, made_meanwhile):
+    (tmp_path / "link").symlink_to("a")
+    with reserved(tmp_path / "a/out"), ThreadPoolExecutor(1) as pool:
+        (tmp_path / made_meanwhile).mkdir(parents=True, exist_ok=True)
+        with pytest.raises(InputError, match="Another run"):
+            pool.submit(write, tmp_path / "link/out", OLD).result()
+        pool.submit(write, tmp_path / "a/other", OLD).result()
+        write(tmp_path / "a/out", NEW)
+    assert (tmp_path / "a/out/run.json").read_text() == "new"
+    assert not list(tmp_path.rglob(".neuroprct-*"))
+
+
+@pytest.mark.parametrize("name", ["out/ttest/map", "link", "folder/map", "out/run.json", "out/plr/x", "far"])
+def test_an_input_is_never_removed_or_renamed(tmp_path, name):
+    write(tmp_path / "out", OLD)
+    put(tmp_path, {"out/run.json": "edited", "elsewhere/x": "1"})
+    links = {"link": "out/ttest/map", "folder": "out/ttest", "out/plr": "../elsewhere", "far": "out/plr/x"}
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(target)
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="is an input of this run"):
+        write(tmp_path / "out", NEW, overwrite=True, inputs=[tmp_path / name])
+    assert contents(tmp_path) == before
+
+
+def test_inputs_that_are_not_at_risk_do_not_stop_a_save(tmp_path):
+    write(tmp_path / "out", OLD)
+    put(tmp_path, {"out/plda/table": "mine"})
+    (tmp_path / "hard").hardlink_to(tmp_path / "out/ttest/map")
+    inputs = [tmp_path / name for name in ("out/plda/table", "hard", "deleted")]
+    write(tmp_path / "out", NEW, overwrite=True, inputs=inputs)
+    assert [path.read_text() for path in inputs[:2]] == ["mine", "old"]

@@ -1,12 +1,15 @@
 """Results saved in format 1 open, whole, in every later release. The folder is never regenerated."""
 
+import shutil
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import pandas as pd
+import pytest
 
-from neuroprct import load_results, predict
+from neuroprct import InputError, load_results, predict
+from neuroprct.outputs.manifest import write_manifest
 
 FOLDER = Path(__file__).with_name("format_1")
 
@@ -35,3 +38,13 @@ def test_the_models_decide_as_they_did():
     images, y, confounds = cohort(16)
     decisions = predict(FOLDER, images, y, confounds=confounds).predictions.decision
     np.testing.assert_allclose(decisions, np.loadtxt(FOLDER / "new_decisions.txt"), atol=1e-4)
+
+
+def test_the_manifest_shows_a_part_from_elsewhere(tmp_path):
+    folder = shutil.copytree(FOLDER, tmp_path / "copy")
+    write_manifest(folder, "results")
+    (folder / "performance.tsv").write_text("edited")
+    assert list(load_results(folder)) == list(load_results(FOLDER))
+    np.savez(folder / "effects.npz", effect=np.zeros(24))
+    with pytest.raises(InputError, match=r"effects\.npz does not match"):
+        load_results(folder)

@@ -61,7 +61,7 @@ def test_the_folder_holds_the_tables_the_record_and_figures_for_print(brain):
         pd.testing.assert_frame_equal(written, frame, check_dtype=False)
     assert pd.read_csv(folder / "empty" / "clusters.tsv", sep="\t").empty
     run = json.loads((folder / "run.json").read_text())
-    assert (run["format_version"], run["n_folds"], run["seed"]) == (1, 5, 0)
+    assert (run["format_version"], run["n_folds"], run["seed"]) == (2, 5, 0)
     figures = {path.stem: path for path in folder.rglob("*.png")}
     assert {"glass_brain", "slices", "map_accuracy", "scores", "roc", "permutations", "mask"} <= set(figures)
     assert {"glass_brain_perc.png", "glass_brain_fsel.pdf"} <= {path.name for path in folder.glob("empty/*")}
@@ -92,7 +92,7 @@ def test_users_text_stays_inside_the_folder_and_stays_text(table):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"format_version": 2}')
+    (tmp_path / "run.json").write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="newer neuroprct"):
         load_results(tmp_path)
     with pytest.raises(InputError, match="is not a folder"):
