@@ -8,7 +8,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from itertools import cycle
 from typing import Any
 
 from joblib.parallel import get_active_backend
@@ -71,17 +70,20 @@ class Cluster:
         except (OSError, KeyError) as error:  # the chosen worker has gone
             raise CancelledError from error
 
+    def _workers_in_turn(self) -> Iterator[str]:
+        """Where to suggest each next task, since Dask would favour those that hold the matrix already."""
+        while threads := self.client.nthreads():  # asked anew, as workers come and go
+            for worker, count in threads.items():
+                yield from [worker] * count
+        raise CancelledError
+
     def _attempt(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
         if self._sent is None:
             self._sent = self._send_matrix()
         sent = self._sent
-        # Dask would favour the workers that hold the matrix already, so each thread is suggested in turn.
-        threads = [worker for worker, count in self.client.nthreads().items() for _ in range(count)]
-        if not threads:
-            raise CancelledError
         waiting: deque[Any] = deque()
         try:
-            for item, worker in zip(items, cycle(threads)):
+            for item, worker in zip(items, self._workers_in_turn(), strict=False):
                 task = _pack((function, item), self.matrix)
                 placing = {"workers": [worker], "allow_other_workers": True}
                 waiting.append(self.client.submit(_work, task, sent, pure=False, **placing))
