@@ -77,7 +77,7 @@ def evaluate(
     show_leak : also score each pipeline with its reduction fitted on all rows, as `biased_` columns.
     false_positives : shuffle a tenth of each method's selected features and select again; the share that
         comes back is the method's ``facts["false_positive_share"]``.
-    balance : train on class-balanced subsets where one class is over 1.2 times the other.
+    balance : give every fold equal classes to train on. False gives plain cross-validation.
     checkpoint : a file in which permutations are recorded, and from which the same call resumes.
     n_jobs : threads; None takes every core that this process may use.
     random_state : one seed gives one result for any `n_jobs`.
@@ -160,7 +160,7 @@ class _Request:
     ) -> None:
         """The further `options` are those of `Analysis`."""
         self.run, self.options = run, options
-        self.problems = whole("permutations", options.get("permutations", 0), 0)
+        self.problems = whole("permutations", options.get("permutations", 0), 0, 1_000_000)
         try:
             lineup = Lineup.of(methods, classifiers, settings)
         except InputError as error:
@@ -228,4 +228,6 @@ def _cohort(study: Study) -> Cohort:
             terms.index(term) if is_category else -1 for term, is_category in study.record.confound_columns
         ]
         parts["confounds"] = Confounds(study.confounds, np.array(category))
-    return Cohort.of(dataset.matrix, study.y, study.groups, dataset.row_names, **parts)
+    return Cohort.of(
+        dataset.matrix, study.y, study.groups, dataset.row_names, labels=study.record.labels, **parts
+    )

@@ -18,6 +18,7 @@ from sklearn.base import clone, is_classifier
 
 import neuroprct
 from neuroprct import evaluate, predict, toolbox
+from neuroprct.core import run
 from neuroprct.core.compiled import seconds_compiling
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Step
@@ -105,6 +106,7 @@ def test_one_job_wakes_no_blas_thread_in_the_toolbox(blas_threads):
 def test_the_default_takes_only_the_cores_allowed():
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [min(allowed)])
+    run._cores.cache_clear()  # an answer stands for a second
     try:
         assert Run.start().n_jobs == 1
     finally:

@@ -46,6 +46,30 @@ def collapse(cohort: Cohort, fold: Fold, weights: np.ndarray, intercept: float) 
     return LinearModel(weights, if_missing, confound_weights, if_unseen, intercept - if_unseen.sum())
 
 
+def blind_to_confounds(cohort: Cohort, weights: np.ndarray) -> tuple[np.ndarray, float] | None:
+    """The weights nearest to `weights` that no confound can move, and their intercept.
+
+    They serve new rows whose confounds are unknown. None if the confounds reach every direction.
+    """
+    whole = Fold.whole(cohort)
+    sets = RowSets.training(cohort, [whole])
+    moments = sets.moments(slice(None))
+    assert moments.slopes is not None
+    # On standardised features, take the weights' projection on the confounds' slopes away.
+    spread = np.sqrt(sets.total(moments)[0])
+    varies = spread > 0
+    slopes = (moments.slopes[0][:, varies] / spread[varies]).T
+    standardised = weights[varies] * spread[varies]
+    explained, _, rank, _ = np.linalg.lstsq(slopes, standardised)
+    if rank >= varies.sum():
+        return None
+    blind = np.zeros(len(weights))
+    blind[varies] = (standardised - slopes @ explained) / spread[varies]
+    decisions = cohort.stored(slice(None)) @ blind
+    midpoint = (decisions[cohort.y].mean() + decisions[~cohort.y].mean()) / 2
+    return blind, -float(midpoint)
+
+
 @dataclass(frozen=True)
 class Residualiser:
     """Centring and confound removal for one set of rows, as the n x n operator I - design @ solver."""

@@ -29,6 +29,7 @@ class Cohort:
     row_order : the rows, sorted by unit and then by name. Random draws follow this order, so that
         sorting a table changes nothing.
     grid, coords : (p, axes) voxel indices and positions in mm, where features have a place.
+    labels : what users call the (negative, positive) classes.
     cache : results that depend on `matrix` alone; relabelled copies of the cohort share it.
     """
 
@@ -40,6 +41,7 @@ class Cohort:
     confounds: Confounds | None = None
     grid: np.ndarray | None = None
     coords: np.ndarray | None = None
+    labels: tuple[Any, Any] = (0, 1)
     cache: dict[Any, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -66,9 +68,9 @@ class Cohort:
         """(units, 2): each unit's negative and positive rows."""
         return self.count_classes(slice(None))
 
-    def count_classes(self, rows: slice | np.ndarray) -> np.ndarray:
-        """`class_counts` among some of the rows."""
-        cells = 2 * self.units[rows] + self.y[rows]
+    def count_classes(self, rows: slice | np.ndarray, units: np.ndarray | None = None) -> np.ndarray:
+        """`class_counts` among some of the rows, by the cohort's units or by those given."""
+        cells = 2 * (self.units if units is None else units)[rows] + self.y[rows]
         return np.bincount(cells, minlength=2 * (self.units.max() + 1)).reshape(-1, 2)
 
     def mask(self, rows: np.ndarray) -> np.ndarray:

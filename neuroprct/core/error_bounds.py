@@ -32,6 +32,16 @@ def error_bounds(n_features: int, q: float, prob: float, n_pairs: int) -> dict[s
     return bounds
 
 
+def reported_bounds(
+    n_features: int, q: float, prob: float, n_pairs: int, n_selected: int, n_subsets: int
+) -> dict[str, float | None]:
+    """`error_bounds` for what any of `n_subsets` selections keeps, with the figures that they rest on."""
+    # A union has at most as many false selections as its parts have together.
+    bounds = error_bounds(n_features, q, prob, n_pairs)
+    summed = {name: bound and n_subsets * bound for name, bound in bounds.items()}
+    return {"q": float(q), "prob": prob, "n_selected": n_selected, **summed}
+
+
 def least_prob(n_features: int, q: float, n_pairs: int, false_selections: float, ceiling: float) -> float:
     """The lowest threshold, up to `ceiling`, whose r-concave bound is at most `false_selections`."""
     # Rounding q up by a few per cent errs on the safe side, and lets folds share the search.

@@ -16,12 +16,15 @@ class Fold:
 
     `pool` is `train`, or `train` and one more unit. Folds with one pool share half-samples and sums,
     each taking only those that its own training rows made. A `final` fold also yields its model.
+
+    A `matching` numbers the matched set of each row of the cohort. The pool then treats each set as one unit.
     """
 
     train: np.ndarray
     test: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     pool: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     final: bool = False
+    matching: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if not len(self.pool):
@@ -46,9 +49,10 @@ class Pool:
         among the data however far away any one unit is, which the mean does not.
     """
 
-    def __init__(self, cohort: Cohort, rows: np.ndarray) -> None:
+    def __init__(self, cohort: Cohort, rows: np.ndarray, matching: np.ndarray | None = None) -> None:
         self.cohort, self.rows = cohort, rows
-        counts = cohort.count_classes(rows)
+        unit_of_row = cohort.units if matching is None else matching
+        counts = cohort.count_classes(rows, unit_of_row)
         present = np.flatnonzero(counts.any(axis=1))
         strata = 1 + (counts[present, 0] == 0) - (counts[present, 1] == 0).astype(int)
         order = np.argsort(strata, kind="stable")
@@ -57,11 +61,16 @@ class Pool:
 
         places = np.full(len(counts), -1)
         places[self.units] = np.arange(len(self.units))
-        self.place = np.where(cohort.mask(rows), places[cohort.units], -1)
+        self.place = np.where(cohort.mask(rows), places[unit_of_row], -1)
 
         ordered = cohort.row_order[self.place[cohort.row_order] >= 0]
         firsts = ordered[np.searchsorted(cohort.units[ordered], present[:3])]
         self.references = firsts[np.arange(3) % len(firsts)]
+
+    @classmethod
+    def of(cls, cohort: Cohort, folds: Sequence[Fold]) -> Pool:
+        """The pool that some folds share."""
+        return cls(cohort, folds[0].pool, folds[0].matching)
 
     def members(self, folds: Sequence[Fold]) -> np.ndarray:
         """(folds, units): True where a fold trains on a unit."""

@@ -30,7 +30,7 @@ def split_pool(pool: Pool, cv: Any) -> list[Split]:
     try:
         if hasattr(cv, "split"):
             rows = cohort.row_order[inside[cohort.row_order]]
-            pairs = cv.split(rows[:, None], cohort.y[rows], cohort.units[rows] if _takes_groups(cv) else None)
+            pairs = cv.split(rows[:, None], cohort.y[rows], cohort.units[rows] if takes_groups(cv) else None)
             cv = [(rows[train], rows[test]) for train, test in pairs]
         splits = [(inside & cohort.mask(train), inside & cohort.mask(test)) for train, test in cv]
     except (ValueError, IndexError, TypeError) as error:
@@ -43,7 +43,7 @@ def split_pool(pool: Pool, cv: Any) -> list[Split]:
     return [(inside & np.isin(cohort.units, cohort.units[train]), test) for train, test in splits]
 
 
-def _takes_groups(splitter: Any) -> bool:
+def takes_groups(splitter: Any) -> bool:
     """scikit-learn's splitters warn of groups that they ignore."""
     routing = getattr(splitter, "get_metadata_routing", None)
     return routing is None or bool(routing().consumes("split", ["groups"]))
@@ -79,7 +79,8 @@ class InnerSplits:
 
     @classmethod
     def of(cls, cohort: Cohort, folds: Sequence[Fold], cv: Any) -> InnerSplits:
-        pool = Pool(cohort, folds[0].pool)
+        # Users' own splits know nothing of matched sets, and may part them.
+        pool = Pool.of(cohort, folds) if isinstance(cv, int | np.integer) else Pool(cohort, folds[0].pool)
         splits = split_pool(pool, cv)
         by_fold = [_own_splits(cohort, fold, splits) for fold in folds]
         models: dict[bytes, Split] = {}

@@ -52,6 +52,18 @@ def cutoffs(scores: np.ndarray, lam: np.ndarray, thresh: float) -> tuple[np.ndar
     return taus, iterations
 
 
+@kernel
+def lambda_at(scores: np.ndarray, taus: np.ndarray) -> np.ndarray:
+    """For each row, the lam whose fixed point is its tau: tau (z.u(tau)). Infinite beyond every score."""
+    lam = np.full(len(scores), np.inf)
+    for row in range(len(scores)):
+        tau = taus[row]
+        first, second = _excess(scores[row], tau)
+        if second > 0:
+            lam[row] = tau * (second + tau * first) / np.sqrt(second)
+    return lam
+
+
 def lambda_max(scores: np.ndarray) -> np.ndarray:
     """For each row, the smallest lam that selects nothing: the maximum of tau (z.u(tau)).
 

@@ -113,7 +113,7 @@ class RowSets:
     @classmethod
     def training(cls, cohort: Cohort, folds: Sequence[Fold]) -> RowSets:
         """The training rows of folds that share a pool."""
-        pool = Pool(cohort, folds[0].pool)
+        pool = Pool.of(cohort, folds)
         return cls(pool, pool.members(folds))
 
     def __len__(self) -> int:

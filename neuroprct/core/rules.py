@@ -54,18 +54,33 @@ class Rule(Protocol):
 
 @dataclass(frozen=True)
 class PenalisedLDA:
-    """`strength` is lam itself or, if `relative`, its share of each set's lambda_max."""
+    """`strength` is lam itself or, if `relative`, its share of each set's lambda_max.
+
+    In small sets a few scores stand far above the rest, and they alone fix lambda_max. A large share of it
+    then keeps only those few, and other ones in every set, so that nothing is stable. `capped` lowers lam
+    wherever it would cut deeper than a lenient t-test.
+    """
 
     strength: float
     relative: bool
     thresh: float = 1e-7
+    capped: bool = False
 
     def lambda_max(self, scores: Scores) -> np.ndarray:
         return scores.plda_lambda_max
 
     def __call__(self, scores: Scores) -> np.ndarray:
         lam = self.strength * (self.lambda_max(scores) if self.relative else np.ones(len(scores.z)))
-        taus, scores.iterations = penalised_lda.cutoffs(scores.z, lam, self.thresh)
+        taus, iterations = penalised_lda.cutoffs(scores.z, lam, self.thresh)
+        if self.capped:
+            # The test would pass about 100 features of pure noise, or a quarter of them if that is fewer.
+            alpha = min(0.25, 100 / scores.z.shape[1])
+            caps = critical_score(alpha, scores.balance, scores.dof)
+            too_deep = taus > caps
+            z = scores.z[too_deep]
+            lower = np.minimum(lam[too_deep], penalised_lda.lambda_at(z, caps[too_deep]))
+            taus[too_deep], iterations[too_deep] = penalised_lda.cutoffs(z, lower, self.thresh)
+        scores.iterations = iterations
         return scores.above(taus)
 
 

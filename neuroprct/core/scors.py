@@ -60,7 +60,7 @@ def survival_counts(
 
     The survivals are one array, which goes on counting.
     """
-    pool = Pool(cohort, folds[0].pool)
+    pool = Pool.of(cohort, folds)
     survivors = partial(_survivors, pool, FeatureReader(cohort, run))
     counts = np.zeros((len(folds), cohort.n_features), np.min_scalar_type(2 * decks[-1]))
     size = max(1, TASK_CELLS // (subspace * len(pool.rows) * (1 if in_halves else len(folds))))

@@ -105,7 +105,7 @@ def with_fallbacks(
 ) -> list[Selection]:
     """Let the fits numbered in `unranked`, which favour no feature, fall back on their best by t-test."""
     if unranked:
-        pool = Pool(cohort, fits[0].fold.pool)
+        pool = Pool.of(cohort, [fits[0].fold])
         votes = apply_rules([], pool, pool.members([fits[index].fold for index in unranked]), run)
         for index, best in zip(unranked, votes.best, strict=True):
             fits[index] = replace(fits[index], fallback=int(best))

@@ -37,9 +37,10 @@ def independent_sets(cohort: Cohort, folds: Sequence[Fold]) -> tuple[Pool, np.nd
 
     Repeats of one label are averaged. Where every unit has both labels, the rows are tested as they are.
     """
-    pool = Pool(cohort, folds[0].pool)
+    pool = Pool.of(cohort, folds)
     members = pool.members(folds)
-    if pool.counts.max() == 1 or pool.counts.all():
+    counts = Pool(cohort, pool.rows).counts
+    if counts.max() == 1 or counts.all():
         return pool, members
 
     codes, cell = np.unique(2 * cohort.units[pool.rows] + cohort.y[pool.rows], return_inverse=True)
@@ -49,4 +50,6 @@ def independent_sets(cohort: Cohort, folds: Sequence[Fold]) -> tuple[Pool, np.nd
         confounds = Confounds(cells @ confounds.values / cells.sum(axis=1)[:, None], confounds.category)
     rows = np.arange(len(codes))
     means = Cohort(_Means(cohort, cells), codes % 2 == 1, codes // 2, rows, cohort.has_missing, confounds)
-    return Pool(means, rows), members
+    unit_of_mean = np.empty(len(codes), int)
+    unit_of_mean[cell] = pool.units[pool.place[pool.rows]]
+    return Pool(means, rows, unit_of_mean), members

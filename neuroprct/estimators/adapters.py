@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn import config_context
+from sklearn.base import clone, is_regressor
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from neuroprct.core.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import FoldFit, Linear, Projection, Selection, Verdict
 from neuroprct.core.folds import Fold
+from neuroprct.core.inner_splits import takes_groups
 from neuroprct.core.run import Run
 from neuroprct.core.stability import with_fallbacks
 from neuroprct.estimators.base import Classifier, Method, Setting, Step
+from neuroprct.estimators.seeding import nested_parameters, seeded_clone
 
 
 class _Adapter(Step):
@@ -31,18 +35,28 @@ class _Adapter(Step):
 
     def _fitted(self, rows: np.ndarray, cohort: Cohort, fold: Fold, run: Run) -> Any:
         """A clone fitted on the training rows, in an order that sorting the table does not change."""
-        estimator = clone(self.estimator)
-        unseeded = [
-            name
-            for name, value in estimator.get_params().items()
-            if name.endswith("random_state") and value is None
-        ]
-        estimator.set_params(**dict.fromkeys(unseeded, run.seed))
+        estimator = seeded_clone(self.estimator, run.seed)
         train = cohort.row_order[cohort.mask(fold.train)[cohort.row_order]]
-        repeated = len(cohort.class_counts) < cohort.n_rows
-        extra = {"groups": cohort.units[train]} if repeated and has_fit_parameter(estimator, "groups") else {}
-        estimator.fit(rows[train], cohort.y[train].astype(int), **extra)
+        y = self._labels(cohort)[cohort.y[train].astype(int)]
+        if _holds_a_user_of_groups(estimator):
+            with config_context(enable_metadata_routing=True):  # the only way to reach a nested splitter
+                estimator.fit(rows[train], y, groups=cohort.units[train])
+        elif len(cohort.class_counts) < cohort.n_rows and has_fit_parameter(estimator, "groups"):
+            estimator.fit(rows[train], y, groups=cohort.units[train])
+        else:
+            estimator.fit(rows[train], y)
         return estimator
+
+    def _labels(self, cohort: Cohort) -> np.ndarray:
+        """What the estimator is told that the (negative, positive) classes are called.
+
+        0 and 1 suit everything, even a regressor that selects features, or a scorer's default `pos_label`.
+        But settings that single out a class, such as `class_weight`, do so by the user's own labels.
+        """
+        settings = nested_parameters(self.estimator)
+        if any(_singles_out_a_class(name, value, cohort.labels) for name, value in settings):
+            return np.array(cohort.labels)
+        return np.array([0, 1])
 
     def _title(self) -> str:
         return " ".join(repr(self.estimator).split())
@@ -76,14 +90,23 @@ class ForeignMethod(_Adapter, Method):
 
 
 class ForeignClassifier(_Adapter, Classifier):
-    """Its decision is `decision_function`, else the positive probability or label less a half."""
+    """Its decision is above 0 exactly where its own `predict` gives the positive class."""
 
     def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Verdict]:
+        labels = self._labels(cohort)
+
         def decide(fit: FoldFit) -> Verdict:
             rows, fold = fit.rows(cohort), fit.fold
             fitted = self._fitted(rows, cohort, fold, run)
-            decisions = _decisions(fitted, rows[fold.test]) if len(fold.test) else np.empty(0)
-            return Verdict(decisions, _linear_model(fitted, rows[fold.train]) if fold.final else None)
+            scores, positive = _scores(fitted, rows[fold.train], labels)
+            threshold = _threshold(scores, positive)
+            model = _linear_model(fitted, rows[fold.train], scores - threshold) if fold.final else None
+            if not len(fold.test):
+                return Verdict(np.empty(0), model)
+            scores, positive = _scores(fitted, rows[fold.test], labels)
+            decisions = scores - threshold
+            # A test row can fall between the true threshold and ours.
+            return Verdict(np.where(positive, np.maximum(decisions, 1e-12), np.minimum(decisions, 0)), model)
 
         return list(run.spread(decide, fits))
 
@@ -91,26 +114,64 @@ class ForeignClassifier(_Adapter, Classifier):
         return self._title()
 
 
+def _singles_out_a_class(name: str, value: Any, labels: tuple[Any, Any]) -> bool:
+    if isinstance(value, Mapping):
+        return bool(value) and all(key in labels for key in value)
+    if name in ("pos_label", "constant"):
+        return np.isscalar(value) and value in labels
+    if name in ("priors", "class_prior"):  # these follow the sorted labels
+        return value is not None
+    return callable(value) and "pos_label=" in repr(value)  # a scorer
+
+
+def _holds_a_user_of_groups(estimator: Any) -> bool:
+    """Whether it has a splitter that needs groups at any depth, or is a pipeline with a step of ours."""
+    parts = (part for _, part in nested_parameters(estimator))
+    has_splitter = any(hasattr(part, "get_n_splits") and takes_groups(part) for part in parts)
+    has_our_step = any(isinstance(step, Step) for _, step in getattr(estimator, "steps", ()))
+    if not (has_splitter or has_our_step):
+        return False
+    return bool(get_routing_for_object(estimator).consumes("fit", ["groups"]))
+
+
 def _dense(rows: Any) -> np.ndarray:
     return rows.toarray() if sparse.issparse(rows) else np.asarray(rows)
 
 
-def _decisions(fitted: Any, rows: np.ndarray) -> np.ndarray:
+def _scores(fitted: Any, rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Scores that rise towards the positive class, and the rows that `predict` calls positive."""
+    predicted = np.ravel(fitted.predict(rows))
+    if is_regressor(fitted):
+        scores = predicted.astype(np.float64) - 0.5
+        return scores, scores > 0
+    positive = predicted == labels[1]
     if hasattr(fitted, "decision_function"):
-        return np.asarray(fitted.decision_function(rows), np.float64).ravel()
-    if hasattr(fitted, "predict_proba"):
-        return fitted.predict_proba(rows)[:, 1] - 0.5
-    return np.asarray(fitted.predict(rows), np.float64) - 0.5
+        scores = np.asarray(fitted.decision_function(rows), np.float64).ravel()
+    elif hasattr(fitted, "predict_proba"):
+        scores = fitted.predict_proba(rows)[:, 1] - 0.5
+    else:
+        return positive - 0.5, positive
+    # scikit-learn scores the label that sorts last.
+    return scores if labels[1] > labels[0] else -scores, positive
 
 
-def _linear_model(fitted: Any, rows: np.ndarray) -> Linear | None:
-    """The classifier's `coef_` and `intercept_`, if they really reproduce its decisions."""
+def _threshold(scores: np.ndarray, positive: np.ndarray) -> float:
+    """The score at which the predictions turn: 0, unless the classifier has moved it."""
+    if np.array_equal(scores > 0, positive):
+        return 0.0
+    edges = [
+        extreme(side) for extreme, side in ((max, scores[~positive]), (min, scores[positive])) if len(side)
+    ]
+    return float(np.mean(edges))
+
+
+def _linear_model(fitted: Any, rows: np.ndarray, decisions: np.ndarray) -> Linear | None:
+    """The classifier's `coef_` and `intercept_`, if they really reproduce its `decisions` on `rows`."""
     if np.size(getattr(fitted, "coef_", ())) != rows.shape[1] or not hasattr(fitted, "intercept_"):
         return None
-    weights, intercept = (
-        _dense(fitted.coef_).ravel().astype(np.float64),
-        float(np.ravel(fitted.intercept_)[0]),
-    )
-    decisions = _decisions(fitted, rows)
-    agrees = np.allclose(rows @ weights + intercept, decisions, atol=1e-4 * np.abs(decisions).max())
-    return (weights, intercept) if agrees else None
+    weights = _dense(fitted.coef_).ravel().astype(np.float64)
+    intercept = float(np.ravel(fitted.intercept_)[0])
+    for sign in (1, -1):  # they point away from the positive class if its label sorts first
+        if np.allclose(sign * (rows @ weights + intercept), decisions, atol=1e-4 * np.abs(decisions).max()):
+            return sign * weights, sign * intercept
+    return None

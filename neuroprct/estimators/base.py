@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
@@ -14,10 +14,10 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from neuroprct.core.adjustment import collapse
+from neuroprct.core.adjustment import blind_to_confounds, collapse
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.errors import InputError, refuse
-from neuroprct.core.fold_fit import Components, FoldFit, Selection, Verdict
+from neuroprct.core.fold_fit import Components, FoldFit, Linear, Selection, Verdict
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.estimators.arguments import as_classes, as_confounds, as_groups, as_rows
@@ -41,6 +41,9 @@ class Extras:
 
 class Step(BaseEstimator):
     """What methods and classifiers have in common."""
+
+    # With scikit-learn's metadata routing on, groups reach us without being asked for.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def problems(self) -> list[str]:
         """Why these parameters cannot work on any data. Asked before any is read."""
@@ -89,6 +92,9 @@ class Method(Step):
     reduces = True
     """False where every feature is handed on. A sole classifier's own selection is then the method's."""
 
+    fits_half_samples = False
+    """True where each fit sees half of the rows, and so has room for fewer confounds."""
+
     time_share = 0.6
     """Roughly how much of a pipeline's time is the method's, so that progress foretells the whole."""
 
@@ -98,6 +104,10 @@ class Method(Step):
         `fewest_rows` is the size of the smallest training set that the analysis will fit.
         """
         return []
+
+    def merge_notes(self, subsets: Sequence[Notes]) -> Notes:
+        """The final model's notes, from those of its balanced subsets. By default, the first's."""
+        return subsets[0]
 
     def alternatives(self) -> list[Setting]:
         """Settings that cost little to score beside this one, for an exploratory table. None is chosen."""
@@ -183,6 +193,8 @@ class Classifier(Step):
 class LinearClassifier(ClassifierMixin, Classifier):
     """A classifier whose decision is linear in the features."""
 
+    __metadata_request__score: ClassVar = {"confounds": True}
+
     def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
         raise NotImplementedError
 
@@ -210,7 +222,7 @@ class LinearClassifier(ClassifierMixin, Classifier):
     def fit(self, X: Any, y: Any, groups: Any = None, confounds: Any = None) -> Self:
         """Fit on `X`, (n_samples, n_features), and the two classes of `y`.
 
-        `confounds`, (n_samples, k) numbers, are regressed out of `X`, and predictions then need them too.
+        `confounds`, (n_samples, k) numbers, are regressed out of `X`. Give them to `predict` too.
         """
         cohort, run = self._prepare(X, y, groups, confounds)
         everything = Selection.of(Fold.whole(cohort), np.ones(cohort.n_features, bool))
@@ -218,9 +230,11 @@ class LinearClassifier(ClassifierMixin, Classifier):
         assert verdict.model is not None
         self.coef_, intercept = verdict.model[0][None], verdict.model[1]
         self.confound_coef_ = np.empty(0)
+        self._without_confounds: Linear | None = verdict.model
         if cohort.confounds is not None:
             model = collapse(cohort, everything.fold, *verdict.model)
             self.confound_coef_, intercept = model.confound_weights, model.intercept
+            self._without_confounds = blind_to_confounds(cohort, verdict.model[0])
         self.intercept_ = np.array([intercept])
         self._remember(verdict, cohort)
         return self
@@ -229,9 +243,16 @@ class LinearClassifier(ClassifierMixin, Classifier):
         """Set the fitted attributes that are particular to this classifier."""
 
     def decision_function(self, X: Any, confounds: Any = None) -> np.ndarray:
-        """(n_samples,) above 0 for `classes_[1]`."""
+        """(n_samples,) above 0 for `classes_[1]`.
+
+        If `fit` had confounds and these rows have none, as under `cross_val_score`, the decision ignores
+        the directions in which the confounds move the features.
+        """
         check_is_fitted(self, "coef_")
         X = as_rows(self, X, fitting=False)
+        if confounds is None and self._without_confounds is not None:
+            weights, intercept = self._without_confounds
+            return np.einsum("ij,j->i", X, weights) + intercept
         given = as_confounds(confounds, len(X))
         values = np.empty((len(X), 0)) if given is None else given.values
         if values.shape[1] != len(self.confound_coef_):
@@ -244,6 +265,13 @@ class LinearClassifier(ClassifierMixin, Classifier):
         """(n_samples,) labels."""
         positive = self.decision_function(X, confounds) > 0
         return self.classes_[positive.astype(int)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, confounds: Any = None) -> float:
+        """The share of the labels `y` that `predict` gets right."""
+        check_is_fitted(self, "coef_")
+        if not len(self.confound_coef_):  # a pipeline's confounds may have been meant for its selector alone
+            confounds = None
+        return float(np.average(self.predict(X, confounds) == np.ravel(y), weights=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -17,7 +17,7 @@ from neuroprct.core.l1_svm import extend_l1
 from neuroprct.core.l2_svm import extend_hinge
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Extras, LinearClassifier, Method, Notes
-from neuroprct.estimators.parameters import between, one_of, whole
+from neuroprct.estimators.parameters import MOST_DRAWS, between, one_of, whole
 
 DEFAULT_CS = tuple(2.0**power for power in range(-8, 9, 2))
 MOST_FEATURES = 20_000
@@ -156,7 +156,7 @@ class NestedEnsemble(LinearClassifier):
             *(problem for C in Cs for problem in between("Each of Cs", C, 0, 2**20, closed="high")),
             *([] if len(Cs) else ["Cs needs at least one value."]),
             *whole("n_folds", self.n_folds, 2),
-            *whole("n_repeats", self.n_repeats),
+            *whole("n_repeats", self.n_repeats, most=MOST_DRAWS),
             *between("max_share", self.max_share, 0, 1, closed="high"),
         ]
 

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+MOST_DRAWS = 10_000
+"""The most folds, repeats or pairs of half-samples. More would be a slip, and fill the memory."""
+
 
 def between(name: str, value: Any, low: float, high: float = np.inf, *, closed: str = "") -> list[str]:
     """`closed` names the ends that are allowed: "low", "high" or "low high"."""
@@ -22,8 +25,11 @@ def between(name: str, value: Any, low: float, high: float = np.inf, *, closed: 
     return [f"{name} must be a number {limits}; got {value!r}."]
 
 
-def whole(name: str, value: Any, least: int | None = 1) -> list[str]:
-    if isinstance(value, Integral) and not isinstance(value, bool) and (least is None or int(value) >= least):
+def whole(name: str, value: Any, least: int | None = 1, most: float = np.inf) -> list[str]:
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if is_whole and value > most:
+        return [f"{name} may be at most {most:,}; got {value:,}."]
+    if is_whole and (least is None or value >= least):
         return []
     return [f"{name} must be a whole number{'' if least is None else f', {least} or more'}; got {value!r}."]
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.error_bounds import error_bounds
+from neuroprct.core.error_bounds import reported_bounds
 from neuroprct.core.fold_fit import FoldFit
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.half_samples import HalfSamples
@@ -18,7 +18,7 @@ from neuroprct.core.rules import Best, PenalisedLDA, PenalisedRegression, Rule, 
 from neuroprct.core.run import Run
 from neuroprct.core.stability import stable_selections
 from neuroprct.estimators.base import Extras, Notes, Selector, Setting
-from neuroprct.estimators.parameters import between, whole
+from neuroprct.estimators.parameters import MOST_DRAWS, between, whole
 
 TOO_FEW = (
     "The half-samples hold at most one row of each class, so the selection means nothing. "
@@ -29,8 +29,10 @@ TOO_FEW = (
 class PenalisedSelector(Selector):
     """What `StabilityPLDA` and `StabilityPLR` share."""
 
+    fits_half_samples = True
     title: str
     default_penalty: float
+    default_proviso = ""
     penalty: float | None
     n_features: int | None
     lam: float | None
@@ -46,7 +48,10 @@ class PenalisedSelector(Selector):
             return Best(self.n_features)
         if self.lam is not None:
             return self.threshold(self.lam, relative=False)
-        return self.threshold(self.penalty or self.default_penalty, relative=True)
+        return self.threshold(self.penalty, relative=True) if self.penalty else self.default_rule()
+
+    def default_rule(self) -> Rule:
+        return self.threshold(self.default_penalty, relative=True)
 
     def draw(self, pool: Pool, folds: Sequence[Fold], run: Run) -> tuple[HalfSamples, np.ndarray]:
         """The half-samples, and (folds, halves) which of them each fold counts."""
@@ -60,7 +65,7 @@ class PenalisedSelector(Selector):
         if any({"n_pairs", "random_state"} & setting.keys() for setting in grid):
             yield from super().fit_grid(grid, cohort, folds, run)
             return
-        halves, used = self.draw(Pool(cohort, folds[0].pool), folds, run)
+        halves, used = self.draw(Pool.of(cohort, folds), folds, run)
         variants = [self.with_setting(setting) for setting in grid]
         rules = list(dict.fromkeys(variant.rule() for variant in variants))
         votes = apply_rules(rules, halves.pool, halves.members, run.part(0, 0.9))
@@ -95,7 +100,11 @@ class PenalisedSelector(Selector):
             found += whole("n_features", self.n_features)
         if self.lam is not None:
             found += between("lam", self.lam, 0, closed="low")
-        return found + between("prob", self.prob, 0, 1, closed="high") + whole("n_pairs", self.n_pairs)
+        return (
+            found
+            + between("prob", self.prob, 0, 1, closed="high")
+            + whole("n_pairs", self.n_pairs, most=MOST_DRAWS)
+        )
 
     def describe(self) -> str:
         if self.n_features is not None:
@@ -106,16 +115,21 @@ class PenalisedSelector(Selector):
             strength = (
                 f"with lambda at {self.penalty or self.default_penalty:g} of the least that selects nothing"
             )
+            strength += "" if self.penalty else self.default_proviso
         return (
             f"Features were chosen by stability selection on {self.n_pairs} complementary pairs of "
             f"half-samples. {self.title} was fitted to each half, {strength}, and a fold kept the features "
             f"selected in at least {100 * self.prob:g}% of its halves, none of which held a test row."
         )
 
+    def merge_notes(self, subsets: Sequence[Notes]) -> Notes:
+        return max(subsets, key=lambda notes: notes["q"])  # the largest q gives the safest bounds
+
     def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
-        bounds = error_bounds(cohort.n_features, final["q"], self.prob, self.n_pairs)
-        known = {"q": float(final["q"]), "prob": self.prob, "n_selected": final["nsel"]}
-        return Extras(facts={"error_bounds": known | bounds})
+        bounds = reported_bounds(
+            cohort.n_features, final["q"], self.prob, self.n_pairs, final["nsel"], final["n_subsets"]
+        )
+        return Extras(facts={"error_bounds": bounds})
 
 
 class StabilityPLDA(PenalisedSelector):
@@ -124,8 +138,9 @@ class StabilityPLDA(PenalisedSelector):
     Parameters
     ----------
     penalty : float in (0, 1), optional
-        Lambda, as a share of the least one that selects nothing on each half-sample. 0.9 is used when
-        none of `penalty`, `n_features` and `lam` is given; give at most one.
+        Lambda, as a share of the least one that selects nothing on each half-sample. Give at most one
+        of `penalty`, `n_features` and `lam`. Without any, the share is 0.9, and is lowered on half-samples
+        where that would leave only the few strongest features.
     n_features : int, optional
         Keep this many on each half-sample. pLDA and pLR then coincide.
     lam : float, optional
@@ -149,6 +164,7 @@ class StabilityPLDA(PenalisedSelector):
 
     title = "Penalised linear discriminant analysis (pLDA)"
     default_penalty = 0.9
+    default_proviso = " (or lower, where that left only the few strongest features)"
 
     def __init__(
         self,
@@ -167,6 +183,9 @@ class StabilityPLDA(PenalisedSelector):
 
     def threshold(self, strength: float, relative: bool) -> PenalisedLDA:
         return PenalisedLDA(strength, relative, self.thresh)
+
+    def default_rule(self) -> Rule:
+        return PenalisedLDA(self.default_penalty, True, self.thresh, capped=True)
 
     def problems(self) -> list[str]:
         return super().problems() + between("thresh", self.thresh, 0, 1)

@@ -81,6 +81,10 @@ class SCoRS(SharingSelector):
         self.subspace, self.n_iterations, self.prob = subspace, n_iterations, prob
         self.resample_units, self.random_state, self.n_jobs = resample_units, random_state, n_jobs
 
+    @property
+    def fits_half_samples(self) -> bool:  # type: ignore[override]
+        return self.resample_units
+
     def _plan(self, pool: Pool) -> _Plan:
         n, p = len(pool.rows), pool.cohort.n_features
         subspace = int(min(p, self.subspace or max(10 * n, round(p / n))))
@@ -95,14 +99,14 @@ class SCoRS(SharingSelector):
 
     def _work(self, cohort: Cohort, folds: Sequence[Fold]) -> float:
         """A pass over the features costs about the same in any subspaces, until they get very small."""
-        plan = self._plan(Pool(cohort, folds[0].pool))
+        plan = self._plan(Pool.of(cohort, folds))
         return plan.decks * (1 + 50 * plan.rows / plan.subspace)
 
     def fit_alike(
         self, variants: Sequence[Self], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterable[Iterable[FoldFit]]:
         """One series of subspaces serves every threshold, and its beginning serves fewer iterations."""
-        pool = Pool(cohort, folds[0].pool)
+        pool = Pool.of(cohort, folds)
         plans = [variant._plan(pool) for variant in variants]
         refuse(self._too_small(plans[0].rows))
         stops = sorted({plan.decks for plan in plans})

@@ -23,6 +23,7 @@ from neuroprct.estimators.diagonal_lda import DiagonalLDA
 from neuroprct.estimators.linear_svm import LinearSVM
 from neuroprct.estimators.parameters import between, one_of, whole
 from neuroprct.estimators.ranked import RankedSelector, count_or_share, in_words
+from neuroprct.estimators.seeding import seeded_splitter
 
 FOLDS_AT_A_TIME = 128
 
@@ -72,7 +73,8 @@ class Searchlight(RankedSelector):
     def select(
         self, counts: Sequence[int], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterable[Sequence[Selection]]:
-        splits, classifier = InnerSplits.of(cohort, folds, self.cv), self._classifier()
+        splits = InnerSplits.of(cohort, folds, seeded_splitter(self.cv, run.seed))
+        classifier = self._classifier()
         fitter = SphereSVM(splits, classifier.C) if isinstance(classifier, LinearSVM) else SphereLDA(splits)
         hits = Hits(splits, self._coords(cohort), self.radius, fitter, run)
         for fold, counted, varies in zip(folds, splits.by_fold, _varying(cohort, folds, run), strict=True):
@@ -89,6 +91,9 @@ class Searchlight(RankedSelector):
                 "alone. The radius is in mm, not voxels."
             )
         return notes
+
+    def merge_notes(self, subsets: Sequence[Notes]) -> Notes:
+        return subsets[0] | {"scores": np.mean([notes["scores"] for notes in subsets], axis=0)}
 
     def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
         return Extras(maps={"accuracy": final["scores"]}, facts={"sphere_size": final["sphere_size"]})

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.error_bounds import error_bounds, least_prob
+from neuroprct.core.error_bounds import least_prob, reported_bounds
 from neuroprct.core.fold_fit import FoldFit, Selection
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.half_samples import HalfSamples
@@ -18,7 +19,7 @@ from neuroprct.core.lasso_paths import Path, lasso_paths
 from neuroprct.core.run import Run
 from neuroprct.core.stability import counted_selections
 from neuroprct.estimators.base import Extras, Notes
-from neuroprct.estimators.parameters import between, whole
+from neuroprct.estimators.parameters import MOST_DRAWS, between, whole
 from neuroprct.estimators.penalised import TOO_FEW
 from neuroprct.estimators.sharing import SharingSelector
 
@@ -66,6 +67,7 @@ class StabilityLasso(SharingSelector):
     n_selected_ : features that reached `prob_`. If 0, the support is the best-ranked feature.
     """
 
+    fits_half_samples = True
     shared = ("prob", "false_selections")
 
     def __init__(
@@ -93,7 +95,7 @@ class StabilityLasso(SharingSelector):
     def fit_alike(
         self, variants: Sequence[Self], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterable[Iterable[FoldFit]]:
-        halves = HalfSamples.draw(Pool(cohort, folds[0].pool), self.n_pairs, run)
+        halves = HalfSamples.draw(Pool.of(cohort, folds), self.n_pairs, run)
         votes = _Votes(lasso_paths(halves, self._penalties(), self.weakness, run), halves, folds)
         return [variant._select(votes, cohort, folds, run.part(1, 1)) for variant in variants]
 
@@ -119,11 +121,11 @@ class StabilityLasso(SharingSelector):
     def problems(self) -> list[str]:
         return [
             *between("penalty", self.penalty, 0, 1),
-            *whole("n_penalties", self.n_penalties),
+            *whole("n_penalties", self.n_penalties, most=MOST_DRAWS),
             *between("weakness", self.weakness, 0, 1, closed="high"),
             *([] if self.prob is None else between("prob", self.prob, 0, 1, closed="high")),
             *([] if self.false_selections is None else between("false_selections", self.false_selections, 0)),
-            *whole("n_pairs", self.n_pairs),
+            *whole("n_pairs", self.n_pairs, most=MOST_DRAWS),
         ]
 
     def describe(self) -> str:
@@ -146,6 +148,13 @@ class StabilityLasso(SharingSelector):
             f"row, was {threshold}."
         )
 
+    def merge_notes(self, subsets: Sequence[Notes]) -> Notes:
+        """The path holds each feature's highest probability, as `perc` does."""
+        path = reduce(lambda first, second: first.maximum(second), (notes["path"] for notes in subsets))
+        # The largest q and the lowest threshold give the safest bounds.
+        q = max(notes["q"] for notes in subsets)
+        return subsets[0] | {"path": path, "q": q, "prob": min(notes["prob"] for notes in subsets)}
+
     def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
         path, penalties = final["path"], self._penalties()
         scores = path.max(axis=0).toarray()
@@ -157,15 +166,18 @@ class StabilityLasso(SharingSelector):
             "perc": path[:, shown].toarray().T.ravel(),
         }
         # q counts the features selected at any penalty, so the bounds cover the largest probability.
-        known = {"q": float(final["q"]), "prob": final["prob"], "n_selected": final["nsel"]}
-        bounds = error_bounds(cohort.n_features, final["q"], final["prob"], self.n_pairs)
-        facts = {"error_bounds": known | bounds, "threshold": final["prob"]}
+        bounds = reported_bounds(
+            cohort.n_features, final["q"], final["prob"], self.n_pairs, final["nsel"], final["n_subsets"]
+        )
+        facts = {"error_bounds": bounds, "threshold": final["prob"]}
         if not final["nsel"]:
             facts["note"] = (
                 f"The best score, {scores.max():.2f}, is under the threshold of {final['prob']:g}. Either "
                 "little tells the classes apart, or many similar features share the votes: then try b-scors."
             )
-        elif self.prob is None and (bounds["r_concave"] or np.inf) > self._allowed(cohort):
+        elif self.prob is None and (bounds["r_concave"] or np.inf) > final["n_subsets"] * self._allowed(
+            cohort
+        ):
             facts["note"] = (
                 f"Each half-sample selects {final['q']:.0f} of the {cohort.n_features:,} features, too many "
                 "for any threshold to limit the false selections as asked. A larger penalty selects fewer."

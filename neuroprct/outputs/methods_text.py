@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from neuroprct.outputs import wording as w
 from neuroprct.outputs.verdict import fallbacks, n_permutations, pipelines
-from neuroprct.validation.balance import TOLERATED_RATIO
 
 if TYPE_CHECKING:
     from neuroprct.inputs.study import ConfoundTerm
@@ -70,9 +69,13 @@ def _pipelines(results: Results) -> Iterator[str]:
     yield f"The classifiers were {'; '.join(most)}; and {last}" if most else f"The classifier was {last}"
     if subsets := results.settings["balanced_subsets"]:
         yield (
-            f"Where one training class outnumbered the other by over {TOLERATED_RATIO - 1:.0%} and by two "
-            "rows or more, a fold's decisions were averaged over "
-            f"{'up to ' * (subsets > 3)}{subsets} class-balanced subsets of the training data"
+            "Where training classes were unequal, a fold's decisions were averaged over "
+            f"{'up to ' * (subsets > 1)}{w.count(subsets, 'class-balanced subset')} of the training data"
+        )
+    if results.settings.get("matched"):
+        yield (
+            "To keep the training classes equal, each held-out unit was matched at random with the other "
+            "class, and its match was left out of training too"
         )
 
 

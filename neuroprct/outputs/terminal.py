@@ -19,12 +19,12 @@ def printable(text: str) -> str:
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
-    """Print whatever the encoding, without letting a closed pipe end the analysis."""
+    """Print whatever the encoding, without letting a closed pipe or a full disk end the analysis."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
     try:
         print(printable(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-    except BrokenPipeError:
+    except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

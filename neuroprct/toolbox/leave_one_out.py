@@ -83,7 +83,9 @@ def classif_pLDA_loo(
     done = job.validate(
         kind(n_pairs=setting("B", B), thresh=float(setting("thresh", thresh))), *_grid(lam, prob)
     )
-    return PLDAResult(*done.scored, done.by_fold(lambda fold: fold.notes["iterations"]), done.fsel, done.nsel)
+    return PLDAResult(
+        *done.scored, done.by_fold(lambda fold: fold.notes[0]["iterations"]), done.fsel, done.nsel
+    )
 
 
 def classif_pLR_loo(
@@ -185,7 +187,7 @@ class _Job:
 
 def _note(chosen: Setting, outcomes: Sequence[Outcome]) -> str | None:
     """The method's advice, and what became of folds that selected nothing."""
-    parts = [outcomes[0].notes.get("note")]
+    parts = [outcomes[0].notes[0].get("note")]
     if empty := sum(not outcome.nsel for outcome in outcomes):
         where = f" at lam = {chosen['lam']:g}, prob = {chosen['prob']:g}" if chosen else ""
         parts.append(

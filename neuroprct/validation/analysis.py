@@ -14,6 +14,7 @@ from neuroprct import __version__
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.confounds import Regression
 from neuroprct.core.effects import cohens_d, paired_d
+from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.estimators.all_features import AllFeatures
@@ -51,6 +52,7 @@ class Analysis:
     def problems(self, cohort: Cohort, run: Run) -> list[str]:
         """Those that need the features' number and geometry, or the confounds."""
         found, folds = [], self.scheme.folds(cohort, run)
+        smallest_fit = {}
         for name, pipelines in self.lineup.by_method.items():
             fitted = (
                 [fold for part in inner_folds(cohort, folds, run) for fold in part]
@@ -61,13 +63,17 @@ class Analysis:
                 len(job.train) for jobs in Jobs(cohort, fitted, self.balance, run).by_pool for job in jobs
             )
             found += pipelines.limits(name, cohort, fewest)
+            halves = any(method.fits_half_samples for method in pipelines.method.variants)
+            smallest_fit[name] = cohort.class_counts.sum(axis=0).min() if halves else fewest
         if cohort.confounds is not None:
             rank = Regression(cohort.confounds, np.ones((1, cohort.n_rows), bool)).rank[0]
-            if rank > (half := cohort.class_counts.sum(axis=0).min()) - 3:
-                found.append(
-                    f"The confounds use {rank} degrees of freedom, too many for half-samples of {half} rows. "
-                    "Use fewer confounds, or merge levels of a category."
-                )
+            # Two more go to the class means, and one must be left for the variance.
+            found += [
+                f"{name}: The confounds use {rank} degrees of freedom, too many for its fits of {size} rows. "
+                "Use fewer confounds, merge levels of a category, or choose another method."
+                for name, size in smallest_fit.items()
+                if rank > size - 3
+            ]
         return list(dict.fromkeys(found))
 
     def run(self, cohort: Cohort, run: Run, rows: tables.RowNames) -> Findings:
@@ -103,6 +109,9 @@ class Analysis:
                 "permutations": self.permutations,
                 "balanced_subsets": self.balance
                 * max(subsets_needed(cohort, fold.pool) for fold in [*folds, Fold.whole(cohort)]),
+                "matched": any(
+                    jobs[0].matching is not None for jobs in Jobs(cohort, folds, self.balance, run).by_pool
+                ),
                 "classifiers": {
                     name: classifier.describe()
                     for trial in trials.values()
@@ -131,17 +140,35 @@ class Analysis:
         """Each method with its cohort. The baseline's features are the `original` cohort's confounds."""
         entrants = {name: (cohort, pipelines) for name, pipelines in self.lineup.by_method.items()}
         if (confounds := (original or cohort).confounds) is not None:
-            alone = Cohort(confounds.values, cohort.y, cohort.units, cohort.row_order)
+            alone = Cohort(confounds.values, cohort.y, cohort.units, cohort.row_order, labels=cohort.labels)
             entrants[BASELINE] = alone, Pipelines(Tunable(AllFeatures(), [{}]), self.lineup.classifiers)
         return entrants
+
+    def _permuted(self, cohort: Cohort, number: int, run: Run) -> tuple[Cohort, list[Fold]]:
+        """One permutation of the labels, with its folds.
+
+        Folds that ignore the labels can be left without a class to train on, and then the labels are
+        shuffled again. The true labels pass the same check, so the test stays exact.
+        """
+        random = run.stream("permutation", number)
+        least = 2 + any(pipelines.tuned for pipelines in self.lineup.by_method.values())
+        for _ in range(1000):
+            source = permutations.shuffled_rows(cohort, self.scheme.sites, random)
+            shuffled = permutations.relabelled(cohort, source)
+            folds = self.scheme.folds(shuffled, run)
+            if not self.scheme.fold_problems(shuffled, folds, least):
+                return shuffled, folds
+        raise InputError(
+            f"With cv {self.scheme.name}, hardly any shuffle of the labels leaves both classes in every "
+            "fold, so there can be no permutation test. Give a number of folds, or a stratified splitter."
+        )
 
     def _test(self, cohort: Cohort, findings: Findings, run: Run) -> None:
         """Add p-values. Under one permutation's number, every pipeline gets the same labels."""
 
         def measure(number: int, step: Run) -> dict[str, Any]:
-            source = permutations.shuffled_rows(cohort, self.scheme.sites, step.stream("permutation", number))
-            shuffled = permutations.relabelled(cohort, source)
-            folds, entrants = self.scheme.folds(shuffled, step), self._entrants(shuffled, cohort)
+            shuffled, folds = self._permuted(cohort, number, step)
+            entrants = self._entrants(shuffled, cohort)
             scores, maxima = [], {}
             for index, (name, (subject, pipelines)) in enumerate(entrants.items()):
                 part = step.share(index, len(entrants))

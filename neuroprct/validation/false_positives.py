@@ -63,13 +63,12 @@ def false_positive_facts(trial: Trial, run: Run) -> dict[str, Any]:
     tenths = [selected[start : start + size] for start in range(0, min(LEAST_SHUFFLED, len(selected)), size)]
     classifiers = {name: Tunable(step, [{}]) for name, step in trial.classifiers.items()}
     pipelines = Pipelines(Tunable(trial.method, [{}]), classifiers)
-    balance = trial.balance and not trial.method.reduces  # as for `trial.stable`
 
     again = 0
     for number, tenth in enumerate(tenths):
         cohort = with_shuffled(trial.cohort, np.sort(tenth), run.stream("false positives", number + 1))
         step = run.share(number, len(tenths))
-        (outcome,) = tune(cohort, pipelines, [Fold.whole(cohort)], step, balance).outcomes
+        (outcome,) = tune(cohort, pipelines, [Fold.whole(cohort)], step, trial.balance).outcomes
         assert outcome.kept is not None
         again += int(np.unpackbits(outcome.kept)[tenth].sum())
     shuffled = sum(map(len, tenths))

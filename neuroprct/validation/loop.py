@@ -14,7 +14,7 @@ from neuroprct.core.folds import Fold
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Classifier, Method, Notes, Setting
-from neuroprct.validation.balance import balanced_subsets, subsets_needed
+from neuroprct.validation.balance import balanced_subsets, match_units, subsets_needed
 
 BATCH_BYTES = 2**26
 """Fits reach the classifiers in batches of about this size."""
@@ -22,10 +22,11 @@ BATCH_BYTES = 2**26
 
 @dataclass(frozen=True)
 class Outcome:
-    """What one fold gave under one setting. `kept`, `nsel`, `perc` and `notes` are its `FoldFit`'s.
+    """What one fold gave under one setting. `kept`, `nsel` and `perc` are its `FoldFit`'s.
 
     Attributes
     ----------
+    notes : the method's notes of each fit that it made for this fold.
     decisions : (classifiers, test rows).
     models : for a final fold, each classifier's whole pipeline; None where that is not linear.
     classifier_notes : for each classifier, the notes of every model that it fitted for this fold.
@@ -35,7 +36,7 @@ class Outcome:
     kept: np.ndarray | None
     nsel: int
     perc: np.ndarray | None
-    notes: Notes
+    notes: list[Notes]
     decisions: np.ndarray
     models: list[LinearModel | None]
     classifier_notes: list[list[Notes]]
@@ -75,7 +76,7 @@ def cross_validate(
 ) -> Iterator[list[Outcome]]:
     """For each setting in `grid`, the outcome of each fold.
 
-    With `balance`, a fold of unequal classes is fitted on balanced subsets, and their decisions averaged.
+    With `balance`, every fit has equal classes: see `validation.balance`.
     """
     jobs = Jobs(cohort, folds, balance, run)
 
@@ -97,6 +98,33 @@ def cross_validate(
         ]
 
 
+@dataclass(frozen=True)
+class _BalancedPool:
+    """Rows of equal classes, as numbers and as a mask, and their matched sets."""
+
+    rows: np.ndarray
+    inside: np.ndarray
+    matching: np.ndarray | None
+
+    @classmethod
+    def draw(cls, cohort: Cohort, pool: np.ndarray, matched: bool, run: Run) -> list[_BalancedPool]:
+        count = subsets_needed(cohort, pool)
+        pools = []
+        for inside in balanced_subsets(cohort, pool, count, run) if count else [cohort.mask(pool)]:
+            rows = np.flatnonzero(inside)
+            pools.append(cls(rows, inside, match_units(cohort, rows, run) if matched else None))
+        return pools
+
+    def restrict(self, fold: Fold) -> Fold:
+        """The fold, training only on these rows, and without the matched set of its held-out unit."""
+        train = fold.train[self.inside[fold.train]]
+        if self.matching is not None and len(train) < len(self.rows):
+            held_out = self.inside.copy()
+            held_out[train] = False
+            train = train[self.matching[train] != self.matching[held_out.argmax()]]
+        return replace(fold, train=train, pool=self.rows, matching=self.matching)
+
+
 class Jobs:
     """The distinct fits that some folds need, grouped by pool; `of_fold` lists each fold's (pool, job)."""
 
@@ -105,16 +133,14 @@ class Jobs:
         self.of_fold: list[list[tuple[int, int]]] = []
         self._pools: dict[bytes, int] = {}
         self._places: dict[tuple[int, bytes], int] = {}
-        subsets: dict[bytes, list[tuple[np.ndarray, np.ndarray]]] = {}
+        subsets: dict[bytes, list[_BalancedPool]] = {}
+        leaves_one_out = any(len(fold.train) < len(fold.pool) for fold in folds)
         for fold in folds:
-            if (key := fold.pool.tobytes()) not in subsets:
-                count = subsets_needed(cohort, fold.pool) if balance else 0
-                masks = balanced_subsets(cohort, fold.pool, count, run) if count else []
-                subsets[key] = [(mask, np.flatnonzero(mask)) for mask in masks]
-            parts = [
-                replace(fold, train=fold.train[mask[fold.train]], pool=pool) for mask, pool in subsets[key]
-            ]
-            self.of_fold.append([self._add(part) for part in parts or [fold]])
+            key = fold.pool.tobytes()
+            if balance and key not in subsets:
+                subsets[key] = _BalancedPool.draw(cohort, fold.pool, leaves_one_out, run)
+            parts = [subset.restrict(fold) for subset in subsets[key]] if balance else [fold]
+            self.of_fold.append([self._add(part) for part in parts])
 
     def _add(self, fold: Fold) -> tuple[int, int]:
         pool = self._pools.setdefault(fold.pool.tobytes(), len(self._pools))
@@ -170,11 +196,11 @@ def _outcome(cohort: Cohort, fit: FoldFit, verdicts: Sequence[Verdict], run: Run
     )
     models = list((run.map if fit.fold.final else map)(pipeline, verdicts))
     notes, used = [[verdict.notes] for verdict in verdicts], [verdict.used for verdict in verdicts]
-    return Outcome(fit.kept, fit.nsel, fit.perc, fit.notes, decisions, models, notes, used)
+    return Outcome(fit.kept, fit.nsel, fit.perc, [fit.notes], decisions, models, notes, used)
 
 
 def _merged(parts: Sequence[tuple[Outcome, Fold]], fold: Fold) -> Outcome:
-    """One fold's outcome from those of its jobs. It keeps what any of them kept."""
+    """One fold's outcome from those of its jobs. It keeps what any of them kept, as its mean model does."""
     first = parts[0][0]
     if len(parts) == 1 and parts[0][1] is fold:
         return first
@@ -182,9 +208,13 @@ def _merged(parts: Sequence[tuple[Outcome, Fold]], fold: Fold) -> Outcome:
     decisions = sum(outcome.decisions[:, np.searchsorted(job.test, fold.test)] for outcome, job in parts)
     bits = [outcome.kept for outcome in outcomes if outcome.kept is not None]
     kept = np.bitwise_or.reduce(bits) if bits else None
+    percs = [outcome.perc for outcome in outcomes if outcome.perc is not None]
     return replace(
         first,
         kept=kept,
+        # The highest probability reaches the threshold exactly where some subset kept the feature.
+        perc=np.max(percs, axis=0) if len(percs) == len(parts) else None,
+        notes=[notes for outcome in outcomes for notes in outcome.notes],
         nsel=first.nsel if kept is None else int(np.bitwise_count(kept).sum()),
         decisions=np.divide(decisions, len(parts)),
         models=[

@@ -46,14 +46,14 @@ def method_findings(trial: Trial, run: Run) -> MethodFindings:
 
 def _extras(trial: Trial) -> Extras:
     """The method's extras and then each classifier's, under the classifier's name where one is taken."""
-    whole = trial.whole
-    extras = trial.method.summarise(
-        trial.cohort, [outcome.notes for outcome in trial.outcomes], whole.notes | {"nsel": whole.nsel}
-    )
-    if whole.perc is not None:
-        extras.maps["perc"] = whole.perc
-    if "note" in whole.notes:
-        extras.facts.setdefault("note", whole.notes["note"])
+    final = trial.final
+    tested = [notes for outcome in trial.outcomes for notes in outcome.notes]
+    whole = trial.method.merge_notes(final.notes) | {"nsel": final.nsel, "n_subsets": len(final.notes)}
+    extras = trial.method.summarise(trial.cohort, tested, whole)
+    if final.perc is not None:
+        extras.maps["perc"] = final.perc
+    if "note" in whole:
+        extras.facts.setdefault("note", whole["note"])
     for index, (name, classifier) in enumerate(trial.classifiers.items()):
         notes = [note for outcome in trial.outcomes for note in outcome.classifier_notes[index]]
         more = classifier.summarise(trial.cohort, notes, trial.final.classifier_notes[index][0])

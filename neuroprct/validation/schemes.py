@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
+from neuroprct.estimators.parameters import MOST_DRAWS
+from neuroprct.estimators.seeding import seeded_splitter
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -53,7 +56,13 @@ class Scheme:
             folds = self.folds(cohort, run)
         except InputError as error:
             return [str(error)]
+        return self.fold_problems(cohort, folds, least)
+
+    def fold_problems(self, cohort: Cohort, folds: list[Fold], least: int) -> list[str]:
+        """Whether each fold's pool has `least` units of each class, and both classes are tested."""
         for number, fold in enumerate(folds, 1):
+            if number > 1 and fold.pool is folds[number - 2].pool:
+                continue
             negative, positive = np.count_nonzero(cohort.count_classes(fold.pool), axis=0)
             if min(negative, positive) < least:
                 return [
@@ -118,6 +127,8 @@ class Stratified(Scheme):
         most = np.count_nonzero(cohort.class_counts, axis=0).min()
         if not 2 <= self.n_folds <= most or self.n_repeats < 1:
             raise InputError(f"cv {self.name}: this cohort allows 2 to {most} folds, repeated once or more.")
+        if self.n_folds * self.n_repeats > MOST_DRAWS:
+            raise InputError(f"cv {self.name} makes over {MOST_DRAWS:,} folds. Repeat them fewer times.")
         pool = Pool(cohort, np.arange(cohort.n_rows))
         alike = len(np.unique(pool.counts, axis=0)) == len(np.unique(pool.strata))
         for repeat in range(self.n_repeats):
@@ -148,16 +159,20 @@ class Foreign(Scheme):
 
     def splits(self, cohort: Cohort, run: Run) -> Iterable[Split]:
         rows = np.arange(cohort.n_rows)
+        most = max(MOST_DRAWS, cohort.n_rows)
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The groups parameter is ignored")
-                given = self.splitter
+                given = seeded_splitter(self.splitter, run.seed)
                 pairs = (
                     given.split(rows[:, None], cohort.y, cohort.units) if hasattr(given, "split") else given
                 )
+                pairs = islice(pairs, most + 1)
                 splits = [(np.unique(rows[train]), np.unique(rows[test])) for train, test in pairs]
         except (ValueError, IndexError) as error:
             raise InputError(f"cv {self.name} does not fit these {len(rows)} rows: {error}") from None
+        if len(splits) > most:
+            raise InputError(f"cv {self.name} makes over {most:,} folds. Repeat them fewer times.")
         if not splits or not all(len(test) and len(train) for train, test in splits):
             raise InputError(f"cv {self.name} gives no folds, or a fold without rows.")
         return _whole_units(splits, cohort, f"cv {self.name}")

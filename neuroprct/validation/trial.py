@@ -13,7 +13,6 @@ from neuroprct.core.effects import cohens_d
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Classifier, Method
-from neuroprct.validation.balance import subsets_needed
 from neuroprct.validation.leak import Leaky
 from neuroprct.validation.loop import Outcome, cross_validate, mean_decisions
 from neuroprct.validation.pipelines import Pipelines
@@ -22,17 +21,13 @@ from neuroprct.validation.tuning import Tuned, tune
 
 @dataclass(frozen=True)
 class Trial:
-    """`tuned` has the outcomes of `folds`, and then of a fold that trains on every row.
-
-    `whole` is the method's fit of every row at once, even where the models rest on balanced subsets.
-    """
+    """`tuned` has the outcomes of `folds`, and then of a fold that trains on every row."""
 
     cohort: Cohort
     pipelines: Pipelines
     folds: list[Fold]
     balance: bool
     tuned: Tuned
-    whole: Outcome
 
     @classmethod
     def run(
@@ -40,16 +35,9 @@ class Trial:
     ) -> Trial:
         run.report(0)
         everyone = Fold(np.arange(cohort.n_rows), final=models)
-        refit = balance and subsets_needed(cohort, everyone.pool) and pipelines.method.step.reduces
-        tuned = tune(
-            cohort, pipelines, [*folds, everyone], run.part(0, 0.8 if refit else 1), balance, explore=models
-        )
-        whole = tuned.outcomes[-1]
-        if refit and whole.kept is not None:
-            method = pipelines.method.variants[tuned.settings[-1]]
-            ((whole,),) = cross_validate(cohort, method, [], [everyone], run.part(0.8, 1))
+        tuned = tune(cohort, pipelines, [*folds, everyone], run, balance, explore=models)
         run.report(1)
-        return cls(cohort, pipelines, folds, balance, tuned, whole)
+        return cls(cohort, pipelines, folds, balance, tuned)
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -81,8 +69,8 @@ class Trial:
 
     @cached_property
     def stable(self) -> np.ndarray | None:
-        """What the method selects on the whole cohort, where it selects."""
-        kept = self.whole.kept
+        """The features of the final model, where the method selects."""
+        kept = self.final.kept
         return None if kept is None else np.unpackbits(kept, count=self.cohort.n_features).view(bool)
 
     def largest_finding(self, run: Run) -> float | None:

@@ -8,7 +8,14 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectFpr, SelectKBest
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut, ShuffleSplit, cross_val_predict
+from sklearn.model_selection import (
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    LeaveOneGroupOut,
+    ShuffleSplit,
+    cross_val_predict,
+)
 from sklearn.pipeline import make_pipeline
 
 from neuroprct import DiagonalLDA, InputError, StabilityPLDA, TTestSelector, evaluate, evaluate_table
@@ -80,7 +87,7 @@ def test_the_leak_is_shown_beside_the_honest_figure():
 
 def test_the_maps_and_models_are_the_estimators():
     sample = planted(20, 20, p=600, n_planted=40)
-    results = evaluate(sample.X, sample.y, methods="plda", classifiers="lda")
+    results = evaluate(sample.X, sample.y, methods="plda", classifiers="lda", cv=5)
     pipeline = make_pipeline(StabilityPLDA(), DiagonalLDA()).fit(sample.X, sample.y)
     np.testing.assert_allclose(results["plda"].perc, pipeline[0].perc_, rtol=1e-6)
     final = pipeline.decision_function(sample.X)
@@ -151,7 +158,9 @@ def test_an_empty_fold_classifies_with_its_best_feature(method):
 def test_folds_follow_the_order_in_which_units_appear():
     sample = planted(6, 6, p=30)
     ids = np.array(list("zyxwvutsrqpo"))
-    selected = evaluate(sample.X, sample.y, groups=ids, methods="ttest")["ttest"].selected.toarray()
+    selected = evaluate(sample.X, sample.y, groups=ids, methods="ttest", balance=False)[
+        "ttest"
+    ].selected.toarray()
     for row, kept in enumerate(selected):
         X, y = np.delete(sample.X, row, axis=0), np.delete(sample.y, row)
         np.testing.assert_array_equal(kept, stats.ttest_ind(X[y], X[~y]).pvalue < 0.05)
@@ -223,6 +232,10 @@ def test_progress_reaches_the_end_of_every_task():
         ({"settings": {"ispca.m": 30}}, "m = 30"),
         ({"settings": {"ispca.m": 19}}, "fold with 20 rows; the limit is 18"),
         ({"cv": "five"}, "cv must be"),
+        ({"cv": "5x100000000"}, "over 10,000 folds"),
+        ({"cv": GroupShuffleSplit(10**9)}, "over 10,000 folds"),
+        ({"settings": {"plda.n_pairs": 10**9}}, "at most 10,000"),
+        ({"permutations": 10**12}, "at most 1,000,000"),
         ({"cv": 1}, "2 to 11 folds"),
         ({"cv": KFold(4)}, "splits a unit"),
         ({"cv": np.arange(22) // 8}, "unit|together"),
@@ -236,6 +249,26 @@ def test_bad_options_are_named(options, message):
     sample = KINDS["paired"](0)
     with pytest.raises(InputError, match=message):
         evaluate(sample.X, sample.y, groups=sample.groups, **options)
+
+
+def test_only_methods_that_fit_halves_are_refused_for_them():
+    sample, motion = planted(15, 15, effect=4), np.random.default_rng(1).normal(size=(30, 13))
+    assert evaluate(sample.X, sample.y, confounds=motion, methods="ttest")["ttest"].stable[:8].all()
+    with pytest.raises(InputError, match="plr: The confounds use 13 degrees"):
+        evaluate(sample.X, sample.y, confounds=motion, methods="plr")
+
+
+@pytest.mark.parametrize(("n", "p", "n_planted"), [(10, 100, 27), (10, 512, 27), (20, 200, 10)])
+def test_default_plda_keeps_up_with_plr_on_small_cohorts(n, p, n_planted):
+    scores = []
+    for seed in range(6):
+        sample = planted(n, n, p=p, effect=1.5, n_planted=n_planted, seed=seed)
+        results = evaluate(sample.X, sample.y, methods=["plda", "plr"], classifiers="lda")
+        stable = results["plda"].stable
+        assert stable[:n_planted].sum() > stable[n_planted:].sum()
+        scores.append(results.performance.balanced_accuracy)
+    plda, plr = np.mean(scores, axis=0)
+    assert plda > plr - 0.05 > 0.8
 
 
 def test_too_few_units_are_refused_with_the_counts():

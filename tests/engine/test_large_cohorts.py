@@ -31,8 +31,9 @@ def lesions(p, seed):
     return ((np.arange(p) - starts[:, None]) % p < lengths[:, None]).astype(np.uint8)
 
 
-def run(X, y=Y, methods="none", classifiers="svm", n_jobs=1, **options):
-    return evaluate(X, y, methods=methods, classifiers=classifiers, n_jobs=n_jobs, **options)
+def run(X, y=Y, methods="none", classifiers="svm", n_jobs=1, balance=False, **options):
+    """Plain leave-one-out, as the references compute it."""
+    return evaluate(X, y, methods=methods, classifiers=classifiers, n_jobs=n_jobs, balance=balance, **options)
 
 
 def decisions(results, method="none"):
@@ -156,7 +157,9 @@ def test_a_held_out_row_leaves_its_model_alone(method, p):
 
 @pytest.mark.parametrize("p", [20, 3000])
 def test_noise_scores_at_chance(p):
-    scores = [run(noise(p, seed)).performance[["accuracy", "auc"]].to_numpy()[0] for seed in range(6)]
+    scores = [
+        run(noise(p, seed), balance=True).performance[["accuracy", "auc"]].to_numpy()[0] for seed in range(6)
+    ]
     np.testing.assert_allclose(np.mean(scores, axis=0), 0.5, atol=0.06)
 
 

@@ -105,7 +105,9 @@ def test_a_pipeline_decides_as_evaluate_does(name, steps):
     ours = cross_val_predict(
         make_pipeline(*steps, svm), sample.X, sample.y, cv=LeaveOneOut(), method="decision_function"
     )
-    expected = evaluate(sample.X, sample.y, methods=name, classifiers="svm").predictions["decision"]
+    expected = evaluate(sample.X, sample.y, methods=name, classifiers="svm", balance=False).predictions[
+        "decision"
+    ]
     np.testing.assert_allclose(ours, expected, atol=1e-3)
 
 
@@ -117,7 +119,7 @@ def test_groups_and_confounds_mean_in_fit_what_they_mean_in_evaluate(estimator, 
     sample = KINDS[kind](0)
     given = {"groups": sample.groups, "confounds": sample.confounds}
     perc = clone(estimator).fit(sample.X, sample.y, **given).perc_
-    results = evaluate(sample.X, sample.y, methods={"it": estimator}, classifiers="lda", **given)
+    results = evaluate(sample.X, sample.y, methods={"it": estimator}, classifiers="lda", cv=4, **given)
     np.testing.assert_array_equal(perc, results["it"].perc)
     assert (perc != clone(estimator).fit(sample.X, sample.y).perc_).any()
 
@@ -150,7 +152,20 @@ def test_a_classifier_removes_confounds_by_its_training_rows(estimator, decide):
     expected = decide(rows[20:], rows[:20], y[:20])
     np.testing.assert_allclose(fitted.decision_function(X[20:], confounds[20:]), expected, atol=2e-4)
     with pytest.raises(InputError, match="fit had 2 confounds"):
-        fitted.predict(X[20:])
+        fitted.predict(X[20:], confounds[20:, :1])
+
+
+@pytest.mark.parametrize("estimator", [DiagonalLDA(), LinearSVM()])
+def test_without_their_confounds_rows_are_judged_blind_to_them(estimator):
+    sample, random = planted(30, 30, effect=2), np.random.default_rng(1)
+    age, slopes = random.normal(size=(60, 1)), 5 * random.normal(size=(1, 60))
+    X = sample.X + age @ slopes
+    fitted = clone(estimator).fit(X, sample.y, confounds=age)
+    estimated = np.linalg.lstsq(age - age.mean(), X)[0]
+    np.testing.assert_allclose(fitted.decision_function(X + 9 * estimated), fitted.decision_function(X))
+    assert cross_val_score(estimator, X, sample.y, params={"confounds": age}).mean() > 0.9
+    with pytest.raises(InputError, match="fit had 1 confounds"):
+        clone(estimator).fit(X[:, :1], sample.y, confounds=age).predict(X[:, :1])
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -263,5 +263,6 @@ def test_the_libsvm_style_option_passes_scikit_learns_checks():
 def test_gastric_cancer(real_data):
     table = real_data / "tables/gastric.csv"
     results = evaluate_table(table, target="Class", positive="GC", features="M*", methods="greedy")
-    assert results["greedy"].facts["n_models"] == 900
+    # Ten of the 30 folds have unequal enough classes to need a second balanced subset.
+    assert results["greedy"].facts["n_models"] == (30 + 10) * 30
     assert results.performance["balanced_accuracy"][0] > 0.75

@@ -158,7 +158,7 @@ def test_progress_shows_early_and_evenly_enough_to_foretell_the_end():
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        evaluate(sample.X, sample.y, methods="scors", progress=watch)
+        evaluate(sample.X, sample.y, methods="scors", balance=False, progress=watch)
     assert shares[0] < 0.02 and shares[1] == pytest.approx(2 * shares[0])
 
 

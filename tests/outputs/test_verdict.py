@@ -101,12 +101,13 @@ def test_the_paragraph_states_no_one_value_for_a_tuned_classifier():
     assert "(C tuned in each fold, " in text and "C = " not in text
 
 
-@pytest.mark.parametrize(("patients", "balanced"), [(12, False), (13, True)])
-def test_the_paragraph_says_from_what_ratio_classes_were_balanced(patients, balanced):
+@pytest.mark.parametrize(("patients", "balanced"), [(10, False), (11, True)])
+def test_the_paragraph_says_how_classes_were_kept_equal(patients, balanced):
     y = np.arange(10 + patients) >= 10
     X = np.random.default_rng(0).normal(size=(len(y), 5))
     text = methods_paragraph(evaluate(X, y, methods="none", classifiers="lda"))
-    assert ("outnumbered the other by over 20% and by two rows or more" in text) == balanced
+    assert ("averaged over up to 2 class-balanced subsets" in text) == balanced
+    assert "its match was left out of training too" in text
 
 
 def test_the_paragraph_lists_classifiers_by_what_they_were_used_for():
@@ -128,7 +129,7 @@ def test_the_paragraph_says_how_labels_were_permuted(paired, within, between):
 def test_noise_is_not_said_to_beat_the_confounds_of_matched_classes():
     y, age = np.arange(40) % 2, 20 + np.arange(40) // 2
     noise = np.random.default_rng(0).normal(size=(40, 50))
-    results = evaluate(noise, y, confounds={"age": age}, methods="ttest")
+    results = evaluate(noise, y, confounds={"age": age}, methods="ttest", balance=False)
     assert results.performance.query("method == 'confounds'")["balanced_accuracy"].max() < 0.2
     said = " ".join(verdict.answer(results))
     assert "no better than guessing" in said and "scored higher" not in said and "p =" not in said
