@@ -163,6 +163,12 @@ def test_the_limits_of_a_signed_map(brain, options, limits, lowest):
     assert image.get_clim() == figure.axes[-1].get_xlim() == limits and image.get_array().min() == lowest
 
 
+@pytest.mark.parametrize("threshold", ["auto", "50%", None, 0])
+def test_no_threshold_colours_the_background(brain, threshold):
+    (image,) = shown(brain[0]["plda"].plot_glass_brain("fsel", threshold=threshold, display_mode="z"))
+    assert set(image.get_array().compressed()) == {4}
+
+
 def test_options_that_cannot_apply_are_named_and_leave_no_figure(table):
     with pytest.raises(InputError, match=r"not in MNI space.*alpha"):
         planted(volume_space(in_mni=False), (0, 0, 0)).plot_glass_brain(alpha=0.2)

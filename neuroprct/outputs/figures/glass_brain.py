@@ -28,7 +28,7 @@ from neuroprct.outputs.figures.panels import (
 )
 from neuroprct.outputs.figures.scene import BLANK, Scene, Volume, plane
 from neuroprct.outputs.figures.slices import mark_sides, show_background, show_values, write_under
-from neuroprct.outputs.figures.style import PALE
+from neuroprct.outputs.figures.style import PALE, WIDTH
 
 _HEIGHT = 2.9  # inches
 _ONLY_ZERO = 1e-30  # a threshold that hides nothing else
@@ -129,8 +129,11 @@ class SharedOutline:
 
 
 def _name_views(page: Axes, views: dict[str, Axes]) -> None:
+    # In small axes of the user's, the names would run into the letters.
+    has_room = page.viewLim.width > 0.85 * WIDTH and page.viewLim.height > 0.85 * _HEIGHT
     for direction, view in views.items():
-        write_under(page, view, _view_name(direction, view))
+        if has_room:
+            write_under(page, view, _view_name(direction, view))
         if direction in "yz":
             mark_sides(page, view)
 
@@ -189,6 +192,11 @@ def _on_outline(page: Axes, image: nib.Nifti1Image | None, **options: Any) -> An
     )
     for view in _views(display).values():
         _thin_outline(view)
+        # On a sparse map, threshold="auto" falls below 0, and would colour the whole background.
+        for picture in view.images:
+            values: Any = picture.get_array()
+            if values.ndim == 2:  # not the RGB of `black_bg`
+                picture.set_data(np.ma.masked_equal(values, 0))
     return display
 
 
@@ -200,7 +208,6 @@ def _thin_outline(view: Axes) -> None:
         facecolors="none",
         edgecolors=[stroke.get_edgecolor() for stroke in strokes],
         linewidths=[0.45 * stroke.get_linewidth() for stroke in strokes],
-        capstyle="round",
         transform=strokes[0].get_transform(),  # they all share it
     )
     for stroke in strokes:
