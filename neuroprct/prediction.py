@@ -51,7 +51,7 @@ def predict(
     """
     loaded = _loaded(results)
     by_role = {"y": y, "groups": groups, "standardize_within": standardize_within}
-    roster = new_rows.from_values(loaded.record, data, by_role, confounds)
+    roster = new_rows.from_values(loaded.record, data, by_role, confounds, loaded.space.feature_names)
     return _apply(results, loaded, roster, new_participants, Run.start(0, n_jobs, progress))
 
 

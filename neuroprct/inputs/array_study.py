@@ -11,15 +11,17 @@ import pandas as pd
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
+from neuroprct.inputs.arrays import as_matrix
 from neuroprct.inputs.assembly import DesignCheck, assemble
 from neuroprct.inputs.dataset import Dataset
-from neuroprct.inputs.kinds import count_rows
+from neuroprct.inputs.kinds import count_rows, holds_images
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.confounds import define_terms, encode
-from neuroprct.inputs.tables.ids import ask_for_groups, is_id, is_repeated_id
+from neuroprct.inputs.tables.ids import ask_for_groups, id_columns, is_repeated_id
+from neuroprct.inputs.tables.missing_codes import coded_features, feature_code_problem
 from neuroprct.inputs.tables.table import Table
 
 
@@ -57,6 +59,7 @@ def prepare_study(
             for role, values in (("y", y), ("groups", groups))
             if isinstance(values, pd.Series) and values.name in data and values.equals(data[values.name])
         ]
+    check_missing_codes(roster)
     if groups is None:
         roster.check_independent()
         table.problems += _ids_in_index(table, data if isinstance(data, pd.Series | pd.DataFrame) else y)
@@ -91,6 +94,17 @@ def roster_of(data: Any, by_role: dict[str, Any], confounds: dict[str, Any]) -> 
     if isinstance(data, pd.DataFrame) and data.index.is_unique and data.index.inferred_type == "string":
         roster.names = data.index.to_numpy(dtype=object)
     return roster
+
+
+def check_missing_codes(roster: Roster, wanted: list[str] | None = None) -> None:
+    """Note codes such as -9999 among the features: in a DataFrame, among the `wanted` ones if given."""
+    if holds_images(roster.data):
+        return
+    with roster.table.checking():
+        matrix, names = as_matrix(roster.data, wanted)
+        for code, (rows, columns) in coded_features(matrix, roster.needed).items():
+            features = [names[column] if names else f"column {column}" for column in columns]
+            roster.table.problems.append(feature_code_problem(roster.table, as_text(code), rows, features))
 
 
 def table_beside(table: Table, columns: dict[str, Any]) -> Table:
@@ -136,10 +150,10 @@ def _ids_among_features(dataset: Dataset) -> list[str]:
     """Ids are often given out class by class, so a classifier would read the labels off them."""
     names, matrix = dataset.space.feature_names or [], dataset.matrix
     whole = np.flatnonzero(np.trunc(matrix[0, : len(names)]) == matrix[0, : len(names)]).tolist()
-    ids = [repr(names[column]) for column in whole if is_id(names[column], matrix[:, column])]
+    ids = [repr(names[column]) for column in id_columns(names, matrix, whole)]
     return [
         f"These columns of the data look like ids, which must not be features: {listed(ids)}. "
-        "Drop them, or rename any that are measurements."
+        "Drop them, or rename any that are measurements and put them last."
     ] * bool(ids)
 
 

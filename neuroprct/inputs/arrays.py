@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from neuroprct.inputs.digests import digest
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.storage import allocate
+from neuroprct.inputs.tables.table import match_names
 
 # Tiles stay in the cache, and suit matrices stored by rows or by columns alike.
 _TILE_ROWS, _TILE_COLUMNS = 32, 2**14
@@ -25,7 +26,13 @@ def read_array(data: Any, needed: np.ndarray, run: Run, like: Space | None = Non
     if like and matrix.shape[1] != like.n_features:
         raise InputError(f"The model takes {like.n_features} features, but the data have {matrix.shape[1]}.")
     matrix = _take_rows(matrix, needed)
-    digests, missing = _inspect_rows(matrix, np.flatnonzero(needed), names, run.named("Checking the data"))
+    rows, run = np.flatnonzero(needed), run.named("Checking the data")
+    digests, missing = _inspect_rows(matrix, rows, names, np.float32, run)
+    # Where float32 cannot tell rows apart, a digest of the exact values follows. New rows always get one,
+    # since a few of them do not show whether training needed it.
+    if like or _needs_float64(matrix):
+        exact, _ = _inspect_rows(matrix, rows, names, np.float64, run)
+        digests = [first + second for first, second in zip(digests, exact, strict=True)]
     p = matrix.shape[1]
     space = like or Space("table", p, names, f"The data had {p:,} features.")
     dataset = Dataset(matrix, space, row_digests=digests, facts={"missing_cells": int(missing.sum())})
@@ -70,13 +77,18 @@ def as_matrix(data: Any, wanted: list[str] | None = None) -> tuple[np.ndarray, l
 
 
 def _columns(frame: Any, names: list[str], wanted: list[str]) -> tuple[Any, list[str]]:
-    places = defaultdict(list)
-    for column, name in enumerate(names):
-        places[name].append(column)
-    if absent := [name for name in wanted if name not in places]:
+    columns = match_names(names, wanted)
+    if absent := [name for name, column in zip(wanted, columns, strict=True) if column < 0]:
+        refuse(_repeated_names([name for name in names if name in absent]))
         raise InputError(f"The model needs these features, which are absent: {listed(absent)}.")
-    columns = [column for name in wanted for column in places[name]]
-    return frame.iloc[:, columns], [names[column] for column in columns]
+    return frame.iloc[:, columns], wanted
+
+
+def _repeated_names(names: list[str]) -> list[str]:
+    if len(set(names)) == len(names):
+        return []
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    return [f"Several columns share each of these names: {listed(repeated)}. Rename them."]
 
 
 def _frame_values(frame: Any, names: list[str]) -> np.ndarray:
@@ -88,10 +100,7 @@ def _frame_values(frame: Any, names: list[str]) -> np.ndarray:
             f"These columns are not numeric: {listed(text)}. Drop ids and labels from the data, "
             "and convert numbers held as text with pandas.to_numeric."
         )
-    if len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-        problems.append(f"Several columns share each of these names: {listed(repeated)}. Rename them.")
-    refuse(problems)
+    refuse(problems + _repeated_names(names))
     if len(kinds) == 1 and isinstance(types[0], np.dtype):
         return frame.to_numpy()
     return frame.to_numpy(np.float64, na_value=np.nan)
@@ -107,8 +116,23 @@ def _take_rows(matrix: np.ndarray, keep: np.ndarray) -> np.ndarray:
     return taken
 
 
+def _needs_float64(matrix: np.ndarray) -> bool:
+    """Whether most features vary too little, for their size, for float32 to keep different rows apart."""
+    if np.can_cast(matrix.dtype, np.float32):
+        return False
+    n, p = matrix.shape
+    sample = matrix[:: 1 + n // _TILE_ROWS, :: 1 + p // _TILE_COLUMNS].astype(np.float64)
+    sample[np.isinf(sample)] = np.nan
+    high = np.fmax.reduce(sample, axis=0)
+    spread = high - np.fmin.reduce(sample, axis=0)
+    # float32 has steps of about 1e-7 of a value, so these features span fewer than a thousand of them.
+    coarse = (spread < 1e-4 * np.abs(high)) | (spread < np.finfo(np.float32).tiny)
+    varying = spread > 0
+    return bool(2 * (coarse & varying).sum() > varying.sum())
+
+
 def _inspect_rows(
-    matrix: np.ndarray, rows: np.ndarray, names: list[str] | None, run: Run
+    matrix: np.ndarray, rows: np.ndarray, names: list[str] | None, precision: type[np.floating], run: Run
 ) -> tuple[list[str], np.ndarray]:
     """Each row's digest and count of missing cells. `rows` are their numbers, for messages."""
     n, p = matrix.shape
@@ -119,10 +143,11 @@ def _inspect_rows(
         for left in range(0, p, _TILE_COLUMNS):
             with np.errstate(over="ignore"):
                 tile = matrix[top : top + _TILE_ROWS, left : left + _TILE_COLUMNS]
-                tile = np.ascontiguousarray(tile, np.float32)
-            if not np.isfinite(tile).all():
+                tile = np.ascontiguousarray(tile, precision)
+                single = tile.astype(np.float32, copy=False)
+            if not np.isfinite(single).all():
                 missing[top : top + _TILE_ROWS] += np.isnan(tile).sum(axis=1)
-                for row, column in np.argwhere(np.isinf(tile))[:6] + np.array([top, left]):
+                for row, column in np.argwhere(np.isinf(single))[:6] + np.array([top, left]):
                     infinite.append(f"row {rows[row]}, column {names[column] if names else column}")
             for row, cells in enumerate(tile, top):
                 digests[row] = digest(cells, after=digests[row])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.array_study import confound_columns, roster_of, table_beside
+from neuroprct.inputs.array_study import check_missing_codes, confound_columns, roster_of, table_beside
 from neuroprct.inputs.digests import DIGEST_LENGTH
 from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.space import Space
@@ -83,7 +83,9 @@ def from_table(
     return roster
 
 
-def from_values(record: StudyRecord, data: Any, by_role: dict[str, Any], confounds: Any) -> Roster:
+def from_values(
+    record: StudyRecord, data: Any, by_role: dict[str, Any], confounds: Any, features: list[str] | None = None
+) -> Roster:
     terms, columns = record.confound_coding, confound_columns(confounds)
     names = [term.column for term in terms]
     if bool(terms) != bool(columns):
@@ -103,6 +105,7 @@ def from_values(record: StudyRecord, data: Any, by_role: dict[str, Any], confoun
         else:
             roster.read_ids(role, role)
     roster.confounds = encode(table_beside(roster.table, columns), terms, roster.keep, training=False)
+    check_missing_codes(roster, features)
     return roster
 
 

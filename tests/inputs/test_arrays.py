@@ -5,10 +5,11 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from neuroprct import InputError
+from neuroprct import InputError, evaluate, predict
+from neuroprct.inputs.digests import DIGEST_LENGTH
 from neuroprct.inputs.loading import load_dataset, load_like
 from neuroprct.inputs.space import Space
 from tests.inputs.image_makers import BRAIN, contrasts, image, refusal
@@ -26,6 +27,22 @@ def test_arrays_are_not_copied_and_digests_ignore_their_layout():
         assert np.shares_memory(dataset.matrix, np.asarray(data))
         assert dataset.row_digests == digests
     assert load_dataset(values, keep=np.arange(40) >= 35).row_digests == digests[35:]
+
+
+@pytest.mark.parametrize("offset", [1e9, 1e9 * np.arange(1, 31)], ids=["one", "one each"])
+def test_a_large_offset_changes_neither_the_analysis_nor_who_is_recognised(offset):
+    old, new = np.random.default_rng(0).normal(0, 0.1, (2, 20, 30))
+    y = np.arange(20) % 2
+    options = {"methods": "ttest", "classifiers": "lda", "cv": "4", "permutations": 0, "n_jobs": 1}
+    old[y == 1, :5] += 0.3
+    plain, shifted = (evaluate(old + shift, y, **options) for shift in (0, offset))
+    assert_allclose(shifted.predictions["decision"], plain.predictions["decision"], atol=0.01)
+    new[:2] = old[:2]
+    found, expected = predict(shifted, new + offset), predict(plain, new)
+    assert found.rows["in_training"].tolist() == ["same data"] * 2 + [""] * 18
+    assert_allclose(found.predictions["decision"], expected.predictions["decision"], atol=0.01)
+    within = [load_dataset(old + shift, standardize_within=y).matrix for shift in (0, offset)]
+    assert_allclose(*within, atol=1e-3)
 
 
 def test_a_memory_map_is_not_read_into_memory(tmp_path):
@@ -85,7 +102,7 @@ def test_new_tables_are_matched_by_name(tmp_path):
     space = Space.load(tmp_path)
     again = load_like(space, FRAME[["c", "a", "b"]].assign(extra=1.0, id="text"))
     assert_array_equal(again.matrix, VALUES)
-    assert again.row_digests == trained.row_digests
+    assert [each[:DIGEST_LENGTH] for each in again.row_digests] == trained.row_digests
     with pytest.raises(InputError, match="absent: b"):
         load_like(space, FRAME[["a", "c"]])
     with pytest.raises(InputError, match="takes 3 features"):

@@ -89,6 +89,70 @@ def test_ids_that_name_scans_do_not_split_their_participant(read):
     assert read(TABLE.assign(participant_id=[f"sub-{row}_ses-1" for row in range(20)])).record.n_units == 20
 
 
+@pytest.mark.parametrize(
+    "forms",
+    [
+        "sub-{:03}_tp1 sub-{:03}_tp2",
+        "OAS1_{:04}_MR1 OAS1_{:04}_MR2",
+        "OAS3{0:04}_MR_d00{0}1 OAS3{0:04}_MR_d12{0}9",
+        "P{:02}_visit1 P{:02}_visit2",
+        "s{:02} s{:02}-rescan",
+        "pre_P{:02} post_P{:02}",
+        "P{:02}V1 P{:02}V2",
+        "{:03}a {:03}b",
+        "P{:02}_1 P{:02}_2",
+        "P{:02}_on P{:02}_off",
+        "P{0:02}_2019031{0} P{0:02}_2021-04-2{0}",
+    ],
+)
+def test_a_stem_with_a_scans_suffix_stops_the_run_to_ask(read, forms):
+    scans = [form.format(person) for person in range(10) for form in forms.split()]
+    assert "an id of its own" in refusal(read, TABLE.assign(participant_id=scans))
+    assert "--groups" in refusal(read, ANONYMOUS.assign(subject=scans))
+
+
+@pytest.mark.parametrize("again", ["sub-03_rescan", "sub-03b", "sub-03_2"])
+def test_one_repeat_scan_is_enough_to_ask(read, again):
+    assert "each scan of sub-03 " in refusal(read, changed(TABLE, 9, participant_id=again))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "site{letter}_{n:03}",
+        "site{site}_{n}",
+        "{site:02}_{n:02}",
+        "G{site}_P{n}",
+        "UM_{site}_00502{n:02}",
+        "{letter}_scan{n:02}",
+        "study{site}_MR_{n:03}",
+        "{n:03}_site{letter}",
+        "P{site}{n}_visit1",
+    ],
+)
+def test_people_numbered_within_sites_are_not_taken_for_scans(read, form):
+    ids = [form.format(site=site, letter="AB"[site], n=n) for site in range(2) for n in range(10)]
+    assert read(TABLE.assign(participant_id=ids)).record.n_units == 20
+
+
+@pytest.mark.parametrize(
+    "name", ["Measure:volume", "Measure.mean", "rh.aparc.a2009s.area", "lh.Schaefer100.area", "IID"]
+)
+def test_other_programs_id_columns_are_not_features(read, name):
+    ids = np.random.default_rng(0).choice(10**6, 20, replace=False)
+    table = TABLE[["group", "M1"]].assign(**{name: ids, "lh_insula_area": ids[::-1], "lh.pole.volume": ids})
+    assert read(table, features="*").dataset.space.feature_names == ["M1", "lh_insula_area", "lh.pole.volume"]
+
+
+def test_serial_numbers_in_the_first_column_are_ids_under_any_name(read):
+    table = TABLE[["M1", "M2", "group"]]
+    serial = np.where(TABLE["group"] == "patient", 2000, 1000) + np.arange(20) // 2
+    numbered = table.assign(Nummer=serial)[["Nummer", *table]]
+    assert read(numbered, features="*").dataset.space.feature_names == ["M1", "M2"]
+    ranks = table.assign(M1=table["M1"].rank(), M2=table["M2"].rank())
+    assert read(ranks).dataset.space.feature_names == ["M1", "M2"]
+
+
 def test_ordinary_columns_are_not_taken_for_repeated_ids(read):
     table = ANONYMOUS.assign(SEX_ID=[1, 2] * 10, patient=["yes", "no"] * 10, subject=range(20), site="A")
     assert read(table).groups is None

@@ -1,3 +1,6 @@
+import csv
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +9,7 @@ from neuroprct.core.errors import InputError
 from neuroprct.inputs.table_study import read_study
 from neuroprct.inputs.tables.cells import to_numbers
 from neuroprct.inputs.tables.reading import read_table
-from tests.studies import refusal, samples
+from tests.studies import changed, refusal, samples
 
 CLEAN = samples().replace({"control": "contrôle"})
 CSV, TSV = CLEAN.to_csv(index=False), CLEAN.to_csv(index=False, sep="\t")
@@ -31,6 +34,10 @@ SAVED_AS = {
     "separator hint": ("sep=;\n" + EUROPEAN).encode(),
     "header repeated": "".join(LINES[:9] + LINES[:1] + LINES[9:]).encode(),
     "pandas index": CLEAN.to_csv().encode(),
+    "row names without a header": CLEAN.to_csv(index_label=False, sep="\t").encode(),
+    "write.table": CLEAN.to_csv(index_label=False, sep=" ", quoting=csv.QUOTE_NONNUMERIC).encode(),
+    "spaces and decimal commas": CLEAN.to_csv(index=False, sep=" ", decimal=",").encode(),
+    "rows that end in a separator": (LINES[0] + "".join(LINES[1:]).replace("\n", ",\n")).encode(),
     "empty columns": "".join(f",{line.strip()},,\n" for line in LINES).encode(),
     "spaces around cells": CSV.replace(",", " ,\u00a0").encode(),
     "other letter case": CSV.replace("group", " Group").replace("participant_id", "Participant ID").encode(),
@@ -74,6 +81,63 @@ def test_a_workbooks_text_with_decimal_commas_does_not_rescale_its_numbers(tmp_p
     assert study.dataset.matrix.T.tolist() == [[1.5, 2.25, 1.234, 3.5], [1234, 12500, 7, 950]]
 
 
+def save_workbook(table, path, **cells):
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
+        table.to_excel(book, sheet_name="Data", index=False)
+        for place, value in cells.items():
+            book.sheets["Data"][place] = value
+    return path
+
+
+@pytest.mark.parametrize("stray", [{}, {"ZZ9000": " "}], ids=["loaded", "streamed"])
+@pytest.mark.parametrize("column", ["participant_id", "group", "age", "sex", "M3"])
+def test_a_formulas_error_is_never_a_blank_or_a_value(tmp_path, column, stray):
+    path = save_workbook(changed(CLEAN, 4, **{column: "#REF!"}), tmp_path / "t.xlsx", **stray)
+    options = {"target": "group", "positive": "patient", "features": "M*", "confounds": ["age", "sex"]}
+    assert "#REF!" in refusal(read_study, path, **options)
+
+
+def test_errors_in_unused_columns_do_no_harm(tmp_path):
+    assert_reads_as_clean(save_workbook(CLEAN.assign(ratio="#DIV/0!"), tmp_path / "t.xlsx"))
+
+
+@pytest.mark.parametrize("stray", [" ", "checked", 0])
+def test_a_cell_far_from_the_table_costs_no_memory(tmp_path, stray):
+    path = save_workbook(CLEAN, tmp_path / "t.xlsx", XFD200000=stray)
+    tracemalloc.start()
+    assert_reads_as_clean(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+
+
+THICKNESS = pd.DataFrame({"group": [0, 1] * 10, "left": np.arange(2101, 2141, 2) / 1000})
+
+
+@pytest.mark.parametrize("separator", ["\t", ";", ",", " "])
+@pytest.mark.parametrize("notes", [["1,2"] + ["1"] * 19, ["1,2", "2,3"] * 10, ["1.234.567"] + ["x"] * 19])
+def test_notes_in_an_unused_column_do_not_rescale_the_others(tmp_path, separator, notes):
+    table = THICKNESS.assign(right=THICKNESS["left"], notes=notes)
+    table.to_csv(tmp_path / "t.txt", sep=separator, index=False)
+    study = read_study(tmp_path / "t.txt", target="group", features="left", confounds="right")
+    np.testing.assert_array_equal(study.dataset.matrix[:, 0], THICKNESS["left"])
+    np.testing.assert_array_equal(study.confounds[:, 0], THICKNESS["left"])
+
+
+def test_a_version_number_does_not_make_thousands_of_decimal_commas(tmp_path):
+    THICKNESS.assign(version="7.1").to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)
+    study = read_study(tmp_path / "t.csv", target="group", features="left")
+    np.testing.assert_array_equal(study.dataset.matrix[:, 0], THICKNESS["left"])
+
+
+def test_a_column_of_measurements_settles_the_mark_unless_it_is_outnumbered(tmp_path):
+    table = THICKNESS.assign(height=[f"1,{60 + row}" for row in range(20)])
+    table.to_csv(tmp_path / "t.csv", sep=";", index=False)
+    assert read_study(tmp_path / "t.csv", target="group", features="left").dataset.matrix[0, 0] == 2101
+    table.assign(**dict.fromkeys("abcd", table["left"])).to_csv(tmp_path / "t.csv", sep=";", index=False)
+    assert "sets thousands apart" in refusal(read_study, tmp_path / "t.csv", target="group", features="left")
+
+
 def test_volumes_on_both_sides_of_a_million_keep_one_scale(tmp_path):
     (tmp_path / "t.csv").write_text("group;icv;wm\n0;1.456.789;456.100\n1;987.654;399.250\n")
     study = read_study(tmp_path / "t.csv", target="group", features="2:")
@@ -90,6 +154,7 @@ def test_volumes_on_both_sides_of_a_million_keep_one_scale(tmp_path):
         (["987,654", "1,456,789"], ",", [987654, 1456789]),
         (["1.234", "7"], ",", [1234, 7]),
         (["1.234", "0.5"], ",", [1.234, 0.5]),
+        (["2.513", "2.514", "2.515", "2.516", "2,5"], "", [2.513, 2.514, 2.515, 2.516, 2.5]),
         (["1,234", "1.234"], "", [np.nan, 1.234]),
         (["1,5E-3", "+2", ".5"], "", [0.0015, 2, 0.5]),
         (["89+", "inf", "1_0", "1e999", "1,2,3", "5%"], ".", [np.nan] * 6),
@@ -124,7 +189,9 @@ def test_the_header_is_found(tmp_path, text, names, rows):
         ("id,group\n", "needs a header"),
         ('id,group\na,x\n"b,y\nc,x\n', "row 3: a quotation mark"),
         ("id,age,group\na,1,x\nb,2,5,y\nc,3,x\n", "have more: 3"),
-        ("age\tsex\tgroup\nr1\t1\tF\tx\nr2\t2\tF\ty\n", "have more: 2, 3"),
+        ("age\tsex\tgroup\n7\tF\tx\t1\n7\tF\ty\t2\n", "have more: 2, 3"),
+        ("id,group,age\na,x,30,1\nb,y,40,2\nc,x,50,3\n", "have more: 2, 3, 4"),
+        ("id,age,group\n1,30.5,x,1\n2,40,y,2\n3,50,x,3\n", "have more: 2, 3, 4"),
         ("\0\1\2", "is not a table"),
     ],
 )

@@ -22,6 +22,12 @@ MISSING = frozenset(["", "n/a", "na", "n.a.", "nan", "-nan", "<na>", "#n/a", "no
 }
 _MISSING_AS_NAN = dict.fromkeys([*MISSING, *map(str.upper, MISSING)], "nan")
 
+EITHER_MARK = ".,"
+"""In place of a decimal mark: 1.234 and 1,234 are both fractions."""
+DISPUTED_MARK = "?"
+"""In place of a decimal mark: 1,234 is a fraction, and 1.234 cannot be read."""
+_TELLING_VALUES = 8
+
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?")
@@ -33,6 +39,9 @@ _SURE_MARK = re.compile(
 )
 # A mark that comes twice, as in 1.456.789, can only be setting thousands apart.
 _SURE_THOUSANDS = re.compile(r"^[-+\u2212]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})+$", re.MULTILINE)
+_GROUPED_FRACTION = re.compile(r"\d(?:\.\d{3},|,\d{3}\.)\d")
+_EITHER_WAY_MARK = re.compile(r"^[-+\u2212]?[1-9]\d{0,2}([.,])\d{3}$", re.MULTILINE)
+_FORMULA_ERROR = re.compile(r"#[^\s#]+[!?]|Err:5\d\d")
 _DECIMAL = re.compile(r"-?\d+(\.\d+|,\d\d?)")
 
 
@@ -74,6 +83,11 @@ def is_missing(cells: np.ndarray, but: Sequence[str] = ()) -> np.ndarray:
     return by_value(lambda cell: fold(cell) in missing, cells, bool)
 
 
+def is_formula_error(cells: np.ndarray) -> np.ndarray:
+    """Cells such as #REF! or #DIV/0!, which a spreadsheet shows in place of a value."""
+    return by_value(lambda cell: bool(_FORMULA_ERROR.fullmatch(cell)), cells, bool)
+
+
 def has_value(cells: np.ndarray, value: str, key: Callable[[str], str] = value_key) -> np.ndarray:
     wanted = key(value)
     return by_value(lambda cell: key(cell) == wanted, cells, bool)
@@ -87,12 +101,52 @@ def one_spelling(cells: np.ndarray, key: Callable[[str], str] = fold) -> np.ndar
     return np.array([spelling[cell] for cell in cells.tolist()], str)
 
 
-def decimal_mark(cells: Iterable[str]) -> str:
-    """The decimal mark that most of these cells show, or "" if none of them tells."""
-    text = "\n".join(cells)
+def marks_shown(text: str) -> Counter[str]:
+    """How many lines show each mark to be the decimal one, as 0,5 and 1.456.789 do for the comma."""
     marks = Counter(_SURE_MARK.findall(text))
     marks.update("," if mark == "." else "." for mark in _SURE_THOUSANDS.findall(text))
-    return max(".,", key=lambda mark: marks[mark]) if marks else ""
+    return marks
+
+
+def decimal_mark(cells: Iterable[str]) -> str:
+    """The decimal mark that most of these cells show, or "" if they do not tell."""
+    text = "\n".join(cells)
+    marks = marks_shown(text)
+    if not marks:
+        return ""
+    mark = max(".,", key=lambda mark: marks[mark])
+    # A stray 2,5 must not turn many cells like 2.513 into thousands, unless a cell shows grouping for sure.
+    as_thousands = sum(other != mark for other in _EITHER_WAY_MARK.findall(text))
+    if as_thousands > 3 * marks[mark] and not (
+        _SURE_THOUSANDS.search(text) or _GROUPED_FRACTION.search(text)
+    ):
+        return ""
+    return mark
+
+
+def table_mark(cells: np.ndarray, semicolons: bool) -> str:
+    """The decimal mark for columns that show none themselves.
+
+    Any column may hold notes such as "1,2" or "7.1", so only columns of measurements count: those that hold
+    nothing but numbers, of which many different ones show the mark.
+    """
+    shown: set[str] = set()
+    for column in cells.T:
+        values = np.array(list(set(column.tolist())), dtype=object)
+        marks = marks_shown("\n".join(values))
+        telling = {mark for mark, count in marks.items() if count >= _TELLING_VALUES}
+        if telling - shown and is_missing(values[np.isnan(to_numbers(values))]).all():
+            shown |= telling
+    if shown == {"."}:
+        return "."
+    if shown == {","}:
+        return decimal_mark(cells.flat) or DISPUTED_MARK
+    return EITHER_MARK if semicolons else ""
+
+
+def reads_either_way(cell: str) -> bool:
+    """Whether a cell's one mark could be a decimal mark or a thousands separator, as in 1,234."""
+    return bool(_EITHER_WAY.fullmatch(fold(cell)))
 
 
 def sure_point(text: str) -> str:
@@ -106,9 +160,10 @@ def to_number(cell: str, mark: str = ".") -> float:
         return np.nan
     text = fold(cell)
     if _EITHER_WAY.fullmatch(text):
-        if not mark and "," in text:
+        if (not mark and "," in text) or (mark == DISPUTED_MARK and "." in text):
             return np.nan
-        text = text.replace("." if mark == "," else ",", "")
+        if mark in (".", ","):
+            text = text.replace("." if mark == "," else ",", "")
     elif grouped := _GROUPED.fullmatch(text):
         text = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
     text = text.replace(",", ".")
@@ -129,7 +184,7 @@ def to_numbers(cells: np.ndarray, mark: str = ".") -> np.ndarray:
 def _plain_numbers(cells: list[str], mark: str) -> np.ndarray | None:
     """The values of cells that `float` reads as `to_number` would, many times faster; else None."""
     text = "".join(cells)
-    if "_" in text or (mark == "," and "." in text):
+    if "_" in text or (mark in (",", DISPUTED_MARK) and "." in text):
         return None
     if mark == ",":
         cells = [cell.replace(",", ".") for cell in cells]

@@ -10,17 +10,15 @@ import numpy as np
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.inputs.listing import counted
 from neuroprct.inputs.study import ConfoundTerm
-from neuroprct.inputs.tables.cells import by_value, is_missing, one_spelling
+from neuroprct.inputs.tables.cells import by_value, is_formula_error, is_missing, one_spelling
 from neuroprct.inputs.tables.ids import is_category_name
 from neuroprct.inputs.tables.labels import label_key
+from neuroprct.inputs.tables.missing_codes import coded_confound
 from neuroprct.inputs.tables.recoding import ways_to_mend
 from neuroprct.inputs.tables.table import Table
 
 _CALL = re.compile(r"\s*(log|C)\s*\((.+)\)\s*", re.IGNORECASE)
 _STARTS_AS_NUMBER = re.compile(r"[<>=~\u2264\u2265($\u00a3\u20ac' ]*[-+\u2212]?[.,]?\d")
-_CODES_FOR_MISSING = [-1, -9, -99, 99] + [
-    sign * int(digit * length) for sign in (-1, 1) for digit in "789" for length in range(3, 8)
-]
 
 
 def define_terms(
@@ -88,7 +86,9 @@ def _as_category(table: Table, name: str) -> str:
 
 def _indicators(table: Table, column: int, levels: list[str], keep: np.ndarray) -> np.ndarray:
     cells = table.cells[:, column]
-    refuse(_cell_problems(table, column, keep & is_missing(cells, but=["none"]), "is missing", "unknown"))
+    missing = _cell_problems(table, column, keep & is_missing(cells, but=["none"]), "is missing", "unknown")
+    failed = _cell_problems(table, column, keep & is_formula_error(cells), "is a formula's error", "unknown")
+    refuse(missing + failed)
     keys = by_value(label_key, cells[keep], str)
     indicators = (keys[:, None] == np.array([label_key(level) for level in levels])).astype(np.float64)
     unseen = ~indicators.any(axis=1)
@@ -111,31 +111,19 @@ def _quantities(table: Table, column: int, log: bool, keep: np.ndarray, training
             f"{counted(table.cells[keep, column])}. Write numbers without units or thousands separators; "
             f"for categories, {_as_category(table, name)}."
         )
-    coded = keep & np.isin(values, _codes_for_missing(values[keep & ~stray]))
+    coded = coded_confound(np.where(keep, values, np.nan))
+    rows = np.flatnonzero(coded)
+    coded[rows] = ~table.vouched_for(rows, np.full(len(rows), column))
+    if_real = "recode it to itself" if table.path else "add 0.01 to it"
     problems = []
     for chosen, fault in [
         (stray, "is not a number"),
-        (coded, "looks like a code for a missing value (if it is real, add 0.01 to it)"),
+        (coded, f"looks like a code for a missing value (if it is real, {if_real})"),
         (keep & ~coded & (values <= 0) & log, "has no logarithm"),
     ]:
         problems += _cell_problems(table, column, chosen, fault, "NUMBER")
     refuse(problems)
     return np.log(values[keep]) if log else values[keep]
-
-
-def _codes_for_missing(values: np.ndarray) -> list[int]:
-    """Values such as -9999 that stand well apart from the rest of a column."""
-    rest = values[~np.isin(values, _CODES_FOR_MISSING)]
-    if not rest.size:
-        return []
-    low, high = rest.min(), rest.max()
-    # A handful of rows says little of a column's range.
-    reach = max(high - low, 2) if rest.size >= 8 else 10 * max(abs(low), abs(high), 1)
-    return [
-        code
-        for code in _CODES_FOR_MISSING
-        if not low - reach <= code <= high + reach or (code < 0 and low >= (5 if code == -1 else 0))
-    ]
 
 
 def _cell_problems(table: Table, column: int, chosen: np.ndarray, fault: str, new: str) -> list[str]:

@@ -11,9 +11,10 @@ import pandas as pd
 
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.inputs.listing import listed
-from neuroprct.inputs.tables.cells import fold, is_missing, to_numbers
-from neuroprct.inputs.tables.ids import is_id
-from neuroprct.inputs.tables.table import Table
+from neuroprct.inputs.tables.cells import fold, is_missing, reads_either_way, to_numbers
+from neuroprct.inputs.tables.ids import id_columns
+from neuroprct.inputs.tables.missing_codes import coded_features, feature_code_problem
+from neuroprct.inputs.tables.table import Table, match_names
 
 _BLOCK_COLUMNS = 128
 """Columns are converted in blocks, so that one odd cell slows only its own."""
@@ -23,7 +24,8 @@ def choose_features(table: Table, choices: Sequence[str], reserved: Collection[i
     """The columns picked by names, globs and ranges, without those that have another role."""
     picked = sorted({column for choice in choices for column in _columns(table, choice)})
     roles = {fold(table.names[column]) for column in reserved}
-    barred = {c for c in picked if fold(table.names[c]) in roles or is_id(table.names[c], table.cells[:, c])}
+    barred = {column for column in picked if fold(table.names[column]) in roles}
+    barred.update(id_columns(table.names, table.cells, picked))
     if barred:
         dropped = listed(table.names[column] for column in sorted(barred))
         table.notes.append(f"Not used as features, being ids, labels or confounds: {dropped}.")
@@ -38,11 +40,7 @@ def choose_features(table: Table, choices: Sequence[str], reserved: Collection[i
 
 def find_features(table: Table, names: Sequence[str]) -> list[int]:
     """The columns that hold a saved model's features, wherever they now are."""
-    own = feature_names(table, range(len(table.names)))
-    exact, wanted = {name: column for column, name in enumerate(own)}, set(names)
-    # Another letter case will do, unless that is a feature of its own, as with the genes Cat and CAT.
-    spare = {fold(name): column for name, column in exact.items() if name not in wanted}
-    columns = [exact[name] if name in exact else spare.pop(fold(name), -1) for name in names]
+    columns = match_names(feature_names(table, range(len(table.names))), names)
     if absent := [name for name, column in zip(names, columns, strict=True) if column < 0]:
         raise InputError(f"{table.path} lacks features that the model was trained on: {listed(absent)}.")
     return columns
@@ -61,11 +59,12 @@ def feature_names(table: Table, columns: Sequence[int]) -> list[str]:
 def read_features(table: Table, columns: Sequence[int], needed: np.ndarray) -> pd.DataFrame:
     """The needed rows' values, NaN where a cell is missing."""
     rows, values = np.flatnonzero(needed), np.empty((needed.sum(), len(columns)))
+    mark = table.mark_among(columns)
     problems = []
     for left in range(0, len(columns), _BLOCK_COLUMNS):
         block = np.array(columns[left : left + _BLOCK_COLUMNS])
         cells = table.cells[np.ix_(rows, block)]
-        numbers = values[:, left : left + _BLOCK_COLUMNS] = to_numbers(cells, table.mark)
+        numbers = values[:, left : left + _BLOCK_COLUMNS] = to_numbers(cells, mark)
         stray = np.isnan(numbers)
         stray[stray.copy()] = ~is_missing(cells[stray])
         problems += [
@@ -75,11 +74,32 @@ def read_features(table: Table, columns: Sequence[int], needed: np.ndarray) -> p
     refuse(problems[:8] + [f"{len(problems) - 8} more features have such cells."] * (len(problems) > 8))
     if (empty := np.isnan(values).all(axis=1)).any():
         raise InputError(f"Every feature is missing in {table.at(rows[empty])}. Leave out with --where.")
+    refuse(_missing_codes(table, values, rows, np.array(columns)))
     return pd.DataFrame(values, columns=feature_names(table, columns), copy=False)
+
+
+def _missing_codes(table: Table, values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> list[str]:
+    """A message for each code among `values`, which come from these rows and columns of the table."""
+    problems = []
+    for places in coded_features(values, np.ones(len(rows), dtype=bool)).values():
+        coded_rows, coded_columns = rows[places[0]], columns[places[1]]
+        unsettled = ~table.vouched_for(coded_rows, coded_columns)
+        if unsettled.any():
+            coded_rows, coded_columns = coded_rows[unsettled], coded_columns[unsettled]
+            code = table.cells[coded_rows[0], coded_columns[0]]
+            names = [table.names[column] for column in coded_columns]
+            problems.append(feature_code_problem(table, code, coded_rows, names))
+    return problems
 
 
 def _not_numbers(table: Table, column: int, rows: np.ndarray, every: bool) -> str:
     name, cells = table.names[column], table.cells[rows, column]
+    if reads_either_way(cells[0]):
+        return (
+            f"The feature {name!r} holds {cells[0]!r} in {table.at(rows[:1])}, and the table does not show "
+            "whether that mark is a decimal one or sets thousands apart. Save the table with decimal points "
+            "throughout, and without thousands separators."
+        )
     recode = table.option("recode", f"{name}:{cells[0]}=")
     return (
         f"The feature {name!r} is not a number in {table.at(rows)}: "

@@ -10,8 +10,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.tables.cells import as_text, fold, is_missing, one_spelling, to_number
+from neuroprct.inputs.tables.cells import as_text, fold, is_formula_error, is_missing, one_spelling, to_number
 from neuroprct.inputs.tables.recoding import ways_to_mend
+from neuroprct.inputs.tables.scan_names import person_with_several_scans
 from neuroprct.inputs.tables.table import Table
 
 DEFAULT_GROUPS = "participant_id"
@@ -22,7 +23,17 @@ _UNIT_NAME = re.compile(
     r"|family|twin|pair|run|chunk)s?( ?(id|identifier|no|nr|num|number|code|name|key|label))?"
     r"|id|ptid|pid|rid|eid|sid|mrn"
 )
-_ID_NAME = re.compile(r".* id|id [a-z ]+|(sample|scan|image|case|study)(id)?|idx|index")
+_ID_NAME = re.compile(
+    r".* id|id [a-z ]+|(sample|scan|image|case|study)(id)?|(sample|case|record) ?(no|nr|num|number|code)"
+    r"|idx|index|fid|iid"
+)
+# FreeSurfer's asegstats2table and aparcstats2table head their ids with the measure that the table holds.
+# R turns the colon into a point, and R and pandas number a header that comes twice.
+_FREESURFER_IDS = re.compile(
+    r"(measure[:.][a-z]+|[lr]h\.aparc(\.(a20\d\ds|dktatlas\d*|pial))*\.[a-z]+)(\.\d+)?"
+)
+_ANY_PARCELLATION = re.compile(r"([lr]h)\..+\.([a-z]+)")
+_ROWS_OF_A_COUNTER = 10
 _UNNAMED = ("column 1", "unnamed: 0")  # a row index that was saved with the table, as we and pandas call it
 _CATEGORY_NAME = re.compile(
     r"\b(site|scanner|batch|cent(re|er)|cohort|race|ethnic|countr|language|diagnos|dx|subtype|medication)"
@@ -30,8 +41,8 @@ _CATEGORY_NAME = re.compile(
 _WORD, _CAMEL_HUMP = re.compile(r"[^\W_]+"), re.compile("(?<=[a-z])(?=[A-Z])")
 _CODE = re.compile(r"[a-z][a-z_ -]*\d+")
 _ANSWERS = ({"yes", "no"}, {"y", "n"}, {"true", "false"})
+_FILE_ENDING = re.compile(r"\.[a-zA-Z]{3,4}(\.gz|\.bz2)?$")
 _BIDS_SUBJECT = re.compile(r"(?<![a-zA-Z])sub-[a-zA-Z0-9]+")
-_BIDS_SCAN = re.compile(r"[_/ -](ses|run)-[a-z0-9]+")
 
 
 def _words(name: str) -> str:
@@ -39,15 +50,58 @@ def _words(name: str) -> str:
 
 
 def is_id_name(name: str) -> bool:
+    if _FREESURFER_IDS.fullmatch(name.lower()):
+        return True
     if name[-1:].isdigit():
         return fold(name) in _UNNAMED
     words = _words(name)
     return bool(_UNIT_NAME.fullmatch(words) or _ID_NAME.fullmatch(words))
 
 
-def is_id(name: str, values: np.ndarray) -> bool:
-    """Named as an id, and not a measurement that merely shares such a name."""
-    return is_id_name(name) and not any(to_number(as_text(value)) % 1 > 0 for value in values)
+def id_columns(names: Sequence[str], cells: np.ndarray, candidates: Iterable[int]) -> list[int]:
+    """The columns that hold ids. Ids are often given out class by class, so they must not be features.
+
+    Parameters
+    ----------
+    names : the names of all columns.
+    cells : (rows, columns), as text or as numbers.
+    candidates : the columns to look at.
+
+    Returns
+    -------
+    Those that are named as ids and hold no fractions, and a first column of serial numbers under any name.
+    """
+
+    def numbers(column: int) -> np.ndarray:
+        return np.array([to_number(as_text(cell)) for cell in cells[:, column]])
+
+    found = []
+    for column in candidates:
+        if is_id_name(names[column]) or _names_a_parcellation(names[column], names):
+            if not (numbers(column) % 1 > 0).any():
+                found.append(column)
+        # In a table of ranks, the next column would look like serial numbers too.
+        elif column == 0 and len(names) > 1 and _are_serial(numbers(0)) and not _are_serial(numbers(1)):
+            found.append(column)
+    return found
+
+
+def _names_a_parcellation(name: str, names: Sequence[str]) -> bool:
+    """Whether this is lh.ATLAS.MEASURE beside columns lh_REGION_MEASURE, as aparcstats2table writes them."""
+    match = _ANY_PARCELLATION.fullmatch(name)
+    if match is None:
+        return False
+    start, end = f"{match[1]}_", f"_{match[2]}"
+    return any(other.startswith(start) and other.endswith(end) for other in names)
+
+
+def _are_serial(values: np.ndarray) -> bool:
+    """Whole numbers that lie close together and never repeat. Measurements so dense would tie."""
+    values = values[~np.isnan(values)]
+    if len(values) < _ROWS_OF_A_COUNTER or (values % 1).any():
+        return False
+    steps = np.diff(np.sort(values))
+    return bool(steps.min() > 0 and np.mean(steps <= 2) >= 0.8)
 
 
 def is_category_name(name: str) -> bool:
@@ -57,7 +111,7 @@ def is_category_name(name: str) -> bool:
 def read_ids(table: Table, column: int, needed: np.ndarray) -> np.ndarray:
     """A column of ids, which are text: 007 is not 7. Every needed row must have one."""
     cells = table.cells[:, column]
-    missing = needed & is_missing(cells, but=["none"])
+    missing = needed & (is_missing(cells, but=["none"]) | is_formula_error(cells))
     if missing.any():
         raise InputError(
             f"{table.names[column]!r} is missing in {table.at(missing)}, and every row needs one. "
@@ -99,8 +153,7 @@ def ask_for_groups(table: Table, evidence: str, column: str = "COLUMN") -> str:
 def _default_groups(table: Table, keep: np.ndarray) -> int:
     """The column of participants, unless it really names their scans."""
     column = table.find(DEFAULT_GROUPS, "groups")
-    ids = {fold(cell) for cell in table.cells[keep, column]}
-    if person := _repeated(_BIDS_SCAN.sub("", each) for each in ids):
+    if person := person_with_several_scans(table.cells[keep, column]):
         name = table.names[column]
         raise InputError(
             f"{name!r} gives each scan of {person} an id of its own. {_SPLIT} Give --groups a column that "
@@ -152,6 +205,7 @@ def naming_column(table: Table, keep: np.ndarray, candidates: Iterable[int]) -> 
 
 
 def subject_in_several(names: Iterable[object]) -> str | None:
-    """A BIDS subject, such as sub-01, that is in several names of files or rows, if there is one."""
-    found = (_BIDS_SUBJECT.findall(str(name)) for name in names)
-    return _repeated(subjects[-1] for subjects in found if subjects)
+    """A person, such as sub-01, who is in several names of files or rows, if there is one."""
+    texts = [_FILE_ENDING.sub("", str(name)) for name in names]
+    found = (_BIDS_SUBJECT.findall(text) for text in texts)
+    return _repeated(subjects[-1] for subjects in found if subjects) or person_with_several_scans(texts)

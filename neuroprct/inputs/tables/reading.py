@@ -7,7 +7,6 @@ import hashlib
 import io
 import os
 import re
-import warnings
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
@@ -16,10 +15,11 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.listing import listed
-from neuroprct.inputs.tables.cells import as_text, decimal_mark, fold, sure_point, to_number
+from neuroprct.inputs.tables.cells import as_text, marks_shown, sure_point, table_mark, to_number
+from neuroprct.inputs.tables.ids import is_id_name
 from neuroprct.inputs.tables.table import Table
+from neuroprct.inputs.tables.workbooks import WORKBOOKS, read_sheet
 
-WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".xlsb", ".ods")
 _ROWS_TO_JUDGE_BY, _COLUMNS_TO_JUDGE_BY = 60, 500
 
 
@@ -53,41 +53,20 @@ def decoded(content: bytes) -> str:
     return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
-def _from_workbook(path: Path, content: bytes, sheet: str | None) -> Table:
-    values, sheet, others = _worksheet(path, content, sheet)
-    if others and sum(map(any, values)) < 2:
-        raise InputError(f"{path}: the sheet {sheet!r} holds no table. Give --sheet: {listed(others)}.")
+def _from_workbook(path: Path, content: bytes, sheet_name: str | None) -> Table:
+    sheet = read_sheet(path, content, sheet_name)
+    if sheet.others and len(sheet.rows) < 2:
+        raise InputError(
+            f"{path}: the sheet {sheet.name!r} holds no table. Give --sheet: {listed(sheet.others)}."
+        )
     # Only numbers typed as text have a decimal mark to be found.
-    mark = decimal_mark(cell.strip() for line in values for cell in line if isinstance(cell, str))
-    text_of = _beside_decimal_commas if mark == "," else as_text
-    table = _under_header(path, [list(map(text_of, line)) for line in values])
-    table.mark, table.other_sheets = mark, others
-    if others:
-        table.notes.append(f"Read the sheet {sheet!r} of {path.name}.")
+    typed = (cell.strip() for row in sheet.rows.values() for cell in row if isinstance(cell, str))
+    text_of = _beside_decimal_commas if marks_shown("\n".join(typed))[","] else as_text
+    table = _under_header(path, [(number, list(map(text_of, row))) for number, row in sheet.rows.items()])
+    table.other_sheets = sheet.others
+    if sheet.others:
+        table.notes.append(f"Read the sheet {sheet.name!r} of {path.name}.")
     return table
-
-
-def _worksheet(path: Path, content: bytes, sheet: str | None) -> tuple[list[list[Any]], str, list[str]]:
-    from python_calamine import CalamineWorkbook, SheetVisibleEnum
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        if sheet is None:
-            names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-        else:
-            names = [name for name in book.sheet_names if fold(name) == fold(sheet)]
-        sheets = ((name, book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in names)
-        # It warns that it will stop listing merged cells, which are not used here.
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            name, lines = next(((name, lines) for name, lines in sheets if lines), ("", []))
-    except (KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # A panic in the reader's Rust is not an Exception.
-        raise InputError(f"Cannot read the workbook {path}: {error}. Save it again, or as CSV.") from None
-    if not names:
-        raise InputError(f"{path} has no sheet {sheet!r}. Its sheets are {listed(book.sheet_names, 20)}.")
-    others = [other for other in book.sheet_names if other != name]
-    return lines, name, others
 
 
 def _beside_decimal_commas(cell: Any) -> str:
@@ -113,13 +92,7 @@ def _from_text(path: Path, content: bytes) -> Table:
         raise InputError(
             f"{path}, row {len(lines) + 1}: a quotation mark is left open or misplaced ({error})."
         ) from None
-    table = _under_header(path, lines)
-    sample = table.cells[:, :_COLUMNS_TO_JUDGE_BY]
-    # A few thousand cells nearly always settle it, but whole numbers say nothing.
-    table.mark = decimal_mark(sample.flat[:2000]) or decimal_mark(sample.flat[:50_000])
-    if not table.mark and delimiter == ";" and "," in text:
-        table.mark = ","
-    return table
+    return _under_header(path, list(enumerate(lines, 1)), semicolons=delimiter == ";")
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -134,11 +107,15 @@ def _delimiter(lines: list[str]) -> str:
     best = max("\t;,|", key=stretch)
     if stretch(best) < min(2, len(bare)):
         return " " if stretch(" ") == len(bare) else "\t"
+    # Commas in some cells of a table that spaces divide evenly are decimal marks or lists.
+    widths = {len(line.split()) for line in bare[1:]}
+    if best == "," and stretch(best) < stretch(" ") == len(bare) and len(widths) == 1 and "," not in bare[0]:
+        return " " if min(widths) - len(bare[0].split()) in (0, 1) and ", " not in unquoted else best
     return best
 
 
-def _under_header(path: Path, lines: list[list[str]]) -> Table:
-    numbered = [(number, line) for number, line in enumerate(lines, 1) if any(line)]
+def _under_header(path: Path, lines: list[tuple[int, list[str]]], semicolons: bool = False) -> Table:
+    numbered = [(number, line) for number, line in lines if any(line)]
     if len(numbered) < 2:
         raise InputError(f"{path} needs a header and a row for each image or sample, but has no such rows.")
     start = _header([line[:_COLUMNS_TO_JUDGE_BY] for _, line in numbered[:_ROWS_TO_JUDGE_BY]])
@@ -146,6 +123,8 @@ def _under_header(path: Path, lines: list[list[str]]) -> Table:
     body = [(number, line) for number, line in numbered[start + 1 :] if line != header]
     if not body:
         raise InputError(f"{path} has no rows under its header, which is row {numbered[start][0]}.")
+    if _lacks_row_names(header, [line for _, line in body]):
+        header = ["", *header]
     if long := [number for number, line in body if any(line[len(header) :])]:
         raise InputError(
             f"{path}: the header (row {numbered[start][0]}) has {len(header)} cells, and these rows have "
@@ -156,10 +135,31 @@ def _under_header(path: Path, lines: list[list[str]]) -> Table:
     names = [" ".join(header[column].split()) or f"column {place}" for place, column in enumerate(used, 1)]
     cells = cells if len(used) == len(header) else cells[:, used]
     table = Table(names, cells, np.array([number for number, _ in body]), path)
+    table.mark = table_mark(cells[:_ROWS_TO_JUDGE_BY, :_COLUMNS_TO_JUDGE_BY], semicolons)
     short = np.array([1 < len(line) <= used[-1] for _, line in body])
     if short.any():
         table.notes.append(f"Cells are absent from the end of {table.at(short)}, and were taken as blank.")
     return table
+
+
+def _lacks_row_names(header: list[str], rows: list[list[str]]) -> bool:
+    """Whether each row starts with a name of its own that has no header, as R's write.table saves it."""
+    rows = [row for row in rows if len(row) > 1]  # not the footnotes
+    if len(header) < 2 or not header[0] or any(len(row) != len(header) + 1 for row in rows):
+        return False
+    row_names = {row[0] for row in rows}
+    if "" in row_names or len(row_names) < len(rows):
+        return False
+    # Rows that merely end in a separator are one cell longer too.
+    if sum(bool(row[-1]) for row in rows) <= len(rows) / 2:
+        return False
+    if not is_id_name(header[0]):
+        return True
+    # The first cells may be the ids that the header starts with, and then it is another name that is absent.
+    numbered = all(name.isdecimal() for name in row_names)
+    ids = [row[1] for row in rows]
+    could_be_ids = len(set(ids)) > 2 and not any(to_number(cell) % 1 > 0 for cell in ids)
+    return (numbered and could_be_ids) or all(row[1] in row[0] for row in rows)
 
 
 def _rectangle(lines: list[list[str]], width: int) -> np.ndarray:

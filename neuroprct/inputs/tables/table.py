@@ -6,7 +6,7 @@ import difflib
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +16,7 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.listing import listed
-from neuroprct.inputs.tables.cells import fold, to_numbers
+from neuroprct.inputs.tables.cells import decimal_mark, fold, to_numbers
 
 _SPACING = re.compile("[ _.-]")
 
@@ -26,6 +26,8 @@ class Table:
     """Cells of text, with what is needed to tell users about them, and the problems found so far.
 
     Values given in Python make a table too, with no `path`, so that one set of rules serves both.
+    `mark` is the decimal mark for columns that show none. `recoded` has the column and the new text of each
+    --recode rule: the user has vouched for those values.
     """
 
     names: list[str]
@@ -34,6 +36,7 @@ class Table:
     path: Path | None = None
     sha256: str = ""
     mark: str = "."
+    recoded: set[tuple[int, str]] = field(default_factory=set)
     other_sheets: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -77,6 +80,17 @@ class Table:
     def numbers(self, column: int) -> np.ndarray:
         return to_numbers(self.cells[:, column], self.mark)
 
+    def mark_among(self, columns: Sequence[int]) -> str:
+        """The decimal mark that columns which are used together show, or else the table's."""
+        sample = self.cells[:, columns[:500]]
+        # A few thousand cells nearly always settle it, but whole numbers say nothing.
+        return decimal_mark(sample.flat[:2000]) or decimal_mark(sample.flat[:50_000]) or self.mark
+
+    def vouched_for(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """For each of these cells, whether a --recode rule gave its value."""
+        cells = zip(columns.tolist(), self.cells[rows, columns], strict=True)
+        return np.array([cell in self.recoded for cell in cells], dtype=bool)
+
     def option(self, name: str, value: str | None = None) -> str:
         """An option as this table's user would type it."""
         if self.path is None:
@@ -95,6 +109,26 @@ class Table:
             yield
         except InputError as error:
             self.problems.append(str(error))
+
+
+def match_names(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """For each wanted name, its place among `names`, or -1.
+
+    Another letter case or spacing will do, but no place serves twice: the genes Cat and CAT are two features.
+    """
+    places = [-1] * len(wanted)
+    for form in (str, fold, _bare):
+        if -1 not in places:
+            break
+        taken = set(places)
+        spare = defaultdict(list)
+        for place, name in enumerate(names):
+            if place not in taken:
+                spare[form(name)].append(place)
+        for index, name in enumerate(wanted):
+            if places[index] < 0 and len(spare[form(name)]) == 1:
+                places[index] = spare[form(name)].pop()
+    return places
 
 
 def _bare(name: str) -> str:
