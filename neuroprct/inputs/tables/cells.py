@@ -103,6 +103,8 @@ def one_spelling(cells: np.ndarray, key: Callable[[str], str] = fold) -> np.ndar
 
 def marks_shown(text: str) -> Counter[str]:
     """How many lines show each mark to be the decimal one, as 0,5 and 1.456.789 do for the comma."""
+    if "." not in text and "," not in text:
+        return Counter()
     marks = Counter(_SURE_MARK.findall(text))
     marks.update("," if mark == "." else "." for mark in _SURE_THOUSANDS.findall(text))
     return marks
@@ -130,8 +132,11 @@ def table_mark(cells: np.ndarray, semicolons: bool) -> str:
     Any column may hold notes such as "1,2" or "7.1", so only columns of measurements count: those that hold
     nothing but numbers, of which many different ones show the mark.
     """
+    possible = marks_shown("\n".join(cells.flat)).keys()
     shown: set[str] = set()
     for column in cells.T:
+        if shown == possible:
+            break
         values = np.array(list(set(column.tolist())), dtype=object)
         marks = marks_shown("\n".join(values))
         telling = {mark for mark, count in marks.items() if count >= _TELLING_VALUES}

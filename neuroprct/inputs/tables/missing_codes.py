@@ -62,8 +62,10 @@ def coded_features(matrix: np.ndarray, keep: np.ndarray) -> dict[float, tuple[np
     codes = _LARGE_CODES.astype(np.float32) if matrix.dtype == np.float32 else _LARGE_CODES
     lowest = np.fmin.reduce(matrix, axis=0).astype(float)
     highest = np.fmax.reduce(matrix, axis=0).astype(float)
-    # Only a column that ends in a whole negative number or a usual code needs a closer look.
-    suspects = np.flatnonzero(_whole_negative(lowest) | np.isin(lowest, codes) | np.isin(highest, codes))
+    # Only the columns that end in a possible code need a closer look.
+    small_or_far = (lowest >= _SMALL_CODES[0]) | (lowest < -10 * highest)
+    negative_end = _whole_negative(lowest) & small_or_far
+    suspects = np.flatnonzero(negative_end | np.isin(lowest, codes) | np.isin(highest, codes))
 
     kept_rows = np.flatnonzero(keep)
     width = max(1, _BLOCK_CELLS // len(matrix))
