@@ -50,6 +50,8 @@ def evaluate(
     show_leak: bool = False,
     false_positives: bool = False,
     balance: bool = True,
+    allow_outliers: bool = False,
+    allow_near_copies: bool = False,
     checkpoint: str | PathLike[str] | None = None,
     n_jobs: int | None = None,
     random_state: Any = 0,
@@ -68,7 +70,8 @@ def evaluate(
         transformer or classifier works.
     settings : "name.parameter" to a value, or to a list of values for inner cross-validation to choose
         among: ``{"plda.penalty": [0.7, 0.9], "svm.C": 0.1}``.
-    groups : (n,) ids of the rows that must stay together, such as one participant's.
+    groups : (n,) ids of the rows that must stay together, such as one participant's; or "none", to say that
+        every row is a different person.
     confounds : array, Series, DataFrame or dict, regressed out inside every fold and half-sample. Text
         columns are categories.
     cv : "loo" (one unit at a time, the default), 5, "5x10", a splitter, a list of (train, test) row
@@ -78,6 +81,8 @@ def evaluate(
     false_positives : shuffle a tenth of each method's selected features and select again; the share that
         comes back is the method's ``facts["false_positive_share"]``.
     balance : give every fold equal classes to train on. False gives plain cross-validation.
+    allow_outliers : go on, with a note, although some rows lie very far from the others.
+    allow_near_copies : go on, with a note, although rows of different groups look like repeat scans.
     checkpoint : a file in which permutations are recorded, and from which the same call resumes.
     n_jobs : threads; None takes every core that this process may use.
     random_state : one seed gives one result for any `n_jobs`.
@@ -112,6 +117,8 @@ def evaluate(
             sites=sites,
             run=run,
             check=request.check,
+            allow_outliers=allow_outliers,
+            allow_near_copies=allow_near_copies or (isinstance(groups, str) and groups.lower() == "none"),
             **image_options,
         )
     return request.plan(study)()

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.errors import InputError, refuse
+from neuroprct.core.outliers import Reference
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
 from neuroprct.inputs import new_rows
 from neuroprct.inputs.listing import counted, listed
 from neuroprct.inputs.loading import load_like
 from neuroprct.inputs.roster import Roster
+from neuroprct.inputs.screening import check_new_rows
 from neuroprct.inputs.table_study import Several, images_option
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.labels import has_label
@@ -48,11 +50,12 @@ def predict(
     confounds : those of training, by name; a plain array, in training's order.
     standardize_within : a key for each row, if training had one.
     new_participants : an id that training also used stands for another person here.
+    allow_outliers : go on, with a note, although some rows lie very far from training's.
     """
     loaded = _loaded(results)
     by_role = {"y": y, "groups": groups, "standardize_within": standardize_within}
     roster = new_rows.from_values(loaded.record, data, by_role, confounds, loaded.space.feature_names)
-    return _apply(results, loaded, roster, new_participants, Run.start(0, n_jobs, progress))
+    return _apply(results, loaded, roster, new_participants, allow_outliers, Run.start(0, n_jobs, progress))
 
 
 def predict_table(
@@ -85,7 +88,7 @@ def predict_table(
         sheet=sheet,
         standardize_within=standardize_within,
     )
-    return _apply(results, loaded, roster, new_participants, Run.start(0, n_jobs, progress))
+    return _apply(results, loaded, roster, new_participants, allow_outliers, Run.start(0, n_jobs, progress))
 
 
 def _loaded(results: Saved) -> Results:
@@ -96,7 +99,9 @@ def _loaded(results: Saved) -> Results:
 
 
 @single_threaded_blas()
-def _apply(source: Saved, results: Results, roster: Roster, new_participants: bool, run: Run) -> Predictions:
+def _apply(
+    source: Saved, results: Results, roster: Roster, new_participants: bool, allow_outliers: bool, run: Run
+) -> Predictions:
     record, keep = results.record, roster.keep
     truth, labelled = _truth(roster, record.labels)
     refuse(roster.problems())
@@ -104,6 +109,8 @@ def _apply(source: Saved, results: Results, roster: Roster, new_participants: bo
     dataset = load_like(
         results.space, roster.data, keep=keep[roster.in_data], standardize_within=within, run=run
     )
+    if reference := record.reference or _reference_of_models(results):
+        refuse(check_new_rows(roster, dataset, reference, allow_outliers))
     notes = roster.table.notes + dataset.notes
 
     ids = roster.participants()
@@ -141,12 +148,24 @@ def _apply(source: Saved, results: Results, roster: Roster, new_participants: bo
         {
             "model": None if isinstance(source, Results) else os.fspath(source),
             "new_participants": new_participants,
+            "allow_outliers": allow_outliers,
             "has_ids": ids is not None,
             "files": roster.files() + dataset.files,
             "left_out": roster.left_out(),
             "notes": notes,
         },
     )
+
+
+def _reference_of_models(results: Results) -> Reference | None:
+    """For a folder that was saved without a reference: the training means that its models hold."""
+    if results.record.facts.get("lesion_maps"):
+        return None  # their means say how often a voxel is lesioned, and not how large its values are
+    models = [model for name in results for model in results[name].models.values()]
+    widest = max(models, key=lambda model: np.count_nonzero(model.weights))
+    used = np.flatnonzero(widest.weights)
+    # A missing cell counts as its weight times the training mean.
+    return Reference.of_means(widest.if_missing[used] / widest.weights[used], used)
 
 
 def _truth(roster: Roster, labels: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:

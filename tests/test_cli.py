@@ -105,7 +105,9 @@ def test_a_dry_run_describes_and_writes_nothing(run, tmp_path, capsys):
     ],
 )
 def test_bad_input_exits_with_2_before_the_work(run, tmp_path, capsys, options, message):
-    assert run("--out", "out", "--permutations", "5", *options) == 2
+    usual = {"--out": "out", "--permutations": "5"}
+    others = [word for pair in usual.items() if pair[0] not in options for word in pair]
+    assert run(*others, *options) == 2
     printed = capsys.readouterr()
     assert re.search(message, printed.err)
     assert not printed.out
@@ -327,3 +329,15 @@ def test_an_unknown_keyword_is_named_with_its_python_form(tmp_path, wrong, said)
 def test_data_in_memory_are_sent_to_evaluate():
     assert "use evaluate" in refusal(evaluate_table, TABLE, target="group")
     assert "goes to evaluate" in refusal(evaluate_table, "t.tsv", target="group", images=["a.nii", "b.nii"])
+
+
+@pytest.mark.parametrize(
+    ("option", "first", "second"),
+    [("--images", "gm", "wm"), ("--mask", "a.nii", "mni"), ("--target", "sex", "age"), ("--seed", "0", "1")],
+)
+def test_an_option_of_one_value_cannot_be_given_two(capsys, option, first, second):
+    start = ["run", "t.tsv", "--target", "sex", option, first]
+    assert str(getattr(build_parser().parse_args([*start, option, first]), option[2:])) == first
+    with pytest.raises(SystemExit):
+        build_parser().parse_args([*start, option, second])
+    assert f"{option}: takes one value" in capsys.readouterr().err

@@ -33,17 +33,19 @@ class _Layout(argparse.RawDescriptionHelpFormatter):
 class _StoreOnce(argparse.Action):
     """Stores an option's one value. By itself, argparse lets a second value replace the first."""
 
+    # The stored value cannot tell a default from the same value given by the user.
+    _stored_in: argparse.Namespace | None = None
+
     def __call__(
         self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, _: str | None = None
     ) -> None:
-        # The option's own attribute cannot tell a default from the same value given by the user.
-        given = vars(namespace).setdefault("given", {})
-        first = given.setdefault(self.dest, value)
-        if first is not value and first != value:
+        first = getattr(namespace, self.dest)
+        if namespace is self._stored_in and first != value:
             raise argparse.ArgumentError(
                 self, f"takes one value, but was given {first!r} and {value!r}. Choose one for each run."
             )
         setattr(namespace, self.dest, value)
+        self._stored_in = namespace
 
 
 class _Parser(argparse.ArgumentParser):

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.errors import refuse
-from neuroprct.core.run import Run
+from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.loading import load_dataset
 from neuroprct.inputs.roster import Roster
+from neuroprct.inputs.screening import check_near_copies, check_outliers, describe_rows
 from neuroprct.inputs.study import Study, StudyRecord
+from neuroprct.inputs.tables.cells import fold
 from neuroprct.inputs.tables.labels import has_label
 
 DesignCheck = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], list[str]]
@@ -67,6 +69,11 @@ def assemble(
         dataset.notes += _labels_in_disguise(dataset, y)
     if dataset.row_names is None and roster.names is not None:
         dataset.row_names = roster.names[roster.keep].tolist()
+    declared_different = "allow_near_copies" in given or fold(given.get("groups") or "") == "none"
+    with single_threaded_blas():
+        reference = describe_rows(dataset)
+        outliers = check_outliers(roster, dataset, reference, allowed="allow_outliers" in given)
+        refuse(outliers + check_near_copies(roster, dataset, reference, allowed=declared_different))
     units = np.arange(len(y)) if groups is None else groups
     negatives, positives = set(units[~y]), set(units[y])
     record = StudyRecord(
@@ -86,6 +93,7 @@ def assemble(
         notes=roster.table.notes + dataset.notes,
         facts=dataset.facts,
         options={name: _for_json(value) for name, value in (given | loading).items() if value is not None},
+        reference=reference,
     )
     return Study(dataset, y, groups, sites, roster.confounds, record)
 

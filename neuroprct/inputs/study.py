@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from neuroprct.core.outliers import Reference
 from neuroprct.inputs.dataset import Dataset
 
 
@@ -34,6 +35,7 @@ class StudyRecord:
     files : path and sha256 of the table and the images.
     notes : plain sentences for the user.
     options : the input options that were used.
+    reference : what the rows were like, so that prediction can recognise outliers. Older folders have none.
     """
 
     labels: tuple[Any, Any]
@@ -52,6 +54,7 @@ class StudyRecord:
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
+    reference: Reference | None = None
 
     @property
     def confound_columns(self) -> list[tuple[str, bool]]:
@@ -70,7 +73,8 @@ class StudyRecord:
     def from_json(cls, saved: dict[str, Any]) -> StudyRecord:
         pairs = {name: tuple(saved[name]) for name in ("labels", "rows_by_class", "units_by_class")}
         terms = [ConfoundTerm(**term) for term in saved["confound_coding"]]
-        return cls(**{**saved, **pairs, "confound_coding": terms})
+        reference = Reference(**saved["reference"]) if saved.get("reference") else None
+        return cls(**{**saved, **pairs, "confound_coding": terms, "reference": reference})
 
 
 @dataclass

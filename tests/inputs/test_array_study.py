@@ -133,7 +133,8 @@ def test_a_copied_row_is_refused_unless_it_stays_with_its_original():
     data[12] = data[2]
     assert "identical in rows 2, 12" in refusal(prepare_study, data, Y)
     assert prepare_study(data, Y, groups=np.arange(20) % 10).record.n_units == 10
-    assert prepare_study(data.round(), Y).record.n_units == 20  # few values can agree by chance
+    assert "row 2 and row 12" in refusal(prepare_study, data.round(), Y)
+    assert prepare_study(data[:, :6].round(), Y).record.n_units == 20  # few values can agree by chance
 
 
 def test_the_classes_are_never_standardised_apart():

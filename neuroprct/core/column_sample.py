@@ -1,0 +1,61 @@
+"""A sample of a matrix's columns, and the robust summaries that the checks on rows share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+NORMAL_IQR = 1.349
+"""The interquartile range of a normal distribution, in SDs."""
+
+
+def sample_columns(n_features: int, count: int) -> np.ndarray:
+    """Choose columns at random, but alike in every run. Even steps could follow one line of an image.
+
+    Parameters
+    ----------
+    n_features : the number of columns to choose from.
+    count : how many are wanted.
+
+    Returns
+    -------
+    (min(count, n_features),) column numbers, in ascending order.
+    """
+    random = np.random.default_rng(0)
+    return np.sort(random.choice(n_features, min(count, n_features), replace=False))
+
+
+def quantiles(values: np.ndarray, shares: list[float]) -> np.ndarray:
+    """Each column's quantiles, ignoring NaN: `np.nanquantile(method="nearest")` without its slow loop.
+
+    Parameters
+    ----------
+    values : (n, p), with n of at least 1.
+    shares : k numbers between 0 and 1.
+
+    Returns
+    -------
+    (k, p), which is NaN where a column holds nothing else.
+    """
+    ordered = np.sort(values, axis=0)  # NaN comes last
+    last = np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0)
+    places = np.rint(np.outer(shares, last)).astype(int)
+    return np.take_along_axis(ordered, places, axis=0)
+
+
+def is_sparse(values: np.ndarray) -> bool:
+    """Whether most rows sit at or near a floor in most columns, as in lesion maps, smoothed or not.
+
+    A column's quartiles then describe the background, and say nothing of the values that matter.
+
+    Parameters
+    ----------
+    values : (n, p), with NaN for missing cells.
+
+    Returns
+    -------
+    True if the median lies in the lowest fifth of the interquartile range in most columns that vary.
+    """
+    least, lower, median, upper, greatest = quantiles(values, [0, 0.25, 0.5, 0.75, 1])
+    varies = greatest > least
+    at_floor = median - lower <= (upper - lower) / 5
+    return bool(np.count_nonzero(at_floor & varies) > np.count_nonzero(varies) / 2)

@@ -1,0 +1,164 @@
+"""Stop on rows that would spoil a result: near-copies in different units, and outliers.
+
+The checks see the rows x features matrix and no label, so they serve tables and images alike.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from neuroprct.core.column_sample import sample_columns
+from neuroprct.core.near_copies import find_near_copies
+from neuroprct.core.outliers import Outliers, Reference
+from neuroprct.inputs.dataset import Dataset
+from neuroprct.inputs.listing import listed
+from neuroprct.inputs.roster import Roster
+
+_COPY_COLUMNS, _OUTLIER_COLUMNS = 1024, 256
+_FEWEST_IN_SET = 5
+_SHOWN = 5
+
+
+def describe_rows(dataset: Dataset) -> Reference:
+    """Describe the training rows, for screening them and any rows that are predicted later.
+
+    Parameters
+    ----------
+    dataset : the rows that are analysed.
+
+    Returns
+    -------
+    A reference whose columns are numbered in the space's order, as those of new rows are.
+    """
+    n_features = dataset.matrix.shape[1]
+    # Sampling the matrix's own columns gives the same voxels however the files were oriented.
+    sampled = sample_columns(n_features, _OUTLIER_COLUMNS)
+    order = dataset.column_order
+    in_space = sampled if order is None else np.argsort(order)[sampled]
+    return Reference.of(_values(dataset, sampled), in_space)
+
+
+def check_outliers(roster: Roster, dataset: Dataset, reference: Reference, allowed: bool) -> list[str]:
+    """Look for training rows that lie far from the others.
+
+    Parameters
+    ----------
+    roster, dataset : who is in the study, and the kept rows' data.
+    reference : from `describe_rows`.
+    allowed : whether to add a note to `dataset`, in place of returning a problem.
+
+    Returns
+    -------
+    The problem, or an empty list.
+    """
+    values = _values_in(reference, dataset)
+    found = _reasons(reference.compare(values))
+    # Z-scoring within a set shrinks an outlier to a few SDs, but shrinks the rest of its set as much.
+    keys = roster.of_kept("standardize_within")
+    for key in [] if keys is None else np.unique(keys):
+        rows = np.flatnonzero(keys == key)
+        if len(rows) >= _FEWEST_IN_SET:
+            within = Reference.of(values[rows], np.array(reference.columns)).compare(values[rows])
+            found |= {int(rows[place]): reason for place, reason in _reasons(within).items()}
+    harm = "Even one such row can hide a real effect."
+    return _report_outliers(roster, dataset, found, "the other rows", harm, allowed)
+
+
+def check_new_rows(roster: Roster, dataset: Dataset, reference: Reference, allowed: bool) -> list[str]:
+    """Look for rows to predict that lie far from training's. The arguments are as for `check_outliers`."""
+    found = _reasons(reference.compare(_values_in(reference, dataset)))
+    harm = "The model has seen nothing like them, so it would misjudge them."
+    return _report_outliers(roster, dataset, found, "the training rows", harm, allowed)
+
+
+def check_near_copies(roster: Roster, dataset: Dataset, reference: Reference, allowed: bool) -> list[str]:
+    """Look for one person's scans in different units. The arguments are as for `check_outliers`."""
+    n_rows, n_features = dataset.matrix.shape
+    groups = roster.of_kept("groups")
+    units = np.arange(n_rows) if groups is None else groups
+    copies = find_near_copies(_values(dataset, sample_columns(n_features, _COPY_COLUMNS)), units)
+    # Outliers with one fault in common resemble each other for that reason alone.
+    outliers = _reasons(reference.compare(_values_in(reference, dataset)))
+    sets = [rows for rows in copies.sets if not all(row in outliers for row in rows)]
+    if not sets:
+        return []
+    names, table = _row_names(roster, dataset), roster.table
+    shown = [" and ".join(names[row] for row in rows[:_SHOWN]) for rows in sets]
+    evidence = f"These rows are so alike that they may be repeat scans of one person: {_first_few(shown)}."
+    if allowed:
+        dataset.notes.append(f"{evidence} They were treated as different people, as asked.")
+        return []
+    if not copies.serious:
+        dataset.notes.append(
+            f"{evidence} They are too few to move a score by more than about two points. "
+            f"One id for each set in {table.option('groups')} would keep them together."
+        )
+        return []
+    joins_rows = len(set(units)) < n_rows
+    different = _switch(roster, "allow_near_copies") if joins_rows else table.option("groups", "none")
+    return [
+        f"{evidence} With one person in training and test at once, even noise scores far above chance. "
+        f"Give {table.option('groups')} {'a column' if table.path else 'an array'} with one id for each "
+        f"person, or give {different} if they really are different people."
+    ]
+
+
+def _values(dataset: Dataset, columns: np.ndarray) -> np.ndarray:
+    return np.asarray(dataset.matrix[:, columns], np.float64)
+
+
+def _values_in(reference: Reference, dataset: Dataset) -> np.ndarray:
+    columns, order = np.array(reference.columns), dataset.column_order
+    return _values(dataset, columns if order is None else order[columns])
+
+
+def _reasons(outliers: Outliers) -> dict[int, str]:
+    """By outlying row, what is wrong with it."""
+    reasons = {}
+    for row in np.flatnonzero(outliers.far | outliers.rescaled).tolist():
+        size = outliers.size[row]
+        if not outliers.rescaled[row]:
+            reasons[row] = f"has many values {outliers.distance[row]:,.0f} SDs or more from the median"
+        elif size > 1:
+            reasons[row] = f"has values about {size:,.0f} times the usual size"
+        else:
+            reasons[row] = f"has values about 1/{1 / size:,.0f} of the usual size"
+    return reasons
+
+
+def _report_outliers(
+    roster: Roster, dataset: Dataset, found: dict[int, str], others: str, harm: str, allowed: bool
+) -> list[str]:
+    if not found:
+        return []
+    names = _row_names(roster, dataset)
+    shown = [f"{names[row]} {found[row]}" for row in sorted(found)]
+    evidence = f"Some data lie far from {others}: {_first_few(shown)}."
+    if allowed:
+        dataset.notes.append(f"{evidence} They were used, as asked. {harm}")
+        return []
+    return [
+        f"{evidence} {harm} Check their units, scale, intercept and sign, and mend them or leave them out"
+        f"{' with --where' * bool(roster.table.path)}. "
+        f"To go on with them as they are, give {_switch(roster, 'allow_outliers')}."
+    ]
+
+
+def _row_names(roster: Roster, dataset: Dataset) -> list[str]:
+    """Each kept row's number, with its id and its file where those are known."""
+    known = [names for names in (roster.participants(), dataset.row_names) if names]
+    names = []
+    for place, number in enumerate(roster.table.rows[roster.keep]):
+        own = listed(dict.fromkeys(each[place] for each in known))
+        names.append(f"row {number} ({own})" if own else f"row {number}")
+    return names
+
+
+def _first_few(clauses: list[str]) -> str:
+    more = len(clauses) - _SHOWN
+    return "; ".join(clauses[:_SHOWN]) + f"; and {more:,} more" * (more > 0)
+
+
+def _switch(roster: Roster, name: str) -> str:
+    """An option without a value, as this study's user would type it."""
+    return roster.table.option(name) + ("" if roster.table.path else "True")
