@@ -41,5 +41,8 @@ print(results.summary())
 results["plda"].plot(output_file="faces.png")
 
 # %% What splitting people would have claimed
-split = evaluate(pictures, labels, positive="glasses", methods="ispca", classifiers="svm", cv=5)
+# Without groups="none", the run would stop on these near-copies.
+split = evaluate(
+    pictures, labels, positive="glasses", groups="none", methods="ispca", classifiers="svm", cv=5
+)
 print(f"\nisPCA and SVM with people split between folds, a leak: {split.performance['accuracy'][0]:.2f}")

@@ -77,7 +77,7 @@ def test_workbook_with_a_title_and_several_sheets(tmp_path):
 def test_a_workbooks_text_with_decimal_commas_does_not_rescale_its_numbers(tmp_path):
     cells = {"M1": ["1,5", "2,25", 1.234, "3,5"], "M2": ["1.234", "12.500", "7", "950"]}
     pd.DataFrame({"group": [0, 1, 0, 1], **cells}).to_excel(tmp_path / "book.xlsx", index=False)
-    study = read_study(tmp_path / "book.xlsx", target="group", features="M*")
+    study = read_study(tmp_path / "book.xlsx", target="group", features="M*", allow_outliers=True)
     assert study.dataset.matrix.T.tolist() == [[1.5, 2.25, 1.234, 3.5], [1234, 12500, 7, 950]]
 
 
