@@ -13,7 +13,7 @@ from joblib import Parallel, delayed
 from scipy import stats
 
 from neuroprct import evaluate
-from neuroprct.validation.scores import confusion
+from neuroprct.core.design.scores import confusion
 from tests.cohorts import age_only, null_cohort, planted
 
 MASK = nibabel.Nifti1Image(np.ones((10, 10, 8), np.uint8), np.diag([4.0, 4, 4, 1]))

@@ -10,7 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from benchmarks.timing import data_folder, own_peak_memory, seconds, speedup
 from neuroprct import evaluate_table
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.ensemble import member_folds
+from neuroprct.core.design import Design
+from neuroprct.core.greedy.ensemble import member_folds
 from neuroprct.core.run import Run
 from neuroprct.validation.schemes import Stratified
 from tests.oracle import adjust
@@ -39,10 +40,10 @@ def time_plain_split(number):
 
     warnings.simplefilter("ignore", ConvergenceWarning)
     study = analyse(dry_run=True)
-    cohort = Cohort.of(study.dataset.matrix, study.y)
-    fold = Stratified(3, 10).folds(cohort, Run())[number]
+    cohort = Cohort.of(study.dataset.matrix, Design.of(study.y))
+    fold = Stratified(3, 10).folds(cohort.design, Run())[number]
     X, split = adjust(cohort.matrix, fold.train), member_folds(cohort, fold.train, 3, 10, Run())[number]
-    return greedy_split(X, cohort.y, split.train, split.test)
+    return greedy_split(X, cohort.design.y, split.train, split.test)
 
 
 def main():

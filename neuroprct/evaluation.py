@@ -11,9 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from neuroprct.core.cluster import Cluster
+from neuroprct.analysis.analysis import Analysis
+from neuroprct.analysis.method_findings import reorder_features
+from neuroprct.analysis.tables import RowNames
+from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.confounds import Confounds
+from neuroprct.core.dask_cluster import Cluster
+from neuroprct.core.design import Design
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
 from neuroprct.estimators.names import DEFAULT_CLASSIFIERS, DEFAULT_METHODS
@@ -22,11 +26,8 @@ from neuroprct.inputs.array_study import prepare_study
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.table_study import read_study
 from neuroprct.outputs.results import Results
-from neuroprct.validation.analysis import Analysis
-from neuroprct.validation.method_findings import reorder_features
 from neuroprct.validation.pipelines import Lineup
 from neuroprct.validation.schemes import names_a_column, scheme_for
-from neuroprct.validation.tables import RowNames
 
 _ANALYSIS_OPTIONS = (
     *("methods", "classifiers", "settings", "cv"),
@@ -190,7 +191,7 @@ class _Request:
 
     def check(self, y: np.ndarray, groups: np.ndarray | None, sites: np.ndarray | None) -> list[str]:
         """What is wrong with the design, before any image is read."""
-        design = Cohort.of(np.empty((len(y), 0)), y, groups, has_missing=False)
+        design = Design.of(y, groups, sites=sites)
         try:
             return self.problems + self.analysis(sites).design_problems(design, self.run)
         except InputError as error:
@@ -229,12 +230,14 @@ def _cohort(study: Study) -> Cohort:
     by_column = slice(None) if dataset.column_order is None else np.argsort(dataset.column_order)
     places = {name: getattr(dataset.space, name) for name in ("grid", "coords")}
     parts: dict[str, Any] = {name: place[by_column] for name, place in places.items() if place is not None}
+    confounds = None
     if study.confounds is not None:
         terms = [term for term, _ in study.record.confound_columns]
         category = [
             terms.index(term) if is_category else -1 for term, is_category in study.record.confound_columns
         ]
-        parts["confounds"] = Confounds(study.confounds, np.array(category))
-    return Cohort.of(
-        dataset.matrix, study.y, study.groups, dataset.row_names, labels=study.record.labels, **parts
+        confounds = Confounds(study.confounds, np.array(category))
+    design = Design.of(
+        study.y, study.groups, dataset.row_names, study.record.labels, confounds=confounds, sites=study.sites
     )
+    return Cohort.of(dataset.matrix, design, **parts)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuroprct.core.design.scores import performance_row
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.outliers import Reference
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
@@ -21,7 +22,6 @@ from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.labels import has_label
 from neuroprct.outputs.predictions import Predictions
 from neuroprct.outputs.results import Results, load_results
-from neuroprct.validation.scores import performance_row
 
 Saved = Results | str | os.PathLike[str]
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.confounds import Confounds
+from neuroprct.core.design import Design
 
 
 @dataclass
@@ -21,7 +22,7 @@ class Sample:
         confounds = self.confounds
         if confounds is not None:
             confounds = Confounds(confounds, np.full(confounds.shape[1], -1))
-        return Cohort.of(self.X, self.y, self.groups, confounds=confounds)
+        return Cohort.of(self.X, Design.of(self.y, self.groups, confounds=confounds))
 
 
 def planted(n_positive=12, n_negative=12, p=60, effect=1.2, n_planted=8, seed=0):

@@ -12,8 +12,8 @@ from neuroprct.cli.arguments import build_parser
 from neuroprct.cli.importing import importing
 from neuroprct.cli.stopping import Stopped, stoppable
 from neuroprct.core.errors import InputError
+from neuroprct.inference.locks import NO_ROOM
 from neuroprct.outputs.terminal import say
-from neuroprct.validation.locks import NO_ROOM
 
 _THREAD_SETTINGS = (
     "OMP_NUM_THREADS",

@@ -9,8 +9,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from neuroprct.inference.locks import remove_lock_files
 from neuroprct.outputs.terminal import say
-from neuroprct.validation.locks import remove_lock_files
 
 
 class Stopped(KeyboardInterrupt):

@@ -1,14 +1,13 @@
-"""The cohort: rows of features with their labels, units, confounds and geometry."""
+"""The cohort: a matrix of features, the design of its rows, and the places of its columns."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from neuroprct.core.confounds import Confounds
+from neuroprct.core.design import Design
 
 Columns = slice | np.ndarray
 """A run of columns, or their sorted indices."""
@@ -24,60 +23,33 @@ class Cohort:
     Attributes
     ----------
     matrix : (n, p) of any real type; NaN marks a missing cell.
-    y : (n,) True for the positive class.
-    units : (n,) the unit of each row, numbered in the order of the units' ids.
-    row_order : the rows, sorted by unit and then by name. Random draws follow this order, so that
-        sorting a table changes nothing.
+    design : what is known of the rows.
+    has_missing : whether any cell is NaN.
     grid, coords : (p, axes) voxel indices and positions in mm, where features have a place.
-    labels : what users call the (negative, positive) classes.
     cache : results that depend on `matrix` alone; relabelled copies of the cohort share it.
     """
 
     matrix: Any
-    y: np.ndarray
-    units: np.ndarray
-    row_order: np.ndarray
+    design: Design
     has_missing: bool = False
-    confounds: Confounds | None = None
     grid: np.ndarray | None = None
     coords: np.ndarray | None = None
-    labels: tuple[Any, Any] = (0, 1)
     cache: dict[Any, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, matrix: Any, y: np.ndarray, groups: Any = None, names: Any = None, **parts: Any) -> Cohort:
-        """Number the units by `groups`, else by the rows' `names`, else by position."""
-        by_name = np.arange(len(y)) if names is None else np.argsort(np.asarray(names), kind="stable")
-        rank = np.argsort(by_name)
-        units = rank if groups is None else _numbered(np.asarray(groups))
-        if "has_missing" not in parts:
-            # The minimum of anything with a NaN in it is NaN, and finding it allocates nothing.
-            parts["has_missing"] = matrix.dtype.kind == "f" and bool(np.isnan(matrix.min()))
-        return cls(matrix, np.asarray(y, bool), units, np.lexsort((rank, units)), **parts)
+    def of(cls, matrix: Any, design: Design, **parts: Any) -> Cohort:
+        """Make a cohort, and find out whether its matrix has missing cells."""
+        # The minimum of anything with a NaN in it is NaN, and finding it allocates nothing.
+        has_missing = matrix.dtype.kind == "f" and bool(np.isnan(matrix.min()))
+        return cls(matrix, design, has_missing, **parts)
 
     @property
     def n_rows(self) -> int:
-        return len(self.y)
+        return self.design.n_rows
 
     @property
     def n_features(self) -> int:
         return int(self.matrix.shape[1])
-
-    @cached_property
-    def class_counts(self) -> np.ndarray:
-        """(units, 2): each unit's negative and positive rows."""
-        return self.count_classes(slice(None))
-
-    def count_classes(self, rows: slice | np.ndarray, units: np.ndarray | None = None) -> np.ndarray:
-        """`class_counts` among some of the rows, by the cohort's units or by those given."""
-        cells = 2 * (self.units if units is None else units)[rows] + self.y[rows]
-        return np.bincount(cells, minlength=2 * (self.units.max() + 1)).reshape(-1, 2)
-
-    def mask(self, rows: np.ndarray) -> np.ndarray:
-        """(n,) True at `rows`."""
-        inside = np.zeros(self.n_rows, bool)
-        inside[rows] = True
-        return inside
 
     def stored(self, columns: Columns) -> np.ndarray:
         """These columns of every row, in their stored type. May be a view: do not write to it."""
@@ -101,10 +73,3 @@ class Cohort:
         if columns is None or count == self.n_features:
             return [(place, place) for place in places]
         return [(place, columns[place]) for place in places]
-
-
-def _numbered(ids: np.ndarray) -> np.ndarray:
-    """Each id's rank. Whole numbers sort alike as numbers and as text, and so get the same random draws."""
-    if ids.dtype.kind in "OU" and np.strings.isdecimal(text := ids.astype(str)).all():
-        ids = np.strings.rjust(text, np.strings.str_len(text).max())
-    return np.unique(ids, return_inverse=True)[1]

@@ -6,10 +6,10 @@ import numpy as np
 
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import kernel
-from neuroprct.core.fold_fit import Components, Selection, Supports, Verdict
+from neuroprct.core.fold_fit import Components, Decisions, Selection, Supports
 from neuroprct.core.row_sets import ClassMoments, RowSets
 from neuroprct.core.run import Run
-from neuroprct.core.sum_kernels import moments_from_sums, paired_dots
+from neuroprct.core.sums.kernels import moments_from_sums, paired_dots
 
 VARIANCE_FLOOR = 1e-9
 """A feature that separates the classes perfectly gets this share of its total variance as its own."""
@@ -41,7 +41,7 @@ def class_midpoints(counts: np.ndarray, moments: ClassMoments) -> np.ndarray:
     return np.add(midpoints, moments.mean, out=midpoints)
 
 
-def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
+def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decisions]:
     """Decisions are log-likelihood ratios: sum of d / variance * (x - midpoint)."""
     folds = [fit.fold for fit in fits]
     sets, supports = RowSets.training(cohort, folds), Supports(fits)
@@ -73,14 +73,14 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdi
         for index, row, intercept in zip(finals, np.hstack(weights), intercepts, strict=True)
     }
     by_fold = np.split(decisions, np.cumsum(sizes)[:-1])
-    return [Verdict(values, models.get(index)) for index, values in enumerate(by_fold)]
+    return [Decisions(values, models.get(index)) for index, values in enumerate(by_fold)]
 
 
-def lda_components(cohort: Cohort, fit: Components) -> Verdict:
+def lda_components(cohort: Cohort, fit: Components) -> Decisions:
     """Scores sum to zero over the training rows, so the negative rows' sums mirror the positive rows'."""
-    counts = np.bincount(cohort.y[fit.fold.train], minlength=2)[None].astype(np.float64)
+    counts = np.bincount(cohort.design.y[fit.fold.train], minlength=2)[None].astype(np.float64)
     sums = np.array([[-fit.positive_sums], [fit.positive_sums], [fit.squares]])
     moments = ClassMoments(*moments_from_sums(sums, sums[2], counts))
-    return Verdict(
+    return Decisions(
         ((fit.tested - class_midpoints(counts, moments)) * lda_weights(counts, moments)).sum(axis=1)
     )

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from neuroprct.core.adjustment import adjusted_rows
+from neuroprct.core.adjust.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold
-from neuroprct.core.row_products import RowProducts
+from neuroprct.core.sums.row_products import RowProducts
 
 Linear = tuple[np.ndarray, float]
 """Weights and an intercept."""
@@ -51,7 +51,7 @@ class FoldFit:
 
     def as_selection(self, cohort: Cohort) -> tuple[Cohort, Selection]:
         """The reduced rows as a cohort of their own, with every column selected."""
-        reduced = Cohort(self.rows(cohort), cohort.y, cohort.units, cohort.row_order)
+        reduced = Cohort(self.rows(cohort), replace(cohort.design, confounds=None))
         fold = replace(self.fold, pool=self.fold.train)
         return reduced, Selection.of(fold, np.ones(reduced.n_features, bool), common_scale=self.common_scale)
 
@@ -146,7 +146,7 @@ class Components(FoldFit):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Decisions:
     """A classifier's decisions on a fold's test rows; above 0 is positive.
 
     A linear classifier adds, for a final fold, its `model` of the reduced rows. One that selects for itself

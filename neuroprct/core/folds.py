@@ -51,20 +51,20 @@ class Pool:
 
     def __init__(self, cohort: Cohort, rows: np.ndarray, matching: np.ndarray | None = None) -> None:
         self.cohort, self.rows = cohort, rows
-        unit_of_row = cohort.units if matching is None else matching
-        counts = cohort.count_classes(rows, unit_of_row)
+        unit_of_row = cohort.design.units if matching is None else matching
+        counts = cohort.design.count_classes(rows, unit_of_row)
         present = np.flatnonzero(counts.any(axis=1))
-        strata = 1 + (counts[present, 0] == 0) - (counts[present, 1] == 0).astype(int)
+        strata = cohort.design.strata(counts[present])
         order = np.argsort(strata, kind="stable")
         self.units, self.strata = present[order], strata[order]
         self.counts = counts[self.units]
 
         places = np.full(len(counts), -1)
         places[self.units] = np.arange(len(self.units))
-        self.place = np.where(cohort.mask(rows), places[unit_of_row], -1)
+        self.place = np.where(cohort.design.mask(rows), places[unit_of_row], -1)
 
-        ordered = cohort.row_order[self.place[cohort.row_order] >= 0]
-        firsts = ordered[np.searchsorted(cohort.units[ordered], present[:3])]
+        ordered = cohort.design.row_order[self.place[cohort.design.row_order] >= 0]
+        firsts = ordered[np.searchsorted(cohort.design.units[ordered], present[:3])]
         self.references = firsts[np.arange(3) % len(firsts)]
 
     @classmethod

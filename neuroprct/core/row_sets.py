@@ -12,13 +12,13 @@ from functools import cached_property
 
 import numpy as np
 
-from neuroprct.core import sum_kernels
+from neuroprct.core.adjust.confounds import Regression
 from neuroprct.core.cohort import Cohort, Columns
-from neuroprct.core.confounds import Regression
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
-from neuroprct.core.subset_sums import LANES, subset_sums, table_entries
-from neuroprct.core.sum_kernels import CROSS, NEGATIVE, POSITIVE, SQUARES
+from neuroprct.core.sums import kernels as sum_kernels
+from neuroprct.core.sums.kernels import CROSS, NEGATIVE, POSITIVE, SQUARES
+from neuroprct.core.sums.subset_sums import LANES, subset_sums, table_entries
 
 CACHED_CELLS = 2**19
 """Sums held at a time, so that a block stays in the processor's cache between its steps."""
@@ -99,7 +99,7 @@ class RowSets:
 
         self.regression: Regression | None = None
         self._confounds = np.empty((self.cohort.n_rows, 0))
-        if (confounds := self.cohort.confounds) is not None:
+        if (confounds := self.cohort.design.confounds) is not None:
             inside = pool.inside(members)
             self.regression = Regression(confounds, inside)
             self.dof = self.dof - self.regression.rank
@@ -107,7 +107,7 @@ class RowSets:
             self._confounds = np.ascontiguousarray(confounds.values - centre)
             self._confound_means = self.regression.mean - centre
             self._positive_confounds = np.einsum(
-                "sn,snk->sk", inside & self.cohort.y, self.regression.design, order="C"
+                "sn,snk->sk", inside & self.cohort.design.y, self.regression.design, order="C"
             )
 
     @classmethod
@@ -163,7 +163,7 @@ class RowSets:
         """(channels, sets, columns)."""
         channels, width = CROSS + self._confounds.shape[1], values.shape[1]
         by_atom = np.zeros((channels, self._n_atoms, width + -width % LANES))
-        sum_kernels.sum_by_unit(values, self._atoms, self.cohort.y, self._confounds, by_atom)
+        sum_kernels.sum_by_unit(values, self._atoms, self.cohort.design.y, self._confounds, by_atom)
         sums = by_atom if len(self) == 1 else np.empty((channels, len(self), by_atom.shape[2]))
         if self._left_out is not None:
             sum_kernels.sum_all_but_one(by_atom, self._left_out, self._left_out.argsort(), sums)

@@ -11,13 +11,14 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from neuroprct.core.cluster import Cluster
+from neuroprct.core.dask_cluster import Cluster
 from neuroprct.core.errors import InputError
 
 Item = TypeVar("Item")
@@ -76,6 +77,15 @@ class Run:
     def share(self, index: int, count: int) -> Run:
         """`part`, for one of `count` equal steps."""
         return self.part(index / count, (index + 1) / count)
+
+    def split(self, *weights: float) -> list[Run]:
+        """One run for each stage of the work, with a share of the progress in proportion to its weight."""
+        marks = [mark / sum(weights) for mark in accumulate(weights, initial=0.0)]
+        return [self.part(start, stop) for start, stop in pairwise(marks)]
+
+    def in_turn(self, items: Sequence[Item]) -> Iterator[tuple[Item, Run]]:
+        """Each item, with a run that stands for an equal share of the progress."""
+        return ((item, self.share(index, len(items))) for index, item in enumerate(items))
 
     def reseeded(self, random_state: Any) -> Run:
         return replace(self, seed=Run.start(random_state, 1).seed)

@@ -12,13 +12,13 @@ from sklearn.base import clone, is_regressor
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from neuroprct.core.adjustment import adjusted_rows
+from neuroprct.core.adjust.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.fold_fit import FoldFit, Linear, Projection, Selection, Verdict
+from neuroprct.core.fold_fit import Decisions, FoldFit, Linear, Projection, Selection
 from neuroprct.core.folds import Fold
-from neuroprct.core.inner_splits import takes_groups
 from neuroprct.core.run import Run
-from neuroprct.core.stability import with_fallbacks
+from neuroprct.core.spatial.inner_splits import takes_groups
+from neuroprct.core.stability.votes import with_fallbacks
 from neuroprct.estimators.base import Classifier, Method, Setting, Step
 from neuroprct.estimators.seeding import nested_parameters, seeded_clone
 
@@ -36,13 +36,13 @@ class _Adapter(Step):
     def _fitted(self, rows: np.ndarray, cohort: Cohort, fold: Fold, run: Run) -> Any:
         """A clone fitted on the training rows, in an order that sorting the table does not change."""
         estimator = seeded_clone(self.estimator, run.seed)
-        train = cohort.row_order[cohort.mask(fold.train)[cohort.row_order]]
-        y = self._labels(cohort)[cohort.y[train].astype(int)]
+        train = cohort.design.row_order[cohort.design.mask(fold.train)[cohort.design.row_order]]
+        y = self._labels(cohort)[cohort.design.y[train].astype(int)]
         if _holds_a_user_of_groups(estimator):
             with config_context(enable_metadata_routing=True):  # the only way to reach a nested splitter
-                estimator.fit(rows[train], y, groups=cohort.units[train])
-        elif len(cohort.class_counts) < cohort.n_rows and has_fit_parameter(estimator, "groups"):
-            estimator.fit(rows[train], y, groups=cohort.units[train])
+                estimator.fit(rows[train], y, groups=cohort.design.units[train])
+        elif len(cohort.design.class_counts) < cohort.n_rows and has_fit_parameter(estimator, "groups"):
+            estimator.fit(rows[train], y, groups=cohort.design.units[train])
         else:
             estimator.fit(rows[train], y)
         return estimator
@@ -54,8 +54,8 @@ class _Adapter(Step):
         But settings that single out a class, such as `class_weight`, do so by the user's own labels.
         """
         settings = nested_parameters(self.estimator)
-        if any(_singles_out_a_class(name, value, cohort.labels) for name, value in settings):
-            return np.array(cohort.labels)
+        if any(_singles_out_a_class(name, value, cohort.design.target.labels) for name, value in settings):
+            return np.array(cohort.design.target.labels)
         return np.array([0, 1])
 
     def _title(self) -> str:
@@ -92,21 +92,23 @@ class ForeignMethod(_Adapter, Method):
 class ForeignClassifier(_Adapter, Classifier):
     """Its decision is above 0 exactly where its own `predict` gives the positive class."""
 
-    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Verdict]:
+    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Decisions]:
         labels = self._labels(cohort)
 
-        def decide(fit: FoldFit) -> Verdict:
+        def decide(fit: FoldFit) -> Decisions:
             rows, fold = fit.rows(cohort), fit.fold
             fitted = self._fitted(rows, cohort, fold, run)
             scores, positive = _scores(fitted, rows[fold.train], labels)
             threshold = _threshold(scores, positive)
             model = _linear_model(fitted, rows[fold.train], scores - threshold) if fold.final else None
             if not len(fold.test):
-                return Verdict(np.empty(0), model)
+                return Decisions(np.empty(0), model)
             scores, positive = _scores(fitted, rows[fold.test], labels)
             decisions = scores - threshold
             # A test row can fall between the true threshold and ours.
-            return Verdict(np.where(positive, np.maximum(decisions, 1e-12), np.minimum(decisions, 0)), model)
+            return Decisions(
+                np.where(positive, np.maximum(decisions, 1e-12), np.minimum(decisions, 0)), model
+            )
 
         return list(run.spread(decide, fits))
 

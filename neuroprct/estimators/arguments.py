@@ -8,7 +8,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from neuroprct.core.confounds import Confounds
+from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.errors import InputError
 
 NO_ID = ["None", "nan", "<NA>"]

@@ -14,10 +14,11 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from neuroprct.core.adjustment import blind_to_confounds, collapse
+from neuroprct.core.adjust.adjustment import blind_to_confounds, collapse
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Design
 from neuroprct.core.errors import InputError, refuse
-from neuroprct.core.fold_fit import Components, FoldFit, Linear, Selection, Verdict
+from neuroprct.core.fold_fit import Components, Decisions, FoldFit, Linear, Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.estimators.arguments import as_classes, as_confounds, as_groups, as_rows
@@ -73,9 +74,7 @@ class Step(BaseEstimator):
         """Check the arguments of `fit`, and set `classes_`. The second class is the positive one."""
         rows = as_rows(self, X, fitting=True, y=y)
         self.classes_, positive = as_classes(y, n := len(rows))
-        cohort = Cohort.of(
-            rows, positive, as_groups(groups, n), confounds=as_confounds(confounds, n), has_missing=False
-        )
+        cohort = Cohort(rows, Design.of(positive, as_groups(groups, n), confounds=as_confounds(confounds, n)))
         refuse(self.problems())
         return cohort, Run.start(0, getattr(self, "n_jobs", None))
 
@@ -181,7 +180,7 @@ class Selector(SelectorMixin, Method):
 class Classifier(Step):
     """Decides each fold's test rows from that fold's reduced features."""
 
-    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Verdict]:
+    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Decisions]:
         """One verdict for each fit. The fits of one call come from one method and share their pool."""
         raise NotImplementedError
 
@@ -195,23 +194,23 @@ class LinearClassifier(ClassifierMixin, Classifier):
 
     __metadata_request__score: ClassVar = {"confounds": True}
 
-    def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
+    def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decisions]:
         raise NotImplementedError
 
-    def decide_components(self, cohort: Cohort, fits: Sequence[Components], run: Run) -> list[Verdict]:
+    def decide_components(self, cohort: Cohort, fits: Sequence[Components], run: Run) -> list[Decisions]:
         """Override this where a classifier can do without the training rows' scores."""
         return self._decide_rows(cohort, fits, run)
 
-    def _decide_rows(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Verdict]:
-        def decide(fit: FoldFit) -> Verdict:
+    def _decide_rows(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Decisions]:
+        def decide(fit: FoldFit) -> Decisions:
             reduced, everything = fit.as_selection(cohort)
             return self.decide_selections(reduced, [everything], run.alone())[0]
 
         return list(run.for_items_of(2 * cohort.n_rows**2 * fits[0].nsel).map(decide, fits))
 
-    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Verdict]:
+    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Decisions]:
         ways: dict[type, Any] = {Selection: self.decide_selections, Components: self.decide_components}
-        verdicts: list[Verdict] = []
+        verdicts: list[Decisions] = []
         for kind, group in groupby(fits, type):
             alike = list(group)
             step = run.part(len(verdicts) / len(fits), (len(verdicts) + len(alike)) / len(fits))
@@ -231,7 +230,7 @@ class LinearClassifier(ClassifierMixin, Classifier):
         self.coef_, intercept = verdict.model[0][None], verdict.model[1]
         self.confound_coef_ = np.empty(0)
         self._without_confounds: Linear | None = verdict.model
-        if cohort.confounds is not None:
+        if cohort.design.confounds is not None:
             model = collapse(cohort, everything.fold, *verdict.model)
             self.confound_coef_, intercept = model.confound_weights, model.intercept
             self._without_confounds = blind_to_confounds(cohort, verdict.model[0])
@@ -239,7 +238,7 @@ class LinearClassifier(ClassifierMixin, Classifier):
         self._remember(verdict, cohort)
         return self
 
-    def _remember(self, verdict: Verdict, cohort: Cohort) -> None:
+    def _remember(self, verdict: Decisions, cohort: Cohort) -> None:
         """Set the fitted attributes that are particular to this classifier."""
 
     def decision_function(self, X: Any, confounds: Any = None) -> np.ndarray:

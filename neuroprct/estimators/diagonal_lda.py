@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.diagonal_lda import lda_components, lda_folds
-from neuroprct.core.fold_fit import Components, Selection, Verdict
+from neuroprct.core.fold_fit import Components, Decisions, Selection
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import LinearClassifier
 
@@ -28,10 +28,10 @@ class DiagonalLDA(LinearClassifier):
     def __init__(self, *, n_jobs: int | None = None) -> None:
         self.n_jobs = n_jobs
 
-    def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
+    def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decisions]:
         return lda_folds(cohort, fits, run)
 
-    def decide_components(self, cohort: Cohort, fits: Sequence[Components], run: Run) -> list[Verdict]:
+    def decide_components(self, cohort: Cohort, fits: Sequence[Components], run: Run) -> list[Decisions]:
         return [lda_components(cohort, fit) for fit in fits]
 
     def describe(self) -> str:

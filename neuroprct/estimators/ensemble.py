@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from neuroprct.core import greedy
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.ensemble import Ensemble, agreement, member_folds
 from neuroprct.core.errors import refuse
-from neuroprct.core.fold_fit import FoldFit, Selection, Verdict
-from neuroprct.core.l1_svm import extend_l1
-from neuroprct.core.l2_svm import extend_hinge
+from neuroprct.core.fold_fit import Decisions, FoldFit, Selection
+from neuroprct.core.greedy import search as greedy
+from neuroprct.core.greedy.ensemble import Ensemble, agreement, member_folds
+from neuroprct.core.greedy.l1_svm import extend_l1
+from neuroprct.core.greedy.l2_svm import extend_hinge
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Extras, LinearClassifier, Method, Notes
 from neuroprct.estimators.parameters import MOST_DRAWS, between, one_of, whole
@@ -72,22 +72,22 @@ class NestedEnsemble(LinearClassifier):
         self.penalty, self.Cs, self.n_folds, self.n_repeats = penalty, Cs, n_folds, n_repeats
         self.max_share, self.random_state, self.n_jobs = max_share, random_state, n_jobs
 
-    def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
+    def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decisions]:
         return list(self.seeded(run).steps(lambda fit, step: self._decide(cohort, fit, step), fits))
 
-    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Verdict]:
+    def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Decisions]:
         verdicts = super().decide_folds(cohort, fits, run)
         for fit, verdict in zip(fits, verdicts, strict=True):
             verdict.notes["of_features"] = isinstance(fit, Selection)
         return verdicts
 
-    def _decide(self, cohort: Cohort, fit: Selection, run: Run) -> Verdict:
+    def _decide(self, cohort: Cohort, fit: Selection, run: Run) -> Decisions:
         fold, rows, Cs = fit.fold, fit.rows(cohort), self._grid()
         by_feature = np.array(rows.T, np.float64, order="C")
         extend = extend_l1 if self.penalty == "l1" else extend_hinge
         searches = run.map(
             lambda split: greedy.search(
-                by_feature, cohort.y, split.train, split.test, Cs, self.max_share, extend
+                by_feature, cohort.design.y, split.train, split.test, Cs, self.max_share, extend
             ),
             member_folds(cohort, fold.train, self.n_folds, self.n_repeats, run),
         )
@@ -96,12 +96,12 @@ class NestedEnsemble(LinearClassifier):
         decisions = np.einsum("ij,j->i", rows[np.ix_(fold.test, used)], weights[used]) + ensemble.intercept
         notes: Notes = {"ensemble": replace(ensemble, columns=fit.columns[ensemble.columns])}
         model = (weights, ensemble.intercept) if fold.final else None
-        return Verdict(decisions, model, notes, fit.columns[used])
+        return Decisions(decisions, model, notes, fit.columns[used])
 
     def _grid(self) -> np.ndarray:
         return np.unique(np.asarray(self.Cs, np.float64))
 
-    def _remember(self, verdict: Verdict, cohort: Cohort) -> None:
+    def _remember(self, verdict: Decisions, cohort: Cohort) -> None:
         self.C_ = verdict.notes["ensemble"].C
         maps = agreement([verdict.notes["ensemble"]], cohort.n_features)
         self.perc_, self.weight_ratio_, self.sign_consistency_ = maps.values()

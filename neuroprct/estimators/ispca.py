@@ -10,12 +10,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from neuroprct.core.adjustment import adjusted_rows
+from neuroprct.core.adjust.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Design
 from neuroprct.core.errors import refuse
 from neuroprct.core.fold_fit import FoldFit
 from neuroprct.core.folds import Fold
-from neuroprct.core.pca import PrincipalAxes, cohort_gram, pca_folds, shares_gram
+from neuroprct.core.pca.components import PrincipalAxes, cohort_gram, pca_folds, shares_gram
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.estimators.arguments import as_confounds, as_rows
@@ -48,9 +49,7 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
     def fit(self, X: Any, y: Any = None, groups: Any = None, confounds: Any = None) -> Self:
         """Find the components of `X` after regressing `confounds` out. `y` and `groups` play no part."""
         X = as_rows(self, X, fitting=True)
-        cohort = Cohort.of(
-            X, np.arange(len(X)) == 0, confounds=as_confounds(confounds, len(X)), has_missing=False
-        )
+        cohort = Cohort(X, Design.of(np.arange(len(X)) == 0, confounds=as_confounds(confounds, len(X))))
         refuse(self.problems())
         found = PrincipalAxes.of(adjusted_rows(cohort, Fold.whole(cohort)), self.m)
         self.mean_, self.components_, self.pvar_ = found.mean, found.axes, found.share

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.fold_fit import Components, Selection, Verdict
-from neuroprct.core.linear_svm import svm_components, svm_folds
+from neuroprct.core.fold_fit import Components, Decisions, Selection
 from neuroprct.core.run import Run
+from neuroprct.core.svm.linear_svm import svm_components, svm_folds
 from neuroprct.estimators.base import LinearClassifier
 from neuroprct.estimators.parameters import between, one_of
 
@@ -36,12 +36,12 @@ class LinearSVM(LinearClassifier):
     def __init__(self, C: float = 1.0, *, scaling: str = "auto", n_jobs: int | None = None) -> None:
         self.C, self.scaling, self.n_jobs = C, scaling, n_jobs
 
-    def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Verdict]:
+    def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decisions]:
         if self.scaling != "auto":
             fits = [replace(fit, common_scale=self.scaling == "common") for fit in fits]
         return svm_folds(cohort, fits, self.C, run)
 
-    def decide_components(self, cohort: Cohort, fits: Sequence[Components], run: Run) -> list[Verdict]:
+    def decide_components(self, cohort: Cohort, fits: Sequence[Components], run: Run) -> list[Decisions]:
         if self.scaling == "each":
             return super().decide_components(cohort, fits, run)
         return svm_components(cohort, fits, self.C, run)

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.error_bounds import reported_bounds
 from neuroprct.core.fold_fit import FoldFit
 from neuroprct.core.folds import Fold, Pool
-from neuroprct.core.half_samples import HalfSamples
-from neuroprct.core.lam_range import LamRange
-from neuroprct.core.rules import Best, PenalisedLDA, PenalisedRegression, Rule, apply_rules
 from neuroprct.core.run import Run
-from neuroprct.core.stability import stable_selections
+from neuroprct.core.stability.error_bounds import reported_bounds
+from neuroprct.core.stability.half_samples import HalfSamples
+from neuroprct.core.stability.lam_range import LamRange
+from neuroprct.core.stability.rules import Best, PenalisedLDA, PenalisedRegression, Rule, apply_rules
+from neuroprct.core.stability.votes import stable_selections
 from neuroprct.estimators.base import Extras, Notes, Selector, Setting
 from neuroprct.estimators.parameters import MOST_DRAWS, between, whole
 

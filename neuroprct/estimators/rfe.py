@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.elimination import HELD_BYTES, eliminate
 from neuroprct.core.fold_fit import Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
+from neuroprct.core.svm.elimination import HELD_BYTES, eliminate
 from neuroprct.estimators.parameters import between
 from neuroprct.estimators.ranked import RankedSelector, as_count, count_or_share, in_words
 

@@ -13,10 +13,10 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.errors import refuse
 from neuroprct.core.fold_fit import FoldFit, Selection
 from neuroprct.core.folds import Fold, Pool
-from neuroprct.core.half_samples import HalfSamples
+from neuroprct.core.lasso.scors import survival_counts
 from neuroprct.core.run import Run
-from neuroprct.core.scors import survival_counts
-from neuroprct.core.stability import counted_selections
+from neuroprct.core.stability.half_samples import HalfSamples
+from neuroprct.core.stability.votes import counted_selections
 from neuroprct.estimators.base import Extras, Notes, Setting
 from neuroprct.estimators.parameters import between, one_of, whole
 from neuroprct.estimators.penalised import TOO_FEW

@@ -13,11 +13,11 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.fold_fit import Selection
 from neuroprct.core.folds import Fold
-from neuroprct.core.inner_splits import InnerSplits
 from neuroprct.core.ranking import highest
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
-from neuroprct.core.searchlight import Hits, SphereLDA, SphereSVM
+from neuroprct.core.spatial.inner_splits import InnerSplits
+from neuroprct.core.spatial.searchlight import Hits, SphereLDA, SphereSVM
 from neuroprct.estimators.base import Extras, Notes
 from neuroprct.estimators.diagonal_lda import DiagonalLDA
 from neuroprct.estimators.linear_svm import LinearSVM
@@ -161,7 +161,7 @@ class Searchlight(RankedSelector):
         return found
 
     def _check_cv(self, cohort: Cohort) -> None:
-        n_units = len(cohort.class_counts)
+        n_units = len(cohort.design.class_counts)
         custom = isinstance(self.cv, list | tuple) or (
             hasattr(self.cv, "split") and not isinstance(self.cv, str)
         )

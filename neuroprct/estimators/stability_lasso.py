@@ -11,13 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.error_bounds import least_prob, reported_bounds
 from neuroprct.core.fold_fit import FoldFit, Selection
 from neuroprct.core.folds import Fold, Pool
-from neuroprct.core.half_samples import HalfSamples
-from neuroprct.core.lasso_paths import Path, lasso_paths
+from neuroprct.core.lasso.paths import Path, lasso_paths
 from neuroprct.core.run import Run
-from neuroprct.core.stability import counted_selections
+from neuroprct.core.stability.error_bounds import least_prob, reported_bounds
+from neuroprct.core.stability.half_samples import HalfSamples
+from neuroprct.core.stability.votes import counted_selections
 from neuroprct.estimators.base import Extras, Notes
 from neuroprct.estimators.parameters import MOST_DRAWS, between, whole
 from neuroprct.estimators.penalised import TOO_FEW

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import special
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.effects import cohens_d
 from neuroprct.core.fold_fit import FoldFit, Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.row_sets import RowSets
-from neuroprct.core.rules import Best, FalseDiscoveryRate, Rule, Significant, apply_rules
 from neuroprct.core.run import Run
-from neuroprct.core.unit_means import independent_sets
+from neuroprct.core.stability.rules import Best, FalseDiscoveryRate, Rule, Significant, apply_rules
+from neuroprct.core.sums.effects import cohens_d
+from neuroprct.core.sums.unit_means import independent_sets
 from neuroprct.estimators.base import Selector, Setting
 from neuroprct.estimators.parameters import between, one_of, whole
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from neuroprct.validation.permutations import p_values
+from neuroprct.inference.permutations import p_values
 
 if TYPE_CHECKING:
     from neuroprct.inputs.space import Space
@@ -25,7 +25,9 @@ def axis_names(space: Space) -> list[str]:
 
 def cluster_table(method: MethodFindings, effect: np.ndarray, space: Space) -> pd.DataFrame:
     """A row for each cluster of the features that the method selects on the whole cohort, largest first."""
-    from neuroprct.core.clusters import label_clusters  # SciPy's ndimage would slow predicting by a third
+    from neuroprct.core.spatial.clusters import (
+        label_clusters,  # SciPy's ndimage would slow predicting by a third
+    )
 
     assert space.grid is not None and space.coords is not None
     chosen = np.zeros(0, int) if method.stable is None else np.flatnonzero(method.stable)

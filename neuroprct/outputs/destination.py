@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from neuroprct.core.errors import InputError
+from neuroprct.inference.locks import explained, locked
 from neuroprct.outputs.manifest import files_in, read_manifest, write_manifest
 from neuroprct.outputs.swap import Swap, undo_unfinished_swap
-from neuroprct.validation.locks import explained, locked
 
 Paths = Iterable[str | os.PathLike[str]]
 

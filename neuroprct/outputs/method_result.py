@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.errors import InputError
+from neuroprct.inference.permutations import p_values
 from neuroprct.outputs.clusters import axis_names, cluster_table
 from neuroprct.outputs.method_maps import MethodMaps
 from neuroprct.outputs.wording import feature_noun
-from neuroprct.validation.permutations import p_values
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from neuroprct.inference.permutations import p_values
 from neuroprct.validation.findings import BASELINE, Findings
-from neuroprct.validation.permutations import p_values
 
 ALPHA = 0.05
 

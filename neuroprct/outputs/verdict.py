@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from neuroprct.core.design.scores import CHANCE
 from neuroprct.outputs import wording as w
 from neuroprct.outputs.significance import ALPHA
 from neuroprct.validation.findings import BASELINE
-from neuroprct.validation.scores import CHANCE
 
 if TYPE_CHECKING:
     from neuroprct.outputs.results import Results

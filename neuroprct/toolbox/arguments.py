@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Design
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.estimators.parameters import between, one_of, whole
 from neuroprct.inputs.arrays import as_matrix
@@ -140,7 +141,7 @@ class Sample:
             raise InputError(
                 f"{y_name} must have at least {least} subjects in each group; it has {counted(gis)}."
             )
-        return cls(Cohort.of(values, gis == labels[1], has_missing=False), gis.copy(), labels)
+        return cls(Cohort(values, Design.of(gis == labels[1])), gis.copy(), labels)
 
     def votes(self, decisions: np.ndarray) -> np.ndarray:
         return self.labels[(decisions > 0).astype(int)]

@@ -11,9 +11,9 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Fold, Pool
-from neuroprct.core.half_samples import HalfSamples
 from neuroprct.core.run import Run, single_threaded_blas
-from neuroprct.core.stability import count_votes
+from neuroprct.core.stability.half_samples import HalfSamples
+from neuroprct.core.stability.votes import count_votes
 from neuroprct.estimators.base import Method, Setting
 from neuroprct.estimators.ispca import IsPCA
 from neuroprct.estimators.penalised import PenalisedSelector, StabilityPLDA, StabilityPLR
@@ -178,7 +178,7 @@ class _Job:
             run.report(0)
             if self.biased:
                 method, run = Leaky.of(method, cohort, run.part(0, 0.4), grid), run.part(0.4, 1)
-            folds = LeaveOneOut().folds(cohort, run)
+            folds = LeaveOneOut().folds(cohort.design, run)
             outcomes = list(cross_validate(cohort, method, self.classifiers, folds, run, grid=grid))
         warn([BIASED * self.biased, *map(_note, grid, outcomes)], depth=2)
         decisions = np.array([mean_decisions(cohort, folds, own) for own in outcomes])

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroprct.core import penalised_lda
 from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Pool
-from neuroprct.core.half_samples import HalfSamples
-from neuroprct.core.lam_range import LamRange
-from neuroprct.core.rules import PenalisedLDA, PenalisedRegression, Scores, apply_rules
 from neuroprct.core.run import Run
-from neuroprct.core.stability import count_votes
-from neuroprct.core.sum_kernels import CONSTANT
+from neuroprct.core.stability import penalised_lda
+from neuroprct.core.stability.half_samples import HalfSamples
+from neuroprct.core.stability.lam_range import LamRange
+from neuroprct.core.stability.rules import PenalisedLDA, PenalisedRegression, Scores, apply_rules
+from neuroprct.core.stability.votes import count_votes
+from neuroprct.core.sums.kernels import CONSTANT
 from neuroprct.toolbox.arguments import Sample, numbers, setting, settings
 from neuroprct.validation.schemes import LEAST_UNITS
 

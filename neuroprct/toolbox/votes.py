@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from neuroprct.core.design.scores import confusion
 from neuroprct.core.errors import InputError
 from neuroprct.estimators.base import LinearClassifier
 from neuroprct.estimators.diagonal_lda import DiagonalLDA
 from neuroprct.estimators.linear_svm import LinearSVM
+from neuroprct.inference.comparisons import compare
 from neuroprct.toolbox.arguments import Sample, as_array, counted, identifiers, matrix, patients, settings
-from neuroprct.validation.comparisons import compare
-from neuroprct.validation.scores import confusion
 
 EFFIC_COLUMNS = ("tp", "fn", "tn", "fp", "accuracy", "sensitivity", "specificity", "precision")
 
@@ -38,7 +38,7 @@ def classifiers(
             f"{train.n_features} features."
         )
     return sample.votes(
-        np.array([each.fit(train.matrix, train.y).decision_function(test) for each in chosen])
+        np.array([each.fit(train.matrix, train.design.y).decision_function(test) for each in chosen])
     )
 
 

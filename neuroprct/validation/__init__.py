@@ -1,1 +1,1 @@
-"""The cross-validation loop, tuning, permutations and scores, for any method."""
+"""Folds, the one cross-validation loop, and tuning, for any method."""

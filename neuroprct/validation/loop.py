@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neuroprct.core.adjustment import collapse
+from neuroprct.core.adjust.adjustment import collapse
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.fold_fit import FoldFit, Verdict
+from neuroprct.core.design.balance import balanced_subsets, match_units, subsets_needed
+from neuroprct.core.fold_fit import Decisions, FoldFit
 from neuroprct.core.folds import Fold
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Classifier, Method, Notes, Setting
-from neuroprct.validation.balance import balanced_subsets, match_units, subsets_needed
 
 BATCH_BYTES = 2**26
 """Fits reach the classifiers in batches of about this size."""
@@ -108,11 +108,13 @@ class _BalancedPool:
 
     @classmethod
     def draw(cls, cohort: Cohort, pool: np.ndarray, matched: bool, run: Run) -> list[_BalancedPool]:
-        count = subsets_needed(cohort, pool)
+        count = subsets_needed(cohort.design, pool)
         pools = []
-        for inside in balanced_subsets(cohort, pool, count, run) if count else [cohort.mask(pool)]:
+        for inside in (
+            balanced_subsets(cohort.design, pool, count, run) if count else [cohort.design.mask(pool)]
+        ):
             rows = np.flatnonzero(inside)
-            pools.append(cls(rows, inside, match_units(cohort, rows, run) if matched else None))
+            pools.append(cls(rows, inside, match_units(cohort.design, rows, run) if matched else None))
         return pools
 
     def restrict(self, fold: Fold) -> Fold:
@@ -186,8 +188,8 @@ def _batches(fits: Iterable[FoldFit]) -> Iterator[list[FoldFit]]:
         yield batch
 
 
-def _outcome(cohort: Cohort, fit: FoldFit, verdicts: Sequence[Verdict], run: Run) -> Outcome:
-    def pipeline(verdict: Verdict) -> LinearModel | None:
+def _outcome(cohort: Cohort, fit: FoldFit, verdicts: Sequence[Decisions], run: Run) -> Outcome:
+    def pipeline(verdict: Decisions) -> LinearModel | None:
         on_features = None if verdict.model is None else fit.to_features(cohort, verdict.model)
         return None if on_features is None else collapse(cohort, fit.fold, *on_features)
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Design
 from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
@@ -32,38 +33,38 @@ class Scheme:
     n_repeats = 1
     sites: np.ndarray | None = None
 
-    def splits(self, cohort: Cohort, run: Run) -> Iterable[Split]:
+    def splits(self, design: Design, run: Run) -> Iterable[Split]:
         raise NotImplementedError
 
-    def folds(self, cohort: Cohort, run: Run) -> list[Fold]:
+    def folds(self, design: Design, run: Run) -> list[Fold]:
         """Folds that leave out a single unit share the whole cohort as their pool."""
-        everyone, folds = np.arange(cohort.n_rows), []
-        for train, test in self.splits(cohort, run):
-            held = cohort.units[test]
-            alone = len(train) + len(test) == cohort.n_rows and (held == held[0]).all()
+        everyone, folds = np.arange(design.n_rows), []
+        for train, test in self.splits(design, run):
+            held = design.units[test]
+            alone = len(train) + len(test) == design.n_rows and (held == held[0]).all()
             folds.append(Fold(train, test, everyone if alone else train))
         return folds
 
-    def problems(self, cohort: Cohort, run: Run, least: int = LEAST_UNITS) -> list[str]:
+    def problems(self, design: Design, run: Run, least: int = LEAST_UNITS) -> list[str]:
         """Why these folds cannot work on a cohort, of which only the labels and units are needed."""
-        negative, positive = np.count_nonzero(cohort.class_counts, axis=0)
+        negative, positive = np.count_nonzero(design.class_counts, axis=0)
         if min(negative, positive) < least:
             return [
                 f"Too few units (participants, or rows where there are no groups): {positive} positive and "
                 f"{negative} negative. This analysis needs at least {least} of each class."
             ]
         try:
-            folds = self.folds(cohort, run)
+            folds = self.folds(design, run)
         except InputError as error:
             return [str(error)]
-        return self.fold_problems(cohort, folds, least)
+        return self.fold_problems(design, folds, least)
 
-    def fold_problems(self, cohort: Cohort, folds: list[Fold], least: int) -> list[str]:
+    def fold_problems(self, design: Design, folds: list[Fold], least: int) -> list[str]:
         """Whether each fold's pool has `least` units of each class, and both classes are tested."""
         for number, fold in enumerate(folds, 1):
             if number > 1 and fold.pool is folds[number - 2].pool:
                 continue
-            negative, positive = np.count_nonzero(cohort.count_classes(fold.pool), axis=0)
+            negative, positive = np.count_nonzero(design.count_classes(fold.pool), axis=0)
             if min(negative, positive) < least:
                 return [
                     f"With cv {self.name}, fold {number} would train on {positive} positive and {negative} "
@@ -74,7 +75,7 @@ class Scheme:
                         else f"Each class must span several values of {self.name}."
                     )
                 ]
-        if len(set(cohort.y[np.concatenate([fold.test for fold in folds])])) < 2:
+        if len(set(design.y[np.concatenate([fold.test for fold in folds])])) < 2:
             return [f"cv {self.name} tests rows of only one class."]
         return []
 
@@ -92,8 +93,8 @@ class LeaveOneOut(Scheme):
     name = "loo"
     description = "leave-one-out cross-validation"
 
-    def splits(self, cohort: Cohort, run: Run) -> Iterable[Split]:
-        return _leave_out(cohort.units)
+    def splits(self, design: Design, run: Run) -> Iterable[Split]:
+        return _leave_out(design.units)
 
 
 @dataclass
@@ -104,12 +105,12 @@ class LeaveSiteOut(Scheme):
     def __post_init__(self) -> None:
         self.description = f"cross-validation that left out one {self.name} at a time"
 
-    def splits(self, cohort: Cohort, run: Run) -> Iterable[Split]:
+    def splits(self, design: Design, run: Run) -> Iterable[Split]:
         if len(set(self.sites)) < 2:
             raise InputError(
                 f"cv {self.name}: every row has the same value, so there is nothing to leave out."
             )
-        return _whole_units(_leave_out(self.sites), cohort, f"Leaving out by {self.name}")
+        return _whole_units(_leave_out(self.sites), design, f"Leaving out by {self.name}")
 
 
 @dataclass
@@ -123,13 +124,13 @@ class Stratified(Scheme):
         self.description = f"stratified {self.n_folds}-fold cross-validation"
         self.description += f", repeated {self.n_repeats} times" if repeats else ""
 
-    def splits(self, cohort: Cohort, run: Run) -> Iterable[Split]:
-        most = np.count_nonzero(cohort.class_counts, axis=0).min()
+    def splits(self, design: Design, run: Run) -> Iterable[Split]:
+        most = np.count_nonzero(design.class_counts, axis=0).min()
         if not 2 <= self.n_folds <= most or self.n_repeats < 1:
             raise InputError(f"cv {self.name}: this cohort allows 2 to {most} folds, repeated once or more.")
         if self.n_folds * self.n_repeats > MOST_DRAWS:
             raise InputError(f"cv {self.name} makes over {MOST_DRAWS:,} folds. Repeat them fewer times.")
-        pool = Pool(cohort, np.arange(cohort.n_rows))
+        pool = Pool(Cohort(None, design), np.arange(design.n_rows))
         alike = len(np.unique(pool.counts, axis=0)) == len(np.unique(pool.strata))
         for repeat in range(self.n_repeats):
             lots = run.stream("folds", repeat).permutation(len(pool.units))
@@ -141,8 +142,8 @@ class Stratified(Scheme):
 
                 # Renumbering the units shuffles them; the splitter's own shuffle loses the stratification
                 # in some scikit-learn releases.
-                shuffled = lots[cohort.units]
-                yield from StratifiedGroupKFold(self.n_folds).split(shuffled, cohort.y, shuffled)
+                shuffled = lots[design.units]
+                yield from StratifiedGroupKFold(self.n_folds).split(shuffled, design.y, shuffled)
 
 
 @dataclass
@@ -157,15 +158,15 @@ class Foreign(Scheme):
         )
         self.description = f"cross-validation by {self.name}"
 
-    def splits(self, cohort: Cohort, run: Run) -> Iterable[Split]:
-        rows = np.arange(cohort.n_rows)
-        most = max(MOST_DRAWS, cohort.n_rows)
+    def splits(self, design: Design, run: Run) -> Iterable[Split]:
+        rows = np.arange(design.n_rows)
+        most = max(MOST_DRAWS, design.n_rows)
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The groups parameter is ignored")
                 given = seeded_splitter(self.splitter, run.seed)
                 pairs = (
-                    given.split(rows[:, None], cohort.y, cohort.units) if hasattr(given, "split") else given
+                    given.split(rows[:, None], design.y, design.units) if hasattr(given, "split") else given
                 )
                 pairs = islice(pairs, most + 1)
                 splits = [(np.unique(rows[train]), np.unique(rows[test])) for train, test in pairs]
@@ -175,13 +176,13 @@ class Foreign(Scheme):
             raise InputError(f"cv {self.name} makes over {most:,} folds. Repeat them fewer times.")
         if not splits or not all(len(test) and len(train) for train, test in splits):
             raise InputError(f"cv {self.name} gives no folds, or a fold without rows.")
-        return _whole_units(splits, cohort, f"cv {self.name}")
+        return _whole_units(splits, design, f"cv {self.name}")
 
 
-def _whole_units(splits: Iterable[Split], cohort: Cohort, source: str) -> Iterable[Split]:
+def _whole_units(splits: Iterable[Split], design: Design, source: str) -> Iterable[Split]:
     for train, test in splits:
-        if len(shared := np.intersect1d(cohort.units[train], cohort.units[test])):
-            rows = ", ".join(map(str, np.flatnonzero(cohort.units == shared[0])[:6]))
+        if len(shared := np.intersect1d(design.units[train], design.units[test])):
+            rows = ", ".join(map(str, np.flatnonzero(design.units == shared[0])[:6]))
             raise InputError(
                 f"{source} splits a unit between training and test (rows {rows}, counting from 0), "
                 "which would leak. Choose folds that keep each group together."

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from neuroprct.core.clusters import label_clusters
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.effects import cohens_d
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
+from neuroprct.core.spatial.clusters import label_clusters
+from neuroprct.core.sums.effects import cohens_d
 from neuroprct.estimators.base import Classifier, Method
 from neuroprct.validation.leak import Leaky
 from neuroprct.validation.loop import Outcome, cross_validate, mean_decisions

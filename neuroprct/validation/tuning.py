@@ -85,7 +85,7 @@ def _inner_scores(
     inner = inner_folds(cohort, folds, run)
     right = np.zeros((len(folds), len(grid), len(classifiers), 2))
     nsel = np.zeros((len(folds), len(grid)))
-    classes = np.column_stack([~cohort.y, cohort.y]).astype(float)
+    classes = np.column_stack([~cohort.design.y, cohort.design.y]).astype(float)
 
     # One part at a time, since the selections of all inner folds at once would be large.
     for part, by_outer in enumerate(inner):
@@ -93,7 +93,9 @@ def _inner_scores(
         by_setting = cross_validate(cohort, method, classifiers, by_outer, step, grid=grid, balance=balance)
         for setting, outcomes in enumerate(by_setting):
             for index, (fold, outcome) in enumerate(zip(by_outer, outcomes, strict=True)):
-                right[index, setting] += ((outcome.decisions > 0) == cohort.y[fold.test]) @ classes[fold.test]
+                right[index, setting] += ((outcome.decisions > 0) == cohort.design.y[fold.test]) @ classes[
+                    fold.test
+                ]
                 nsel[index, setting] += outcome.nsel
     totals = np.array([classes[fold.train].sum(axis=0) for fold in folds])
     return (right / totals[:, None, None]).mean(axis=-1).round(12), nsel
@@ -106,7 +108,7 @@ def inner_folds(cohort: Cohort, folds: Sequence[Fold], run: Run) -> list[list[Fo
     for fold in folds:
         if (key := fold.pool.tobytes()) not in dealt:
             pool = Pool(cohort, fold.pool)
-            lots = run.stream("inner folds").random(len(cohort.class_counts))[pool.units]
+            lots = run.stream("inner folds").random(len(cohort.design.class_counts))[pool.units]
             dealt[key] = pool.deal(lots, INNER_FOLDS)
         part_of = dealt[key]
         for part, by_outer in enumerate(inner):

@@ -8,9 +8,10 @@ from sklearn.svm import SVC
 
 from neuroprct import Searchlight, evaluate
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Design
 from neuroprct.core.folds import Pool
-from neuroprct.core.half_samples import HalfSamples
 from neuroprct.core.run import Run
+from neuroprct.core.stability.half_samples import HalfSamples
 from neuroprct.validation.loop import Jobs
 from neuroprct.validation.schemes import LeaveOneOut, Stratified
 from tests.cohorts import KINDS, planted
@@ -19,7 +20,7 @@ from tests.cohorts import KINDS, planted
 def cohort_of(negative_sizes, positive_sizes):
     sizes = [*negative_sizes, *positive_sizes]
     units = np.repeat(np.arange(len(sizes)), sizes)
-    return Cohort.of(np.zeros((len(units), 1)), units >= len(negative_sizes), units)
+    return Cohort.of(np.zeros((len(units), 1)), Design.of(units >= len(negative_sizes), units))
 
 
 DESIGNS = {
@@ -34,7 +35,7 @@ DESIGNS = {
 @pytest.mark.parametrize("design", DESIGNS)
 def test_leave_one_out_trains_on_equal_classes_and_on_halves_of_its_own_rows(design):
     cohort = cohort_of(*DESIGNS[design])
-    folds = LeaveOneOut().folds(cohort, Run())
+    folds = LeaveOneOut().folds(cohort.design, Run())
     jobs = Jobs(cohort, folds, True, Run())
     for fold, parts in zip(folds, jobs.of_fold, strict=True):
         assert all(np.isin(jobs.by_pool[pool][job].train, fold.train).all() for pool, job in parts)
@@ -42,15 +43,15 @@ def test_leave_one_out_trains_on_equal_classes_and_on_halves_of_its_own_rows(des
         halves = HalfSamples.draw(Pool.of(cohort, shared), 10, Run())
         inside = halves.pool.inside(halves.members)
         for job, used in zip(shared, halves.used_by(shared), strict=True):
-            assert cohort.y[job.train].mean() == 0.5
-            assert not inside[used][:, ~cohort.mask(job.train)].any()
+            assert cohort.design.y[job.train].mean() == 0.5
+            assert not inside[used][:, ~cohort.design.mask(job.train)].any()
 
 
 @pytest.mark.parametrize("sizes", [(13, 12), (24, 20), (20, 20)])
 def test_k_folds_train_on_equal_classes(sizes):
     cohort = cohort_of([1] * sizes[0], [1] * sizes[1])
-    jobs = Jobs(cohort, Stratified(3).folds(cohort, Run()), True, Run())
-    assert all(cohort.y[job.train].mean() == 0.5 for shared in jobs.by_pool for job in shared)
+    jobs = Jobs(cohort, Stratified(3).folds(cohort.design, Run()), True, Run())
+    assert all(cohort.design.y[job.train].mean() == 0.5 for shared in jobs.by_pool for job in shared)
 
 
 @pytest.mark.parametrize("kind", ["continuous", "repeated"])
@@ -58,9 +59,12 @@ def test_a_matched_fold_selects_as_scipy_does_on_its_rows(kind):
     sample = KINDS[kind](0)
     cohort = sample.cohort
     selected = evaluate(sample.X, sample.y, groups=sample.groups, methods="ttest")["ttest"].selected.toarray()
-    jobs = Jobs(cohort, LeaveOneOut().folds(cohort, Run()), True, Run())
+    jobs = Jobs(cohort, LeaveOneOut().folds(cohort.design, Run()), True, Run())
     for kept, ((pool, job),) in zip(selected, jobs.of_fold, strict=True):
-        units = [cohort.units == unit for unit in np.unique(cohort.units[jobs.by_pool[pool][job].train])]
+        units = [
+            cohort.design.units == unit
+            for unit in np.unique(cohort.design.units[jobs.by_pool[pool][job].train])
+        ]
         means = np.array([sample.X[rows].mean(axis=0) for rows in units])
         y = np.array([sample.y[rows][0] for rows in units])
         np.testing.assert_array_equal(kept, stats.ttest_ind(means[y], means[~y]).pvalue < 0.05)

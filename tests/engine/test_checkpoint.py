@@ -6,7 +6,7 @@ import pytest
 
 from neuroprct import InputError, evaluate
 from neuroprct.core.run import Run
-from neuroprct.validation.checkpoint import repeat, reserved_checkpoint
+from neuroprct.inference.checkpoint import repeat, reserved_checkpoint
 from tests.cohorts import planted
 
 

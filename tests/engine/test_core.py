@@ -9,19 +9,22 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
 from neuroprct import LinearSVM, StabilityPLDA, StabilityPLR, TTestSelector, evaluate
-from neuroprct.core import linear_svm, penalised_lda, row_sets, rules
-from neuroprct.core.adjustment import adjusted_rows
-from neuroprct.core.clusters import label_clusters
+from neuroprct.core import row_sets
+from neuroprct.core.adjust.adjustment import adjusted_rows
+from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.confounds import Confounds
-from neuroprct.core.error_bounds import error_bounds
+from neuroprct.core.design import Design
+from neuroprct.core.design.scores import auc, wilson_interval
 from neuroprct.core.folds import Fold, Pool
-from neuroprct.core.half_samples import HalfSamples
 from neuroprct.core.run import Run
-from neuroprct.core.stability import votes_needed
-from neuroprct.validation.comparisons import mcnemar_p, sign_flip_p
+from neuroprct.core.spatial.clusters import label_clusters
+from neuroprct.core.stability import penalised_lda, rules
+from neuroprct.core.stability.error_bounds import error_bounds
+from neuroprct.core.stability.half_samples import HalfSamples
+from neuroprct.core.stability.votes import votes_needed
+from neuroprct.core.svm import linear_svm
+from neuroprct.inference.comparisons import mcnemar_p, sign_flip_p
 from neuroprct.validation.schemes import LeaveOneOut
-from neuroprct.validation.scores import auc, wilson_interval
 from tests import oracle
 from tests.cohorts import KINDS, planted
 
@@ -70,16 +73,16 @@ def test_half_samples_are_stratified_disjoint_and_uniform():
     pool = Pool(cohort, np.arange(23))
     halves = HalfSamples.draw(pool, 2000, Run())
     inside = pool.inside(halves.members)
-    assert set(inside[:, cohort.y].sum(axis=1)) == {4}
-    assert set(inside[:, ~cohort.y].sum(axis=1)) == {7}
+    assert set(inside[:, cohort.design.y].sum(axis=1)) == {4}
+    assert set(inside[:, ~cohort.design.y].sum(axis=1)) == {7}
     assert not (inside[::2] & inside[1::2]).any()
 
-    fold = LeaveOneOut().folds(cohort, Run())[np.flatnonzero(cohort.y)[0]]
+    fold = LeaveOneOut().folds(cohort.design, Run())[np.flatnonzero(cohort.design.y)[0]]
     own = inside[halves.used_by([fold])[0]]
     assert len(own) == 2000
     assert not own[:, fold.test].any()
     np.testing.assert_allclose(
-        own[:, fold.train].mean(axis=0), np.where(cohort.y[fold.train], 4 / 8, 7 / 14), atol=0.04
+        own[:, fold.train].mean(axis=0), np.where(cohort.design.y[fold.train], 4 / 8, 7 / 14), atol=0.04
     )
 
 
@@ -128,7 +131,9 @@ def test_the_svm_is_scikit_learns_where_the_intercept_is_unique():
 def test_an_unseen_category_gets_no_adjustment():
     random, site = np.random.default_rng(0), np.repeat([0, 1, 2], [10, 4, 6])
     X = random.normal(size=(20, 5)) + 3 * site[:, None]
-    cohort = Cohort.of(X, np.arange(20) % 2 == 0, confounds=Confounds(np.eye(3)[site], np.zeros(3, int)))
+    cohort = Cohort.of(
+        X, Design.of(np.arange(20) % 2 == 0, confounds=Confounds(np.eye(3)[site], np.zeros(3, int)))
+    )
     rows = adjusted_rows(cohort, Fold(np.arange(14), np.arange(14, 20)))
     np.testing.assert_allclose(rows[14:], X[14:])
     np.testing.assert_allclose([rows[:10].mean(axis=0), rows[10:14].mean(axis=0)], [X[:14].mean(axis=0)] * 2)

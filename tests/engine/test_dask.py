@@ -12,7 +12,7 @@ import pytest
 from sklearn.feature_selection import SelectKBest
 
 from neuroprct import InputError, evaluate
-from neuroprct.core.cluster import Cluster
+from neuroprct.core.dask_cluster import Cluster
 from tests.cohorts import planted
 
 distributed = pytest.importorskip("distributed")
@@ -72,7 +72,7 @@ def test_every_worker_may_die_at_once_and_again(client):
 
 
 def test_a_task_is_sent_again_if_dask_gives_it_up_but_not_for_ever(client, monkeypatch):
-    monkeypatch.setattr("neuroprct.core.cluster.MAX_SETBACKS", 2)
+    monkeypatch.setattr("neuroprct.core.dask_cluster.MAX_SETBACKS", 2)
 
     def given_up(item):
         raise distributed.KilledWorker("task", SimpleNamespace(address="a worker"), 3)

@@ -168,12 +168,12 @@ def test_folds_follow_the_order_in_which_units_appear():
 
 def test_repeated_folds_are_stratified_and_keep_units_whole():
     cohort = KINDS["repeated"](0).cohort
-    folds = Stratified(4, 3).folds(cohort, Run())
+    folds = Stratified(4, 3).folds(cohort.design, Run())
     assert len({fold.test.tobytes() for fold in folds}) > 8
     assert (np.bincount(np.concatenate([fold.test for fold in folds])) == 3).all()
     for fold in folds:
-        assert not set(cohort.units[fold.test]) & set(cohort.units[fold.train])
-        assert cohort.y[fold.test].mean() == 0.5
+        assert not set(cohort.design.units[fold.test]) & set(cohort.design.units[fold.train])
+        assert cohort.design.y[fold.test].mean() == 0.5
 
 
 def test_sites_are_left_out_in_turn():

@@ -6,10 +6,11 @@ import pytest
 
 from neuroprct import InputError, evaluate
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Design
+from neuroprct.core.design.balance import balanced_subsets
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
-from neuroprct.validation.balance import balanced_subsets
-from neuroprct.validation.permutations import relabelled, shuffled_rows
+from neuroprct.inference.permutations import relabelled, shuffled_rows
 from neuroprct.validation.schemes import LeaveOneOut
 from neuroprct.validation.tuning import inner_folds
 from tests.cohorts import KINDS, age_only, null_cohort, planted
@@ -34,18 +35,18 @@ def test_lopsided_sites_are_balanced_though_the_cohort_is_even():
 
 def test_balanced_subsets_keep_units_whole_and_use_every_row():
     groups = np.repeat(np.arange(20), 2)
-    cohort = Cohort.of(np.zeros((40, 1)), groups < 5, groups)
-    subsets = np.array(balanced_subsets(cohort, np.arange(40), 3, Run()))
+    cohort = Cohort.of(np.zeros((40, 1)), Design.of(groups < 5, groups))
+    subsets = np.array(balanced_subsets(cohort.design, np.arange(40), 3, Run()))
     assert subsets.any(axis=0).all()
     assert (subsets[:, ::2] == subsets[:, 1::2]).all()
-    assert (subsets[:, cohort.y].sum(axis=1) == 10).all()
-    assert (subsets[:, ~cohort.y].sum(axis=1) == 10).all()
+    assert (subsets[:, cohort.design.y].sum(axis=1) == 10).all()
+    assert (subsets[:, ~cohort.design.y].sum(axis=1) == 10).all()
 
 
 def test_units_with_both_labels_are_thinned_evenly():
-    cohort = Cohort.of(np.zeros((48, 1)), np.arange(48) % 8 < 2, np.arange(48) // 8)
-    for subset in balanced_subsets(cohort, np.arange(48), 3, Run()):
-        assert (cohort.count_classes(np.flatnonzero(subset)) == 2).all()
+    cohort = Cohort.of(np.zeros((48, 1)), Design.of(np.arange(48) % 8 < 2, np.arange(48) // 8))
+    for subset in balanced_subsets(cohort.design, np.arange(48), 3, Run()):
+        assert (cohort.design.count_classes(np.flatnonzero(subset)) == 2).all()
 
 
 def test_the_balanced_model_is_the_mean_of_its_subsets_models():
@@ -53,7 +54,7 @@ def test_the_balanced_model_is_the_mean_of_its_subsets_models():
     model = evaluate(sample.X, sample.y, **QUICK)["ttest"].models["lda"]
     parts = [
         evaluate(sample.X[rows], sample.y[rows], **QUICK)["ttest"].models["lda"].decide(sample.X)
-        for rows in balanced_subsets(sample.cohort, np.arange(32), 3, Run())
+        for rows in balanced_subsets(sample.cohort.design, np.arange(32), 3, Run())
     ]
     np.testing.assert_allclose(model.decide(sample.X), np.mean(parts, axis=0))
 
@@ -84,12 +85,12 @@ def test_how_decisions_follow_each_confound():
 
 def test_inner_folds_partition_the_training_rows():
     cohort = KINDS["repeated"](0).cohort
-    folds = [*LeaveOneOut().folds(cohort, Run()), Fold.whole(cohort)]
+    folds = [*LeaveOneOut().folds(cohort.design, Run()), Fold.whole(cohort)]
     for fold, *inner in zip(folds, *inner_folds(cohort, folds, Run()), strict=True):
         assert sorted(np.concatenate([part.test for part in inner])) == fold.train.tolist()
         for part in inner:
             assert sorted([*part.train, *part.test]) == fold.train.tolist()
-            assert not set(cohort.units[part.pool]) & set(cohort.units[part.test])
+            assert not set(cohort.design.units[part.pool]) & set(cohort.design.units[part.test])
 
 
 def test_tuning_finds_the_right_size_and_lists_each_settings_own_score():
@@ -130,21 +131,23 @@ def test_permutations_move_whole_units_within_sites_with_their_confounds():
     sample = KINDS["repeated"](0)
     sample.confounds = np.column_stack([sample.groups, sample.y]).astype(float)
     cohort, sites = sample.cohort, sample.groups % 2
-    source = shuffled_rows(cohort, sites, np.random.default_rng(0))
+    source = shuffled_rows(cohort.design, sites, np.random.default_rng(0))
     shuffled = relabelled(cohort, source)
-    assert (shuffled.y != cohort.y).any()
+    assert (shuffled.design.y != cohort.design.y).any()
     assert (sites[source] == sites).all()
-    assert (shuffled.confounds.values[:, 1] == shuffled.y).all()
-    donors = pd.Series(shuffled.confounds.values[:, 0]).groupby(sample.groups).unique()
+    assert (shuffled.design.confounds.values[:, 1] == shuffled.design.y).all()
+    donors = pd.Series(shuffled.design.confounds.values[:, 0]).groupby(sample.groups).unique()
     assert sorted(np.concatenate(donors.tolist())) == list(range(16))
 
 
 def test_permutations_stay_within_units_that_have_both_labels():
     cohort = KINDS["paired"](0).cohort
-    sources = np.array([shuffled_rows(cohort, None, np.random.default_rng(seed)) for seed in range(200)])
-    assert (cohort.units[sources] == cohort.units).all()
+    sources = np.array(
+        [shuffled_rows(cohort.design, None, np.random.default_rng(seed)) for seed in range(200)]
+    )
+    assert (cohort.design.units[sources] == cohort.design.units).all()
     assert (np.sort(sources) == np.arange(22)).all()
-    np.testing.assert_allclose(cohort.y[sources].mean(axis=0), 0.5, atol=0.12)
+    np.testing.assert_allclose(cohort.design.y[sources].mean(axis=0), 0.5, atol=0.12)
 
 
 def test_a_real_effect_gets_the_smallest_p():

@@ -7,8 +7,11 @@ import pytest
 from sklearn.linear_model import RidgeClassifier
 
 from neuroprct import LinearSVM, evaluate, predict
-from neuroprct.core import linear_svm, svm_fit, svm_refinement, svm_solver
 from neuroprct.core.run import Run
+from neuroprct.core.svm import fit as svm_fit
+from neuroprct.core.svm import linear_svm
+from neuroprct.core.svm import refinement as svm_refinement
+from neuroprct.core.svm import solver as svm_solver
 from neuroprct.validation.pipelines import Lineup
 from neuroprct.validation.schemes import LeaveOneOut
 from neuroprct.validation.tuning import tune
@@ -135,7 +138,9 @@ def test_updated_components_before_any_classifier(m, unit_rows):
 def tune_folds(sample, method):
     """Leave-one-out, where the first two folds also yield their models."""
     cohort, pipelines = sample.cohort, Lineup.of(method, ("lda", "svm"), {}).by_method[method]
-    folds = [replace(fold, final=index < 2) for index, fold in enumerate(LeaveOneOut().folds(cohort, Run()))]
+    folds = [
+        replace(fold, final=index < 2) for index, fold in enumerate(LeaveOneOut().folds(cohort.design, Run()))
+    ]
     return tune(cohort, pipelines, folds, Run(), balance=True)
 
 

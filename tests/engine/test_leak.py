@@ -37,9 +37,9 @@ def assert_sealed(pipelines, kind, scheme, distance):
     """Overwrite a fold's test rows. Its selection, its tuning and its final model must not change."""
     sample = KINDS[kind](0)
     cohort = cohort_of(sample)
-    folds = scheme.folds(cohort, RUN)
+    folds = scheme.folds(cohort.design, RUN)
     # The first unit is one of the rows that sums are centred on, so it is the hardest case.
-    index = next(index for index, fold in enumerate(folds) if cohort.row_order[0] in fold.test)
+    index = next(index for index, fold in enumerate(folds) if cohort.design.row_order[0] in fold.test)
     folds = [replace(folds[index], final=True), folds[index - 1]]
     before = tune(cohort, pipelines, folds, RUN, balance=True)
 

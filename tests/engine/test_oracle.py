@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from neuroprct import DiagonalLDA, IsPCA, LinearSVM, StabilityPLDA, StabilityPLR, TTestSelector
-from neuroprct.core import pca
 from neuroprct.core.folds import Fold, Pool
-from neuroprct.core.half_samples import HalfSamples
+from neuroprct.core.pca import components as pca
 from neuroprct.core.run import Run
+from neuroprct.core.stability.half_samples import HalfSamples
 from neuroprct.estimators.all_features import AllFeatures
 from neuroprct.validation.loop import cross_validate
 from neuroprct.validation.schemes import LeaveOneOut, Stratified
@@ -40,7 +40,7 @@ T_TESTS = {
 
 def outcomes_of(method, sample, scheme):
     cohort = sample.cohort
-    folds = [*scheme.folds(cohort, RUN), Fold.whole(cohort)]
+    folds = [*scheme.folds(cohort.design, RUN), Fold.whole(cohort)]
     (outcomes,) = cross_validate(cohort, method, CLASSIFIERS, folds, RUN)
     return list(zip(folds, outcomes, strict=True))
 
@@ -142,7 +142,7 @@ def test_ispca_does_not_update_where_that_would_be_wrong(flaw, monkeypatch):
     sample.X[5] = {"wild row": 1e6 * sample.X[5], "twin rows": sample.X[6]}.get(flaw, sample.X[5])
     sample.confounds = np.eye(24)[:, [5]] if flaw == "lone category" else None
     cohort = sample.cohort
-    folds = LeaveOneOut().folds(cohort, RUN)
+    folds = LeaveOneOut().folds(cohort.design, RUN)
     ours, train = list(IsPCA().fit_folds(cohort, folds, RUN))[5].rows(cohort), folds[5].train
     V, _, mean = oracle.ispca(sample.X[train])
     np.testing.assert_allclose(np.abs(ours), np.abs((sample.X - mean) @ V), rtol=1e-7, atol=1e-9)

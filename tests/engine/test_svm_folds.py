@@ -5,12 +5,15 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from neuroprct import LinearSVM, evaluate
-from neuroprct.core import linear_svm, svm_fit, svm_refinement
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Design
 from neuroprct.core.fold_fit import Selection
-from neuroprct.core.row_products import AmendedGram
 from neuroprct.core.run import Run
-from neuroprct.core.scaled_folds import ScaledFolds
+from neuroprct.core.sums.row_products import AmendedGram
+from neuroprct.core.svm import fit as svm_fit
+from neuroprct.core.svm import linear_svm
+from neuroprct.core.svm import refinement as svm_refinement
+from neuroprct.core.svm.scaled_folds import ScaledFolds
 from neuroprct.validation.schemes import LeaveOneOut
 from tests import oracle
 from tests.cohorts import KINDS, Sample
@@ -39,7 +42,9 @@ def test_refined_folds(kind, monkeypatch):
     if kind == "impatient":
         monkeypatch.setattr(svm_refinement._Refinement, "promising", False)
     cohort = sample.cohort
-    fits = [Selection.of(fold, random.random(960) < 0.8) for fold in LeaveOneOut().folds(cohort, Run())]
+    fits = [
+        Selection.of(fold, random.random(960) < 0.8) for fold in LeaveOneOut().folds(cohort.design, Run())
+    ]
     monkeypatch.setattr(svm_refinement, "refining_pays", lambda folds: True)
     refined = calls_of(monkeypatch, svm_refinement.Refiner, "solve")
 
@@ -60,8 +65,8 @@ def lesions(n, p, random):
 def test_lesion_maps_are_refined_from_amended_matrices(monkeypatch):
     random = np.random.default_rng(0)
     X, y = lesions(80, 3000, random)
-    cohort = Cohort.of(X, y)
-    folds = LeaveOneOut().folds(cohort, Run())[:20]
+    cohort = Cohort.of(X, Design.of(y))
+    folds = LeaveOneOut().folds(cohort.design, Run())[:20]
     fits = [Selection.of(fold, np.repeat(random.random(30) < 0.9, 100)) for fold in folds]
     monkeypatch.setattr(svm_refinement, "refining_pays", lambda folds: False)
     separate = linear_svm.svm_folds(cohort, fits, 1.0, Run())
@@ -91,7 +96,7 @@ def test_working_sets_and_warm_starts(p, wild):
     X, confounds = random.normal(size=(220, p)) + 0.3 * y[:, None], random.normal(size=(220, 2))
     X[3] *= 1e6 if wild else 1
     cohort = Sample(X, y, confounds=confounds).cohort
-    folds = LeaveOneOut().folds(cohort, Run())[:6]
+    folds = LeaveOneOut().folds(cohort.design, Run())[:6]
     fits = [Selection.of(fold, (random.random(p) < 0.9) | (np.arange(p) == 0)) for fold in folds]
     assert len(folds[0].train) >= svm_fit.MANY_ROWS
     verdicts = linear_svm.svm_folds(cohort, fits, 1.0, Run())
@@ -117,8 +122,10 @@ def test_exact_ties_stay_ties(n, p):
 def test_a_warm_start_does_not_carry_the_held_out_label():
     for seed in range(4):
         X, y = np.random.default_rng(seed).integers(3, size=(160, 2)), np.arange(160) % 2
-        cohort = Cohort.of(X, y)
-        fits = [Selection.of(fold, np.ones(2, bool)) for fold in LeaveOneOut().folds(cohort, Run())[:40]]
+        cohort = Cohort.of(X, Design.of(y))
+        fits = [
+            Selection.of(fold, np.ones(2, bool)) for fold in LeaveOneOut().folds(cohort.design, Run())[:40]
+        ]
         together = [verdict.decisions for verdict in linear_svm.svm_folds(cohort, fits, 1.0, Run())]
         alone = [linear_svm.svm_folds(cohort, [fit], 1.0, Run())[0].decisions for fit in fits]
         np.testing.assert_array_equal(np.sign(together), np.sign(alone))

@@ -6,7 +6,7 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 from neuroprct import InputError, NestedEnsemble, evaluate, evaluate_table, load_results, predict
-from neuroprct.core.ensemble import member_folds
+from neuroprct.core.greedy.ensemble import member_folds
 from neuroprct.core.run import Run
 from neuroprct.validation.schemes import Stratified
 from tests.cohorts import KINDS, Sample, planted
@@ -50,7 +50,7 @@ def test_the_whole_procedure_agrees_with_plain_loops(kind, penalty):
 
     cohort, svm = sample.cohort, oracle.l1_svm if penalty == "l1" else oracle.hinge_svm
     decisions, models, chosen, used = np.zeros(cohort.n_rows), [], [], []
-    for fold in Stratified(2, 2).folds(cohort, Run()):
+    for fold in Stratified(2, 2).folds(cohort.design, Run()):
         X, splits = (
             adjust(sample.X, fold.train, sample.confounds),
             member_folds(cohort, fold.train, 3, 1, Run()),
@@ -73,17 +73,17 @@ def test_the_whole_procedure_agrees_with_plain_loops(kind, penalty):
 @pytest.mark.parametrize("kind", KINDS)
 def test_inner_folds_are_stratified_and_keep_units_whole(kind):
     cohort = KINDS[kind](0).cohort
-    rows = np.flatnonzero(cohort.units != 2)
+    rows = np.flatnonzero(cohort.design.units != 2)
     splits = member_folds(cohort, rows, 3, 10, Run())
     assert len({split.test.tobytes() for split in splits}) > 20
     for start in range(0, 30, 3):
         tests = [split.test for split in splits[start : start + 3]]
         np.testing.assert_array_equal(np.sort(np.concatenate(tests)), rows)
-        units = [np.count_nonzero(cohort.count_classes(test), axis=0) for test in tests]
+        units = [np.count_nonzero(cohort.design.count_classes(test), axis=0) for test in tests]
         assert np.ptp(units, axis=0).max() <= 1
     for split in splits:
         np.testing.assert_array_equal(np.union1d(split.train, split.test), rows)
-        assert not np.intersect1d(cohort.units[split.train], cohort.units[split.test]).size
+        assert not np.intersect1d(cohort.design.units[split.train], cohort.design.units[split.test]).size
 
 
 @pytest.mark.parametrize(

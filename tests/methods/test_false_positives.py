@@ -5,8 +5,8 @@ from sklearn.feature_selection import SelectKBest, SelectorMixin
 
 from neuroprct import evaluate
 from neuroprct.cli import main
+from neuroprct.inference.false_positives import with_shuffled
 from neuroprct.outputs.results import load_results
-from neuroprct.validation.false_positives import with_shuffled
 from tests.cohorts import KINDS, planted
 
 

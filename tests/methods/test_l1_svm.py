@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from neuroprct.core.l1_svm import extend_l1
-from neuroprct.core.l2_svm import extend_hinge
-from neuroprct.core.svm_solver import balanced_costs
+from neuroprct.core.greedy.l1_svm import extend_l1
+from neuroprct.core.greedy.l2_svm import extend_hinge
+from neuroprct.core.svm.solver import balanced_costs
 from tests.cohorts import planted
 from tests.methods.ensemble_oracle import hinge_svm, l1_svm
 

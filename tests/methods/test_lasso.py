@@ -5,7 +5,7 @@ import pytest
 from scipy.ndimage import gaussian_filter1d
 from sklearn import linear_model
 
-from neuroprct.core.lasso import Lasso, samples_of, supports
+from neuroprct.core.lasso.problem import Lasso, samples_of, supports
 from tests import cohorts
 from tests.cohorts import KINDS, planted
 from tests.methods.lasso_oracle import lars, standardised
@@ -13,7 +13,7 @@ from tests.methods.lasso_oracle import lars, standardised
 
 def lasso_of(sample, rows=slice(None), columns=slice(None), weights=None):
     cohort = sample.cohort
-    (own,) = samples_of(cohort, cohort.mask(rows)[None])
+    (own,) = samples_of(cohort, cohort.design.mask(rows)[None])
     return Lasso(own, np.ascontiguousarray(sample.X[:, columns].T, float), weights)
 
 

@@ -5,9 +5,9 @@ from sklearn.feature_selection import RFE
 from sklearn.svm import SVC
 
 from neuroprct import SVMRFE, InputError, evaluate
-from neuroprct.core import elimination
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
+from neuroprct.core.svm import elimination
 from neuroprct.estimators import rfe
 from neuroprct.validation.schemes import LeaveOneOut
 from tests import oracle
@@ -59,7 +59,7 @@ def test_real_expression_data_select_as_in_scikit_learn(real_data):
 @pytest.mark.parametrize("kind", ["paired", "repeated", "confounded", "missing", "missing and confounded"])
 def test_each_fold_selects_as_its_own_adjusted_rows_do(kind):
     sample = KINDS[kind](0)
-    folds = LeaveOneOut().folds(sample.cohort, Run())[:4]
+    folds = LeaveOneOut().folds(sample.cohort.design, Run())[:4]
     for fit in SVMRFE(6).fit_folds(sample.cohort, folds, Run()):
         train = fit.fold.train
         rows = oracle.adjust(sample.X, train, sample.confounds)[train]
@@ -69,7 +69,7 @@ def test_each_fold_selects_as_its_own_adjusted_rows_do(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_held_out_unit_leaves_no_trace(kind):
     sample = KINDS[kind](1)
-    fold = LeaveOneOut().folds(sample.cohort, Run())[0]
+    fold = LeaveOneOut().folds(sample.cohort.design, Run())[0]
     (before,) = SVMRFE(5).fit_folds(sample.cohort, [fold], Run())
     sample.X = sample.X.astype(float)
     for values in sample.X, sample.confounds:

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from neuroprct import InputError, SCoRS, evaluate
-from neuroprct.core import scors
 from neuroprct.core.folds import Fold, Pool
+from neuroprct.core.lasso import scors
 from neuroprct.core.run import Run
 from neuroprct.validation.schemes import LeaveOneOut
 from tests.cohorts import KINDS, planted
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(Scores average|was drawn in o
 
 
 def folds_of(cohort, count=None):
-    return [*LeaveOneOut().folds(cohort, RUN)[:count], Fold.whole(cohort)]
+    return [*LeaveOneOut().folds(cohort.design, RUN)[:count], Fold.whole(cohort)]
 
 
 def hands_of(cohort, subspace, deck, in_halves=False):

@@ -11,9 +11,9 @@ from sklearn.svm import SVC
 
 from neuroprct import DiagonalLDA, InputError, LinearSVM, Searchlight, evaluate
 from neuroprct.core.folds import Fold
-from neuroprct.core.inner_splits import InnerSplits
 from neuroprct.core.run import Run
-from neuroprct.core.spheres import Tile, tiles
+from neuroprct.core.spatial.inner_splits import InnerSplits
+from neuroprct.core.spatial.spheres import Tile, tiles
 from neuroprct.validation import schemes
 from tests import oracle
 from tests.cohorts import KINDS, planted
@@ -37,7 +37,7 @@ def as_image(data, affine):
 
 
 def folds_of(cohort):
-    return [*schemes.LeaveOneOut().folds(cohort, Run()), Fold.whole(cohort)]
+    return [*schemes.LeaveOneOut().folds(cohort.design, Run()), Fold.whole(cohort)]
 
 
 class SampleScaler(StandardScaler):
@@ -89,7 +89,7 @@ def test_spheres_hold_exactly_the_points_within_the_radius(n_axes):
 def test_scores_are_those_of_a_plain_loop_over_spheres(classifier, kind):
     sample = KINDS[kind](0)
     cohort, decide = sample.cohort, getattr(oracle, f"{classifier}_decisions")
-    splits = list(GroupKFold(3).split(sample.X, sample.y, cohort.units))
+    splits = list(GroupKFold(3).split(sample.X, sample.y, cohort.design.units))
     (fit,) = Searchlight(COORDS, radius=3, classifier=classifier, cv=splits).fit_folds(
         cohort, [Fold.whole(cohort)], Run()
     )
@@ -134,7 +134,9 @@ def test_leave_one_out_shares_fifteen_models_and_keeps_units_whole(kind):
         for own in counted:
             (model,) = set(models[own])
             assert np.isin(splits.trains[model], fold.train).all()
-            assert not np.isin(cohort.units[rows[own]], cohort.units[splits.trains[model]]).any()
+            assert not np.isin(
+                cohort.design.units[rows[own]], cohort.design.units[splits.trains[model]]
+            ).any()
 
 
 def test_a_shared_fold_keeps_the_best_centres_of_its_own_splits():

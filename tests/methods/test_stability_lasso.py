@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from neuroprct import InputError, StabilityLasso, evaluate
-from neuroprct.core import lasso_paths
-from neuroprct.core.error_bounds import error_bounds, least_prob
 from neuroprct.core.folds import Fold, Pool
-from neuroprct.core.half_samples import HalfSamples
+from neuroprct.core.lasso import paths as lasso_paths
 from neuroprct.core.run import Run
+from neuroprct.core.stability.error_bounds import error_bounds, least_prob
+from neuroprct.core.stability.half_samples import HalfSamples
 from neuroprct.validation.schemes import LeaveOneOut
 from tests.cohorts import KINDS, planted
 from tests.methods import lasso_oracle
@@ -42,7 +42,7 @@ def test_folds_vote_as_scikit_learn_would(kind, weakness):
             for rows, own in zip(halves.pool.inside(halves.members), weak, strict=True)
         ]
     )
-    folds = [*LeaveOneOut().folds(cohort, RUN), Fold.whole(cohort)]
+    folds = [*LeaveOneOut().folds(cohort.design, RUN), Fold.whole(cohort)]
     method = StabilityLasso(0.2, n_penalties=2, weakness=weakness, prob=0.5, n_pairs=4)
     fits = list(method.fit_folds(cohort, folds, RUN))
     assert fits[0].nsel
@@ -112,7 +112,7 @@ def test_threads_batches_and_storage_change_nothing(monkeypatch):
     sample = wide(WIDE["lesions"])
     expected = votes_of(halves_of(sample, 4), 0.7)
     monkeypatch.setattr(lasso_paths, "SCREEN_CELLS", 15_000)
-    monkeypatch.setattr("neuroprct.core.lasso.TRANSPOSED_BYTES", 0)
+    monkeypatch.setattr("neuroprct.core.lasso.problem.TRANSPOSED_BYTES", 0)
     sample.X = np.asfortranarray(sample.X)
     np.testing.assert_array_equal(votes_of(halves_of(sample, 4), 0.7, Run(RUN.seed, 3)), expected)
 
@@ -161,7 +161,7 @@ def test_a_selection_that_says_little_is_explained(p, settings, note):
 def test_a_grid_gives_what_its_settings_give_alone():
     cohort, method = planted().cohort, StabilityLasso(n_pairs=5)
     grid = [{"prob": prob, "penalty": penalty} for prob in (0.3, 0.6) for penalty in (0.2, 0.6)]
-    folds = LeaveOneOut().folds(cohort, RUN)[:3]
+    folds = LeaveOneOut().folds(cohort.design, RUN)[:3]
     together = [[fit.kept.tolist() for fit in fits] for fits in method.fit_grid(grid, cohort, folds, RUN)]
     alone = [
         [fit.kept.tolist() for fit in method.with_setting(own).fit_folds(cohort, folds, RUN)] for own in grid

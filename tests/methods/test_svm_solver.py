@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from neuroprct.core.svm_solver import TOLERANCE, balanced_costs, optimise, violation
+from neuroprct.core.svm.solver import TOLERANCE, balanced_costs, optimise, violation
 
 
 def _smooth(random, n):

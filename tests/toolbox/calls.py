@@ -4,9 +4,10 @@ import numpy as np
 
 from neuroprct import toolbox
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Design
 from neuroprct.core.folds import Pool
-from neuroprct.core.half_samples import HalfSamples
 from neuroprct.core.run import Run
+from neuroprct.core.stability.half_samples import HalfSamples
 
 B = 10
 LOO_CALLS = {
@@ -31,7 +32,7 @@ LOO_CALLS = {
 
 def pairs_of_halves(X, y, seed=0):
     """B pairs of arrays of row numbers."""
-    pool = Pool(Cohort.of(X, y), np.arange(len(y)))
+    pool = Pool(Cohort.of(X, Design.of(y)), np.arange(len(y)))
     halves = [np.flatnonzero(rows) for rows in pool.inside(HalfSamples.draw(pool, B, Run(seed)).members)]
     return list(zip(halves[::2], halves[1::2], strict=True))
 

@@ -1,0 +1,207 @@
+"""A whole analysis: every method through the loop, then the permutations, gathered as `Findings`."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neuroprct import __version__
+from neuroprct.analysis import tables
+from neuroprct.analysis.method_findings import method_findings
+from neuroprct.core.adjust.confounds import Regression
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Design
+from neuroprct.core.design.balance import subsets_needed
+from neuroprct.core.design.scores import score_tested
+from neuroprct.core.errors import InputError
+from neuroprct.core.folds import Fold
+from neuroprct.core.run import Run
+from neuroprct.core.sums.effects import cohens_d, paired_d
+from neuroprct.estimators.all_features import AllFeatures
+from neuroprct.inference import permutations
+from neuroprct.inference.checkpoint import repeat, reserved_checkpoint
+from neuroprct.inference.false_positives import false_positive_facts
+from neuroprct.validation.findings import BASELINE, Findings
+from neuroprct.validation.loop import Jobs
+from neuroprct.validation.pipelines import Lineup, Pipelines, Tunable
+from neuroprct.validation.schemes import LEAST_UNITS, Scheme
+from neuroprct.validation.trial import Trial
+from neuroprct.validation.tuning import inner_folds
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What to run, and how. See `neuroprct.evaluate` for the meaning of each part."""
+
+    lineup: Lineup
+    scheme: Scheme
+    permutations: int = 0
+    show_leak: bool = False
+    balance: bool = True
+    checkpoint: str | PathLike[str] | None = None
+    false_positives: bool = False
+
+    def design_problems(self, design: Design, run: Run) -> list[str]:
+        """Those that labels and units alone reveal."""
+        tuned = any(pipelines.tuned for pipelines in self.lineup.by_method.values())
+        return self.scheme.problems(design, run, LEAST_UNITS + tuned)
+
+    def problems(self, cohort: Cohort, run: Run) -> list[str]:
+        """Those that need the features' number and geometry, or the confounds."""
+        found, folds = [], self.scheme.folds(cohort.design, run)
+        smallest_fit = {}
+        for name, pipelines in self.lineup.by_method.items():
+            fitted = (
+                [fold for part in inner_folds(cohort, folds, run) for fold in part]
+                if pipelines.tuned
+                else folds
+            )
+            fewest = min(
+                len(job.train) for jobs in Jobs(cohort, fitted, self.balance, run).by_pool for job in jobs
+            )
+            found += pipelines.limits(name, cohort, fewest)
+            halves = any(method.fits_half_samples for method in pipelines.method.variants)
+            smallest_fit[name] = cohort.design.class_counts.sum(axis=0).min() if halves else fewest
+        if cohort.design.confounds is not None:
+            rank = Regression(cohort.design.confounds, np.ones((1, cohort.n_rows), bool)).rank[0]
+            # Two more go to the class means, and one must be left for the variance.
+            found += [
+                f"{name}: The confounds use {rank} degrees of freedom, too many for its fits of {size} rows. "
+                "Use fewer confounds, merge levels of a category, or choose another method."
+                for name, size in smallest_fit.items()
+                if rank > size - 3
+            ]
+        return list(dict.fromkeys(found))
+
+    def run(self, cohort: Cohort, run: Run, rows: tables.RowNames) -> Findings:
+        with reserved_checkpoint(self.checkpoint if self.permutations else None):
+            return self._findings(cohort, run, rows)
+
+    def _findings(self, cohort: Cohort, run: Run, rows: tables.RowNames) -> Findings:
+        folds = self.scheme.folds(cohort.design, run)
+        trials = {
+            name: Trial.run(subject, pipelines, folds, run.named(name), balance=self.balance, models=True)
+            for name, (subject, pipelines) in self._entrants(cohort).items()
+        }
+        quiet = run.silent()
+        effect = cohens_d(cohort, quiet)
+        findings = Findings(
+            performance=tables.performance(trials, self.scheme.n_repeats),
+            predictions=tables.predictions(trials, rows),
+            comparisons=tables.comparisons(trials),
+            tables={}
+            if cohort.design.confounds is None
+            else {"confounds": tables.confound_following(trials, cohort, rows)},
+            effect=effect,
+            paired_effect=paired_d(cohort, quiet),
+            methods={
+                name: method_findings(trial, quiet) for name, trial in trials.items() if name != BASELINE
+            },
+            settings={
+                "seed": run.seed,
+                "cv": self.scheme.name,
+                "cv_description": self.scheme.description,
+                "n_folds": len(folds),
+                "n_repeats": self.scheme.n_repeats,
+                "permutations": self.permutations,
+                "balanced_subsets": self.balance
+                * max(subsets_needed(cohort.design, fold.pool) for fold in [*folds, Fold.whole(cohort)]),
+                "matched": any(
+                    jobs[0].matching is not None for jobs in Jobs(cohort, folds, self.balance, run).by_pool
+                ),
+                "classifiers": {
+                    name: classifier.describe()
+                    for trial in trials.values()
+                    for name, classifier in trial.classifiers.items()
+                },
+            },
+        )
+        if self.show_leak:
+            biased = [
+                score_tested(cohort.design.y, decisions)
+                for name, trial in trials.items()
+                for decisions in trial.biased_decisions(run.named(f"{name}, biased"))
+            ]
+            for score in "accuracy", "balanced_accuracy":
+                findings.performance[f"biased_{score}"] = [row[score] for row in biased]
+        if self.false_positives:
+            for name, found in findings.methods.items():
+                found.facts |= false_positive_facts(trials[name], run.named(f"{name}, false positives"))
+        if self.permutations:
+            self._test(cohort, findings, run.named("Permutations"))
+        return findings
+
+    def _entrants(
+        self, cohort: Cohort, original: Cohort | None = None
+    ) -> dict[str, tuple[Cohort, Pipelines]]:
+        """Each method with its cohort. The baseline's features are the `original` cohort's confounds."""
+        entrants = {name: (cohort, pipelines) for name, pipelines in self.lineup.by_method.items()}
+        if (confounds := (original or cohort).design.confounds) is not None:
+            alone = Cohort(confounds.values, replace(cohort.design, confounds=None))
+            entrants[BASELINE] = alone, Pipelines(Tunable(AllFeatures(), [{}]), self.lineup.classifiers)
+        return entrants
+
+    def _permuted(self, cohort: Cohort, number: int, run: Run) -> tuple[Cohort, list[Fold]]:
+        """One permutation of the labels, with its folds.
+
+        Folds that ignore the labels can be left without a class to train on, and then the labels are
+        shuffled again. The true labels pass the same check, so the test stays exact.
+        """
+        random = run.stream("permutation", number)
+        least = 2 + any(pipelines.tuned for pipelines in self.lineup.by_method.values())
+        for _ in range(1000):
+            source = permutations.shuffled_rows(cohort.design, self.scheme.sites, random)
+            shuffled = permutations.relabelled(cohort, source)
+            folds = self.scheme.folds(shuffled.design, run)
+            if not self.scheme.fold_problems(shuffled.design, folds, least):
+                return shuffled, folds
+        raise InputError(
+            f"With cv {self.scheme.name}, hardly any shuffle of the labels leaves both classes in every "
+            "fold, so there can be no permutation test. Give a number of folds, or a stratified splitter."
+        )
+
+    def _test(self, cohort: Cohort, findings: Findings, run: Run) -> None:
+        """Add p-values. Under one permutation's number, every pipeline gets the same labels."""
+
+        def measure(number: int, step: Run) -> dict[str, Any]:
+            shuffled, folds = self._permuted(cohort, number, step)
+            entrants = self._entrants(shuffled, cohort)
+            scores, maxima = [], {}
+            for index, (name, (subject, pipelines)) in enumerate(entrants.items()):
+                part = step.share(index, len(entrants))
+                trial = Trial.run(subject, pipelines, folds, part, balance=self.balance, models=False)
+                scores += [
+                    score_tested(subject.design.y, row)["balanced_accuracy"] for row in trial.decisions
+                ]
+                maxima[name] = trial.largest_finding(part.part(1, 1))
+            return {"scores": scores, "maxima": maxima}
+
+        nulls = repeat(measure, self.permutations, run, self.checkpoint, self._identity(findings))
+        scores, performance = np.array([null["scores"] for null in nulls]), findings.performance
+        performance["p_value"] = list(map(permutations.p_values, performance["balanced_accuracy"], scores.T))
+        names = pd.concat([performance[["method", "classifier"]]] * len(nulls), ignore_index=True)
+        names.insert(0, "permutation", np.repeat(np.arange(len(nulls)), len(performance)))
+        findings.tables["permutations"] = names.assign(balanced_accuracy=scores.ravel())
+        for name, found in findings.methods.items():
+            if found.stable is not None:
+                found.null_maxima = np.array([null["maxima"][name] for null in nulls])
+
+    def _identity(self, findings: Findings) -> str:
+        """Changes with the data, through the effects and decisions, and with any setting."""
+        settings = [
+            findings.settings | {"permutations": None},
+            [found.settings for found in findings.methods.values()],
+        ]
+        grids = [
+            [part.grid for part in (pipelines.method, *pipelines.classifiers.values())]
+            for pipelines in self.lineup.by_method.values()
+        ]
+        digest = hashlib.sha256(repr([__version__, list(findings.methods), settings, grids]).encode())
+        digest.update(findings.effect.tobytes())
+        digest.update(findings.predictions.to_csv().encode())
+        return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Filling missing cells and removing confounds, as each fit's own rows dictate."""

@@ -1,0 +1,111 @@
+"""The design of a study."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.adjust.confounds import Confounds
+from neuroprct.core.design.targets import TwoClasses
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """All that is known of the rows, apart from their features.
+
+    Attributes
+    ----------
+    target : TwoClasses
+    units : ndarray of shape (n_rows,)
+        The unit of each row, numbered in the order of the units' ids. A unit, such as a participant, is
+        never split between training and test.
+    row_order : ndarray of shape (n_rows,)
+        The rows, sorted by unit and then by name. Random draws follow this order, so that sorting a table
+        changes nothing.
+    confounds : Confounds or None
+    sites : ndarray of shape (n_rows,), or None
+        The scanner or centre of each row.
+    """
+
+    target: TwoClasses
+    units: np.ndarray
+    row_order: np.ndarray
+    confounds: Confounds | None = None
+    sites: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls, y: Any, groups: Any = None, names: Any = None, labels: tuple[Any, Any] = (0, 1), **parts: Any
+    ) -> Design:
+        """Make a design of two classes.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_rows,)
+            True for the positive class.
+        groups, names : array-like of shape (n_rows,), optional
+            Units are numbered by `groups`, else by the rows' `names`, else by position.
+        labels : tuple
+            What users call the (negative, positive) classes.
+        **parts
+            `confounds` and `sites`.
+        """
+        by_name = np.arange(len(y)) if names is None else np.argsort(np.asarray(names), kind="stable")
+        rank_by_name = np.argsort(by_name)
+        units = rank_by_name if groups is None else _numbered(np.asarray(groups))
+        row_order = np.lexsort((rank_by_name, units))
+        return cls(TwoClasses(np.asarray(y, bool), labels), units, row_order, **parts)
+
+    @property
+    def y(self) -> np.ndarray:
+        """(n_rows,) the target's values. For two classes, True is positive."""
+        return self.target.values
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.units)
+
+    @cached_property
+    def n_units(self) -> int:
+        return int(self.units.max()) + 1
+
+    @cached_property
+    def class_counts(self) -> np.ndarray:
+        """(n_units, n_classes) each unit's rows of each class."""
+        return self.count_classes(slice(None))
+
+    def count_classes(self, rows: slice | np.ndarray, units: np.ndarray | None = None) -> np.ndarray:
+        """`class_counts` among some of the rows, by the design's units or by those given."""
+        n_classes = self.target.n_classes
+        unit_of_row = self.units if units is None else units
+        cells = n_classes * unit_of_row[rows] + self.target.classes[rows]
+        return np.bincount(cells, minlength=n_classes * self.n_units).reshape(-1, n_classes)
+
+    @staticmethod
+    def strata(class_counts: np.ndarray) -> np.ndarray:
+        """The stratum of each unit, from its rows of each class.
+
+        Units of class k alone are in stratum 2k. Those with several labels are in stratum 1.
+        """
+        has_one_label = np.count_nonzero(class_counts, axis=1) == 1
+        return np.where(has_one_label, 2 * class_counts.argmax(axis=1), 1)
+
+    def mask(self, rows: np.ndarray) -> np.ndarray:
+        """(n_rows,) True at `rows`."""
+        inside = np.zeros(self.n_rows, bool)
+        inside[rows] = True
+        return inside
+
+    def in_order(self, rows: np.ndarray) -> np.ndarray:
+        """Some rows, given as numbers or as a mask, in `row_order`."""
+        return self.row_order[self.mask(rows)[self.row_order]]
+
+
+def _numbered(ids: np.ndarray) -> np.ndarray:
+    """Each id's rank. Whole numbers sort alike as numbers and as text, and so get the same random draws."""
+    if ids.dtype.kind in "OU" and np.strings.isdecimal(text := ids.astype(str)).all():
+        ids = np.strings.rjust(text, np.strings.str_len(text).max())
+    return np.unique(ids, return_inverse=True)[1]

@@ -1,0 +1,1 @@
+"""Greedy forward selection, and the ensemble of its models."""

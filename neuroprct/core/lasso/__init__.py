@@ -1,0 +1,1 @@
+"""The lasso on half-samples and on random subspaces."""

@@ -1,0 +1,1 @@
+"""Principal components of the rows, shared between folds."""

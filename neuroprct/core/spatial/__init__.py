@@ -1,0 +1,1 @@
+"""What needs to know where features lie: clusters and the searchlight."""

@@ -1,0 +1,200 @@
+"""Rules that turn the scores |z| of many sets of rows into selections."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Protocol
+
+import numpy as np
+from scipy import special
+
+from neuroprct.core.folds import Pool
+from neuroprct.core.row_sets import RowSets
+from neuroprct.core.run import Run
+from neuroprct.core.stability import penalised_lda
+
+SCORE_BYTES = 2**28
+"""Memory for scores. More sets than fit in it take several passes over the cohort."""
+
+TIE = 1 + 5e-7
+"""Scores are float32: a score within this factor of a threshold derived from another score equals it."""
+
+
+@dataclass
+class Scores:
+    """`z` is (sets, features); the rest are by set, as in `RowSets`. Rules may report `iterations`."""
+
+    z: np.ndarray
+    size: np.ndarray
+    balance: np.ndarray
+    dof: np.ndarray
+    iterations: np.ndarray | int = 0
+
+    @classmethod
+    def of(cls, sets: RowSets, z: np.ndarray, part: slice = slice(None)) -> Scores:
+        return cls(z[part], sets.size[part], sets.balance[part], sets.dof[part])
+
+    @cached_property
+    def plda_lambda_max(self) -> np.ndarray:
+        return penalised_lda.lambda_max(self.z)
+
+    def above(self, cutoffs: np.ndarray) -> np.ndarray:
+        """z > cutoff, decided as in float64 but at the speed of float32."""
+        with np.errstate(over="ignore"):
+            rounded = cutoffs.astype(np.float32)
+        return self.z > np.where(rounded > cutoffs, np.nextafter(rounded, -1), rounded)[:, None]
+
+
+class Rule(Protocol):
+    def __call__(self, scores: Scores) -> np.ndarray:
+        """(sets, features) booleans."""
+
+
+@dataclass(frozen=True)
+class PenalisedLDA:
+    """`strength` is lam itself or, if `relative`, its share of each set's lambda_max.
+
+    In small sets a few scores stand far above the rest, and they alone fix lambda_max. A large share of it
+    then keeps only those few, and other ones in every set, so that nothing is stable. `capped` lowers lam
+    wherever it would cut deeper than a lenient t-test.
+    """
+
+    strength: float
+    relative: bool
+    thresh: float = 1e-7
+    capped: bool = False
+
+    def lambda_max(self, scores: Scores) -> np.ndarray:
+        return scores.plda_lambda_max
+
+    def __call__(self, scores: Scores) -> np.ndarray:
+        lam = self.strength * (self.lambda_max(scores) if self.relative else np.ones(len(scores.z)))
+        taus, iterations = penalised_lda.cutoffs(scores.z, lam, self.thresh)
+        if self.capped:
+            # The test would pass about 100 features of pure noise, or a quarter of them if that is fewer.
+            alpha = min(0.25, 100 / scores.z.shape[1])
+            caps = critical_score(alpha, scores.balance, scores.dof)
+            too_deep = taus > caps
+            z = scores.z[too_deep]
+            lower = np.minimum(lam[too_deep], penalised_lda.lambda_at(z, caps[too_deep]))
+            taus[too_deep], iterations[too_deep] = penalised_lda.cutoffs(z, lower, self.thresh)
+        scores.iterations = iterations
+        return scores.above(taus)
+
+
+@dataclass(frozen=True)
+class PenalisedRegression:
+    """Keep |x.y| > lam / 2, where |x.y| = |r| sqrt((n - 1) h) and r^2 = h z^2 / (1 + h z^2)."""
+
+    strength: float
+    relative: bool
+
+    def lambda_max(self, scores: Scores) -> np.ndarray:
+        top = np.maximum(scores.z.max(axis=1), 0).astype(np.float64)
+        with np.errstate(divide="ignore"):
+            return 2 * np.sqrt((scores.size - 1) * scores.balance / (1 + 1 / (scores.balance * top**2)))
+
+    def __call__(self, scores: Scores) -> np.ndarray:
+        lam = self.strength * (TIE * self.lambda_max(scores) if self.relative else 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            r_squared = lam**2 / (4 * (scores.size - 1) * scores.balance)
+            return scores.above(np.sqrt(r_squared / np.maximum(1 - r_squared, 0) / scores.balance))
+
+
+@dataclass(frozen=True)
+class Best:
+    """The `count` highest scores; ties go to the lower index."""
+
+    count: int
+
+    def __call__(self, scores: Scores) -> np.ndarray:
+        place = max(scores.z.shape[1] - self.count, 0)
+        last = np.maximum(np.partition(scores.z, place, axis=1)[:, place], 0)
+        keep = scores.z >= last[:, None]
+        for row, z, lowest in zip(keep, scores.z, last, strict=True):
+            if (surplus := np.count_nonzero(row) - self.count) > 0:
+                row[np.flatnonzero(z == lowest)[-surplus:]] = False
+        return keep
+
+
+def critical_score(alpha: float, balance: np.ndarray, dof: np.ndarray) -> np.ndarray:
+    """The |z| whose two-sided t-test gives p = alpha, as t = z sqrt(h dof); NaN without any freedom."""
+    with np.errstate(invalid="ignore"):
+        return np.abs(special.stdtrit(dof, alpha / 2)) / np.sqrt(balance * dof)
+
+
+@dataclass(frozen=True)
+class Significant:
+    """p < alpha."""
+
+    alpha: float
+
+    def __call__(self, scores: Scores) -> np.ndarray:
+        return scores.above(critical_score(self.alpha, scores.balance, scores.dof))
+
+
+@dataclass(frozen=True)
+class FalseDiscoveryRate:
+    """Benjamini-Hochberg, without sorting: lower the count until that many pass count * alpha / p."""
+
+    alpha: float
+
+    def __call__(self, scores: Scores) -> np.ndarray:
+        cutoffs = np.full(len(scores.z), np.inf)
+        for row, passing in enumerate(scores.z):
+            count = 0
+            while count != len(passing) > 0:
+                count = len(passing)
+                alpha = self.alpha * count / scores.z.shape[1]
+                cutoffs[row] = critical_score(alpha, scores.balance[row], scores.dof[row])
+                passing = passing[passing > cutoffs[row]]
+        return scores.above(cutoffs)
+
+
+@dataclass(frozen=True)
+class Votes:
+    """What each rule selected on each set.
+
+    `bits` is (rules, sets, features), packed along the features; `iterations` is (rules, sets);
+    `best` is each set's highest-scoring feature.
+    """
+
+    bits: np.ndarray
+    iterations: np.ndarray
+    best: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Iterable[Votes]) -> Votes:
+        bits, iterations, best = zip(
+            *((part.bits, part.iterations, part.best) for part in parts), strict=True
+        )
+        return cls(np.hstack(bits), np.hstack(iterations), np.hstack(best))
+
+
+def apply_rules(rules: Sequence[Rule], pool: Pool, members: np.ndarray, run: Run) -> Votes:
+    """Score each set of units in `members` once, and apply every rule to it."""
+    matrix, memory = pool.cohort.matrix, SCORE_BYTES
+    if run.n_jobs > 1 and isinstance(matrix, np.ndarray) and matrix.flags.owndata:
+        memory = max(memory, matrix.nbytes)  # it is not mapped from disk, and no other step is running
+    passes = max(-(-4 * len(members) * matrix.shape[1] // memory), run.cluster.size if run.cluster else 1)
+
+    def apply(batch: np.ndarray, step: Run) -> Votes:
+        sets = RowSets(pool, batch)
+        z = sets.scores(step.part(0, 0.8))
+        height = max(1, 2**20 // z.shape[1])
+        parts = [Scores.of(sets, z, slice(start, start + height)) for start in range(0, len(z), height)]
+        return Votes.joined(step.part(0.8, 1).map(partial(_vote, rules), parts))
+
+    batches = np.array_split(members, min(passes, len(members)))
+    return Votes.joined(run.steps(apply, batches, side_by_side=False))
+
+
+def _vote(rules: Sequence[Rule], scores: Scores) -> Votes:
+    n_sets, n_features = scores.z.shape
+    bits = np.empty((len(rules), n_sets, -(-n_features // 8)), np.uint8)
+    iterations = np.empty((len(rules), n_sets), int)
+    for index, rule in enumerate(rules):
+        bits[index], iterations[index] = np.packbits(rule(scores), axis=1), scores.iterations
+    return Votes(bits, iterations, scores.z.argmax(axis=1))

@@ -1,0 +1,112 @@
+"""From the votes of half-samples to each fold's stable features."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.compiled import kernel
+from neuroprct.core.fold_fit import Selection
+from neuroprct.core.folds import Fold, Pool
+from neuroprct.core.run import Run
+from neuroprct.core.stability.rules import apply_rules
+
+
+def votes_needed(prob: float, n_votes: np.ndarray) -> np.ndarray:
+    """The least count whose share reaches `prob`. In floating point, 0.07 * 100 is above 7."""
+    # The allowance covers a `prob` that was stored as float32.
+    return np.maximum(np.ceil(float(prob) * (1 - 1e-7) * n_votes), 1).astype(int)
+
+
+def count_votes(votes: np.ndarray, n_features: int) -> np.ndarray:
+    """Add up (halves, features) packed bits."""
+    counts = np.zeros(n_features, np.int32)
+    for start in range(0, len(votes), 32):
+        counts += np.unpackbits(votes[start : start + 32], axis=1, count=n_features).sum(
+            axis=0, dtype=np.uint8
+        )
+    return counts
+
+
+@kernel
+def _reached(votes: np.ndarray, used: np.ndarray, needed: np.ndarray) -> np.ndarray:
+    """(folds, features) whether a fold's `used` rows of 0/1 `votes` add up to what it `needed`."""
+    width = votes.shape[1]
+    reached = np.empty((len(used), width), np.bool_)
+    counts, recent = np.zeros(width, np.int32), np.zeros(width, np.uint8)  # bytes add four times as fast
+    for fold in range(len(used)):
+        for first in range(0, len(votes), 255):
+            for half in range(first, min(first + 255, len(votes))):
+                row = votes[half]
+                for j in range(width if used[fold, half] else 0):
+                    recent[j] += row[j]
+            for j in range(width):
+                counts[j] += recent[j]
+                recent[j] = 0
+        out, least = reached[fold], needed[fold]
+        for j in range(width):
+            out[j] = counts[j] >= least
+            counts[j] = 0
+    return reached
+
+
+def stable_selections(
+    votes: np.ndarray, used: np.ndarray, prob: float, cohort: Cohort, folds: Sequence[Fold], run: Run
+) -> list[Selection]:
+    """Each fold keeps the features that a share `prob` of its own halves voted for.
+
+    `votes` is (halves, features) packed bits, and `used` is `HalfSamples.used_by(folds)`.
+    """
+    n_features = cohort.n_features
+    needed = votes_needed(prob, used.sum(axis=1))
+    # The bytes, of eight features each, in which any fold could keep something.
+    candidates = np.flatnonzero(np.packbits(count_votes(votes, n_features) >= needed.min()))
+    kept = np.zeros((len(folds), votes.shape[1]), np.uint8)
+
+    def tally(start: int) -> None:
+        some = candidates[start : start + 256]
+        kept[:, some] = np.packbits(
+            _reached(np.unpackbits(votes.take(some, axis=1), axis=1), used, needed), axis=1
+        )
+
+    run.each(tally, range(0, len(candidates), 256))
+
+    fits, unranked = [], []
+    for index, (fold, halves) in enumerate(zip(folds, used, strict=True)):
+        fit = Selection.of_bits(fold, kept[index])
+        if fold.final or not fit.nsel:
+            counts = count_votes(votes[halves], n_features)
+            fit = replace(
+                fit, fallback=int(counts.argmax()), perc=counts / halves.sum() if fold.final else None
+            )
+            if not counts.any():
+                unranked.append(index)
+        fits.append(fit)
+    return with_fallbacks(fits, unranked, cohort, run.part(1, 1))
+
+
+def counted_selections(
+    tallies: Iterable[tuple[np.ndarray, int, float]], cohort: Cohort, folds: Sequence[Fold], run: Run
+) -> list[Selection]:
+    """`stable_selections`, from each fold's votes by feature, the most that it could give, and its `prob`."""
+    fits: list[Selection] = []
+    unranked = []
+    for fold, (counts, total, prob) in zip(folds, tallies, strict=True):
+        if not counts[best := int(counts.argmax())]:
+            unranked.append(len(fits))
+        stable = counts >= int(votes_needed(prob, np.array(total)))
+        fits.append(Selection.of(fold, stable, fallback=best, perc=counts / total if fold.final else None))
+    return with_fallbacks(fits, unranked, cohort, run)
+
+
+def with_fallbacks(
+    fits: list[Selection], unranked: Sequence[int], cohort: Cohort, run: Run
+) -> list[Selection]:
+    """Let the fits numbered in `unranked`, which favour no feature, fall back on their best by t-test."""
+    if unranked:
+        pool = Pool.of(cohort, [fits[0].fold])
+        votes = apply_rules([], pool, pool.members([fits[index].fold for index in unranked]), run)
+        for index, best in zip(unranked, votes.best, strict=True):
+            fits[index] = replace(fits[index], fallback=int(best))
+    return fits

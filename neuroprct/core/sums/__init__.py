@@ -1,0 +1,1 @@
+"""Sums and products over sets of rows, from which the statistics are made."""

@@ -1,0 +1,46 @@
+"""Effect sizes of every feature on the whole cohort. They describe; no fold ever sees them."""
+
+import numpy as np
+from scipy import sparse
+
+from neuroprct.core.adjust.adjustment import adjusted_rows
+from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.diagonal_lda import lda_weights
+from neuroprct.core.folds import Fold
+from neuroprct.core.row_sets import RowSets
+from neuroprct.core.run import Run
+
+
+def cohens_d(cohort: Cohort, run: Run, columns: np.ndarray | None = None) -> np.ndarray:
+    """The difference of class means over the pooled SD, after confounds. Finite even if that SD is 0."""
+    sets = RowSets.training(cohort, [Fold.whole(cohort)])
+
+    def measure(block: tuple[slice, Columns]) -> np.ndarray:
+        moments = sets.moments(block[1])
+        return np.copysign(
+            np.sqrt(lda_weights(sets.counts, moments) * moments.difference), moments.difference
+        )[0]
+
+    return np.concatenate([np.empty(0), *run.map(measure, sets.blocks(columns))])
+
+
+def paired_d(cohort: Cohort, run: Run) -> np.ndarray | None:
+    """Mean over SD of the differences within units that have both labels; None without three of those."""
+    paired = np.flatnonzero(cohort.design.class_counts.all(axis=1))
+    if len(paired) < 3:
+        return None
+    share = (
+        np.where(cohort.design.y, 1, -1)
+        / cohort.design.class_counts[cohort.design.units, cohort.design.y.astype(int)]
+    )
+    contrasts = sparse.csr_array((cohort.design.units == paired[:, None]) * share)
+    whole = Fold.whole(cohort)
+
+    def measure(block: tuple[slice, Columns]) -> np.ndarray:
+        rows = adjusted_rows(cohort, whole, np.arange(block[0].start, block[0].stop))
+        differences = contrasts @ np.subtract(rows, rows[0], dtype=np.float64)
+        mean = differences.mean(axis=0)
+        spread = np.maximum(differences.std(axis=0, ddof=1), 1e-4 * np.abs(mean))
+        return np.divide(mean, spread, out=np.zeros_like(mean), where=spread > 0)
+
+    return np.concatenate(list(run.map(measure, cohort.blocks(width=1024))))

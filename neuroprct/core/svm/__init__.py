@@ -1,0 +1,1 @@
+"""The linear support vector machine, for many folds at once, and recursive feature elimination."""

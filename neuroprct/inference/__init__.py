@@ -1,0 +1,1 @@
+"""Tests against chance: permutations, and comparisons of pipelines."""

@@ -1,0 +1,75 @@
+"""How often a method selects a feature that is known to carry nothing.
+
+A tenth of the selected features are shuffled across units, each in its own way, and the method selects
+again on the whole matrix. Any of them that it selects again is a false positive.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.folds import Fold
+from neuroprct.core.run import Run
+from neuroprct.inference.permutations import shuffled_rows
+from neuroprct.validation.pipelines import Pipelines, Tunable
+from neuroprct.validation.trial import Trial
+from neuroprct.validation.tuning import tune
+
+LEAST_SHUFFLED = 10
+"""A share of fewer features says too little, so further tenths take their turn until there are this many."""
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Stands in for a cohort's matrix, uncopied, with other `values` in the sorted `columns`."""
+
+    cohort: Cohort
+    columns: np.ndarray
+    values: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.cohort.n_rows, self.cohort.n_features
+
+    def __getitem__(self, key: tuple[slice, Columns]) -> np.ndarray:
+        rows, asked = key
+        block = self.cohort.stored(asked)
+        numbers = np.arange(*asked.indices(self.shape[1])) if isinstance(asked, slice) else asked
+        places = np.searchsorted(self.columns, numbers).clip(max=len(self.columns) - 1)
+        if (covered := self.columns[places] == numbers).any():
+            block = block.copy()
+            block[:, covered] = self.values[:, places[covered]]
+        return block[rows]
+
+
+def with_shuffled(cohort: Cohort, columns: np.ndarray, random: np.random.Generator) -> Cohort:
+    """Each of the sorted `columns` moves against the labels as the images do in a permutation test."""
+    values = np.array(cohort.stored(columns))
+    for column in values.T:
+        column[:] = column[shuffled_rows(cohort.design, None, random)]
+    return replace(cohort, matrix=Overlay(cohort, columns, values), cache={})
+
+
+def false_positive_facts(trial: Trial, run: Run) -> dict[str, Any]:
+    """Nothing for a method that selects no feature, or every one."""
+    if trial.stable is None or not trial.stable.any() or trial.stable.all():
+        return {}
+    selected = run.stream("false positives").permutation(np.flatnonzero(trial.stable))
+    size = -(-len(selected) // 10)
+    tenths = [selected[start : start + size] for start in range(0, min(LEAST_SHUFFLED, len(selected)), size)]
+    classifiers = {name: Tunable(step, [{}]) for name, step in trial.classifiers.items()}
+    pipelines = Pipelines(Tunable(trial.method, [{}]), classifiers)
+
+    again = 0
+    for number, tenth in enumerate(tenths):
+        cohort = with_shuffled(trial.cohort, np.sort(tenth), run.stream("false positives", number + 1))
+        step = run.share(number, len(tenths))
+        (outcome,) = tune(cohort, pipelines, [Fold.whole(cohort)], step, trial.balance).outcomes
+        assert outcome.kept is not None
+        again += int(np.unpackbits(outcome.kept)[tenth].sum())
+    shuffled = sum(map(len, tenths))
+    return {"false_positive_share": again / shuffled, "features_shuffled": shuffled}

@@ -1,0 +1,48 @@
+"""Permutation tests: the whole analysis again, on labels that cannot carry information."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Design
+
+
+def shuffled_rows(design: Design, sites: np.ndarray | None, random: np.random.Generator) -> np.ndarray:
+    """For each row, the row whose label and confounds it takes.
+
+    Units with one label trade places whole, within their site. Units with both are shuffled within.
+    """
+    order, sizes = design.row_order, design.class_counts.sum(axis=1)
+    starts, units = np.cumsum(sizes) - sizes, design.units[order]
+    mixed = design.class_counts.min(axis=1) > 0
+
+    site = (
+        np.zeros(len(sizes), int)
+        if sites is None
+        else np.unique(sites[order[starts]], return_inverse=True)[1]
+    )
+    block = np.where(mixed, -1 - np.arange(len(sizes)), site)
+    donors = np.empty(len(sizes), int)
+    donors[np.argsort(block, kind="stable")] = np.lexsort((random.random(len(sizes)), block))
+
+    within = np.lexsort((random.random(len(order)) * mixed[units], units)) - starts[units]
+    source = np.empty(len(order), int)
+    # A donor with fewer rows lends them again.
+    source[order] = order[starts[donors[units]] + within % sizes[donors[units]]]
+    return source
+
+
+def relabelled(cohort: Cohort, source: np.ndarray) -> Cohort:
+    """Labels and confounds move together against the features."""
+    design = cohort.design
+    confounds = design.confounds and design.confounds.of_rows(source)
+    return replace(cohort, design=replace(design, target=design.target.take(source), confounds=confounds))
+
+
+def p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """(1 + null values at least as large) / (1 + N). A tie that rounding has split still counts."""
+    smaller = np.searchsorted(np.sort(null), np.nan_to_num(observed) * (1 - 1e-6))
+    return (1 + len(null) - smaller) / (1 + len(null))
