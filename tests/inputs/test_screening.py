@@ -24,7 +24,7 @@ FAULTS = {
     "smaller": lambda row: row / 1000,
     "intercept": lambda row: row - 1024,
     "sign": lambda row: -row,
-    "one block": lambda row: row * np.where(np.arange(row.shape[-1]) < 8, 1000, 1),
+    "one block": lambda row: row * np.where(np.arange(row.shape[-1]) < row.shape[-1] / 8, 1000, 1),
 }
 
 
@@ -159,6 +159,15 @@ def test_outliers_are_named(fault, rows):
     message = refusal(evaluate, data, labels(24), **QUICK)
     assert named_rows(message) == rows
     assert "allow_outliers=True" in message
+
+
+@pytest.mark.parametrize("fault", [*FAULTS.values(), lambda row: row * -1000, lambda row: row - 66])
+@pytest.mark.parametrize("background", [0, 200])
+def test_an_outlying_image_is_named_although_it_shapes_the_mask(fault, background):
+    rows = thickness(24, 480)
+    rows[:, 480 - background :] = 0
+    rows[5] = fault(rows[5])
+    assert named_rows(refusal(prepare_study, volumes(rows), labels(24))) == [5]
 
 
 def test_other_units_are_found_in_signed_sparse_and_standardised_data():

@@ -84,9 +84,12 @@ def _footprint(survey: Survey, lesions: bool, tissue: bool) -> tuple[np.ndarray,
     footprint: np.ndarray = survey.n_filled if lesions else survey.n_filled >= survey.n / 2
     telling = survey.n_filled > 0
     if tissue:
-        faint = np.percentile(survey.mean[survey.n_missing < survey.n], 98) / 10
         # A few voxels that are negative in most images hold data too.
         strength = np.where(survey.n_negative > survey.n / 2, np.abs(survey.mean), survey.mean)
+        if np.median(strength[footprint] if footprint.any() else 0) <= 0:
+            # One image with a stray intercept has pulled the mean below zero. It is named once it is masked.
+            strength = np.abs(survey.mean)
+        faint = np.percentile(strength[survey.n_missing < survey.n], 98) / 10
         footprint &= strength > faint
         telling &= strength * survey.n > faint * survey.n_filled  # zeros beside faint values are true
     return footprint, telling
