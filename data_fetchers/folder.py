@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from neuroprct.core.errors import InputError
-from neuroprct.outputs.destination import staged
+from neuroprct.results.destination import staged
 
 TABLE = "labels.tsv"
 

@@ -18,9 +18,9 @@ from scipy.ndimage import gaussian_filter
 
 from neuroprct.core.run import Progress, Run
 from neuroprct.evaluation import evaluate_table
-from neuroprct.outputs.destination import staged
-from neuroprct.outputs.results import Results
-from neuroprct.outputs.wording import count
+from neuroprct.report.wording import count
+from neuroprct.results.destination import staged
+from neuroprct.results.results import Results
 
 PER_GROUP = 30
 ATROPHY_CENTRES = {"left hippocampus": (-27, -21, -16), "right insula": (40, 6, 0)}

@@ -25,7 +25,7 @@ from neuroprct.estimators.parameters import whole
 from neuroprct.inputs.array_study import prepare_study
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.table_study import read_study
-from neuroprct.outputs.results import Results
+from neuroprct.results.results import Results
 from neuroprct.validation.pipelines import Lineup
 from neuroprct.validation.schemes import names_a_column, scheme_for
 

@@ -20,8 +20,8 @@ from neuroprct.inputs.screening import check_new_rows
 from neuroprct.inputs.table_study import Several, images_option
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.labels import has_label
-from neuroprct.outputs.predictions import Predictions
-from neuroprct.outputs.results import Results, load_results
+from neuroprct.results.predictions import Predictions
+from neuroprct.results.results import Results, load_results
 
 Saved = Results | str | os.PathLike[str]
 

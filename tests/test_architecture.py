@@ -8,7 +8,7 @@ import pytest
 import neuroprct
 
 PACKAGE = Path(neuroprct.__file__).parent
-LAYERS = ["core", "inputs", "estimators", "validation", "inference", "analysis", "outputs"]
+LAYERS = ["core", "inputs", "estimators", "validation", "inference", "analysis", "report", "results"]
 BUILT_ON = {
     "demo.py": {"evaluation"},
     "cli": {"evaluation", "prediction", "demo"},

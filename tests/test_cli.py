@@ -18,7 +18,7 @@ from neuroprct.cli.arguments import build_parser
 from neuroprct.inputs.array_study import prepare_study
 from neuroprct.inputs.images.recipe import Recipe
 from neuroprct.inputs.table_study import read_study
-from neuroprct.outputs.terminal import ProgressDisplay
+from neuroprct.report.terminal import ProgressDisplay
 from tests.studies import changed, refusal, samples, scans, write
 
 TABLE = samples(24, 12)

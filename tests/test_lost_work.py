@@ -11,7 +11,7 @@ import pytest
 
 from neuroprct import InputError, evaluate, evaluate_table, load_results, predict, predict_table
 from neuroprct.cli import main
-from neuroprct.outputs.destination import reserved
+from neuroprct.results.destination import reserved
 from tests.cohorts import planted
 from tests.studies import samples, write
 

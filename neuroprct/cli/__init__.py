@@ -13,7 +13,7 @@ from neuroprct.cli.importing import importing
 from neuroprct.cli.stopping import Stopped, stoppable
 from neuroprct.core.errors import InputError
 from neuroprct.inference.locks import NO_ROOM
-from neuroprct.outputs.terminal import say
+from neuroprct.report.terminal import say
 
 _THREAD_SETTINGS = (
     "OMP_NUM_THREADS",

@@ -15,13 +15,13 @@ from neuroprct.cli.importing import importing
 from neuroprct.cli.stopping import stoppable
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.estimators.names import METHODS
-from neuroprct.outputs.destination import Destination, check_destination, reserved
-from neuroprct.outputs.input_summary import describe_left_out, describe_study
-from neuroprct.outputs.terminal import ProgressDisplay, say
+from neuroprct.report.input_summary import describe_left_out, describe_study
+from neuroprct.report.terminal import ProgressDisplay, say
+from neuroprct.results.destination import Destination, check_destination, reserved
 
 if TYPE_CHECKING:
     from neuroprct.inputs.study import Study
-    from neuroprct.outputs.results import Results
+    from neuroprct.results.results import Results
 
 _ROW_OPTIONS = (
     *("target", "images", "groups", "where", "recode", "sheet"),

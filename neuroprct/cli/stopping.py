@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from neuroprct.inference.locks import remove_lock_files
-from neuroprct.outputs.terminal import say
+from neuroprct.report.terminal import say
 
 
 class Stopped(KeyboardInterrupt):

@@ -18,7 +18,7 @@ from neuroprct.estimators.base import Method, Setting
 from neuroprct.estimators.ispca import IsPCA
 from neuroprct.estimators.penalised import PenalisedSelector, StabilityPLDA, StabilityPLR
 from neuroprct.estimators.ttest import TTestSelector
-from neuroprct.outputs.terminal import ProgressDisplay
+from neuroprct.report.terminal import ProgressDisplay
 from neuroprct.toolbox.arguments import Sample, patients, setting, settings
 from neuroprct.toolbox.selection import independent_halves, warn
 from neuroprct.toolbox.votes import chosen_classifiers, cperformance

@@ -6,7 +6,7 @@ from sklearn.feature_selection import SelectKBest, SelectorMixin
 from neuroprct import evaluate
 from neuroprct.cli import main
 from neuroprct.inference.false_positives import with_shuffled
-from neuroprct.outputs.results import load_results
+from neuroprct.results.results import load_results
 from tests.cohorts import KINDS, planted
 
 

@@ -10,7 +10,7 @@ from neuroprct.core.linear_model import LinearModel
 from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
-from neuroprct.outputs.results import Results
+from neuroprct.results.results import Results
 from neuroprct.validation.findings import Findings, MethodFindings
 
 N_ROWS, N_FOLDS = 20, 5

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from neuroprct import InputError
-from neuroprct.outputs.destination import check_destination, reserved, staged
-from neuroprct.outputs.manifest import MANIFEST
+from neuroprct.results.destination import check_destination, reserved, staged
+from neuroprct.results.manifest import MANIFEST
 
 
 def write(folder, files, **options):

@@ -15,9 +15,9 @@ from PIL import Image
 from sklearn.metrics import roc_curve
 
 from neuroprct import InputError
-from neuroprct.outputs.figures import charts
-from neuroprct.outputs.figures.gallery import figures_for
-from neuroprct.outputs.figures.layers import effect_label
+from neuroprct.report.figures import charts
+from neuroprct.report.figures.gallery import figures_for
+from neuroprct.report.figures.layers import effect_label
 from tests.outputs.made_up import blob, method, results_of, table_space, volume_space
 
 RAS = nib.affines.from_matvec(np.diag([8.0, 8, 8]), [-72, -104, -64])

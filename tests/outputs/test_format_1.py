@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from neuroprct import InputError, load_results, predict
-from neuroprct.outputs.manifest import write_manifest
+from neuroprct.results.manifest import write_manifest
 
 FOLDER = Path(__file__).with_name("format_1")
 

@@ -8,8 +8,8 @@ import pytest
 from scipy import ndimage, sparse
 
 from neuroprct import InputError
-from neuroprct.outputs.names import method_folders
-from neuroprct.outputs.tsv import write_tsv
+from neuroprct.report.names import method_folders
+from neuroprct.results.tsv import write_tsv
 from tests.outputs.made_up import blob, method, results_of, table_space, volume_space
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from neuroprct.outputs import wording as w
+from neuroprct.report import wording as w
 
 _MOST_ROWS = 200
 _FORMATS: dict[str, Callable[[float], str]] = {

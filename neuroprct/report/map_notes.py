@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from neuroprct.outputs import wording as w
-from neuroprct.outputs.significance import ALPHA
+from neuroprct.report import wording as w
+from neuroprct.results.significance import ALPHA
 
 if TYPE_CHECKING:
-    from neuroprct.outputs.method_result import MethodResult
+    from neuroprct.results.method_result import MethodResult
 
 _BOUNDS = {"plain": "Meinshausen-Bühlmann", "unimodal": "unimodal", "r_concave": "r-concave"}
 

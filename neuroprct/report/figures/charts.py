@@ -13,9 +13,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from neuroprct.outputs import wording as w
-from neuroprct.outputs.figures.panels import new_page, panel
-from neuroprct.outputs.figures.style import GREY, INK, PALE, RED, SERIES, WIDTH
+from neuroprct.report import wording as w
+from neuroprct.report.figures.panels import new_page, panel
+from neuroprct.report.figures.style import GREY, INK, PALE, RED, SERIES, WIDTH
 from neuroprct.validation.findings import BASELINE
 
 _ROW = 0.17  # inches, as are the next three

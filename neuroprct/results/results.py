@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from neuroprct.outputs.archive import installed_versions, read_archive
-from neuroprct.outputs.method_result import MethodResult
-from neuroprct.outputs.significance import with_corrected_p
-from neuroprct.outputs.summary import summarise
+from neuroprct.report.summary import summarise
+from neuroprct.results.archive import installed_versions, read_archive
+from neuroprct.results.method_result import MethodResult
+from neuroprct.results.significance import with_corrected_p
 
 if TYPE_CHECKING:
     from neuroprct.inputs.space import Space
@@ -77,7 +77,7 @@ class Results:
 
         `overwrite` replaces earlier results there, and keeps any files that were added to them.
         """
-        from neuroprct.outputs.saving import save_results
+        from neuroprct.results.saving import save_results
 
         return save_results(self, folder, overwrite, n_jobs)
 

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from neuroprct.outputs import wording as w
-from neuroprct.outputs.figures.charts import add_note, named_rows
-from neuroprct.outputs.figures.layers import largest, named_layer
-from neuroprct.outputs.figures.plates import Figures
-from neuroprct.outputs.figures.style import BLUE, GREY, RED
-from neuroprct.outputs.method_maps import MethodMaps
+from neuroprct.report import wording as w
+from neuroprct.report.figures.charts import add_note, named_rows
+from neuroprct.report.figures.layers import largest, named_layer
+from neuroprct.report.figures.plates import Figures
+from neuroprct.report.figures.style import BLUE, GREY, RED
+from neuroprct.report.method_maps import MethodMaps
 
 N_RANKED = 15
 

@@ -17,8 +17,8 @@ from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
 from neuroprct.core.errors import InputError
-from neuroprct.outputs.figures.layers import Layer
-from neuroprct.outputs.figures.panels import (
+from neuroprct.report.figures.layers import Layer
+from neuroprct.report.figures.panels import (
     add_colour_bar,
     add_title,
     image_area,
@@ -26,9 +26,9 @@ from neuroprct.outputs.figures.panels import (
     panel,
     side_by_side,
 )
-from neuroprct.outputs.figures.scene import BLANK, Scene, Volume, plane
-from neuroprct.outputs.figures.slices import mark_sides, show_background, show_values, write_under
-from neuroprct.outputs.figures.style import PALE, WIDTH
+from neuroprct.report.figures.scene import BLANK, Scene, Volume, plane
+from neuroprct.report.figures.slices import mark_sides, show_background, show_values, write_under
+from neuroprct.report.figures.style import PALE, WIDTH
 
 _HEIGHT = 2.9  # inches
 _ONLY_ZERO = 1e-30  # a threshold that hides nothing else

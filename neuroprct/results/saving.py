@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neuroprct.core.run import Run, single_threaded_blas
-from neuroprct.outputs.archive import write_archive
-from neuroprct.outputs.destination import staged
-from neuroprct.outputs.figures.gallery import figures_for, method_plates, score_plates
-from neuroprct.outputs.figures.plates import Figures, Plate
-from neuroprct.outputs.figures.style import png_and_pdf
-from neuroprct.outputs.method_maps import MethodMaps
-from neuroprct.outputs.names import method_folders, safe_names
-from neuroprct.outputs.report import Picture, render_report
-from neuroprct.outputs.tsv import write_tsv
+from neuroprct.report.figures.gallery import figures_for, method_plates, score_plates
+from neuroprct.report.figures.plates import Figures, Plate
+from neuroprct.report.figures.style import png_and_pdf
+from neuroprct.report.method_maps import MethodMaps
+from neuroprct.report.names import method_folders, safe_names
+from neuroprct.report.page import Picture, render_report
+from neuroprct.results.archive import write_archive
+from neuroprct.results.destination import staged
+from neuroprct.results.tsv import write_tsv
 
 if TYPE_CHECKING:
-    from neuroprct.outputs.results import Results
+    from neuroprct.results.results import Results
 
 
 @single_threaded_blas()

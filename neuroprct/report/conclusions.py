@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.design.scores import CHANCE
-from neuroprct.outputs import wording as w
-from neuroprct.outputs.significance import ALPHA
+from neuroprct.report import wording as w
+from neuroprct.results.significance import ALPHA
 from neuroprct.validation.findings import BASELINE
 
 if TYPE_CHECKING:
-    from neuroprct.outputs.results import Results
+    from neuroprct.results.results import Results
 
 
 def pipelines(results: Results) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from neuroprct.outputs.manifest import read_manifest
+from neuroprct.results.manifest import read_manifest
 
 
 def migrated(run: dict[str, Any], folder: Path, version: int) -> dict[str, Any]:

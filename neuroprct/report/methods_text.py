@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from neuroprct.outputs import wording as w
-from neuroprct.outputs.verdict import fallbacks, n_permutations, pipelines
+from neuroprct.report import wording as w
+from neuroprct.report.conclusions import fallbacks, n_permutations, pipelines
 
 if TYPE_CHECKING:
     from neuroprct.inputs.study import ConfoundTerm
-    from neuroprct.outputs.results import Results
+    from neuroprct.results.results import Results
 
 
 def methods_paragraph(results: Results) -> str:

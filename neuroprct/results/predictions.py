@@ -11,14 +11,14 @@ from typing import Any
 import pandas as pd
 
 from neuroprct.inputs.listing import listed
-from neuroprct.outputs.archive import FORMAT_VERSION, installed_versions, plain
-from neuroprct.outputs.destination import staged
-from neuroprct.outputs.input_summary import describe_left_out
-from neuroprct.outputs.score_table import score_table
-from neuroprct.outputs.summary import aligned
-from neuroprct.outputs.terminal import printable
-from neuroprct.outputs.tsv import write_tsv
-from neuroprct.outputs.wording import count
+from neuroprct.report.input_summary import describe_left_out
+from neuroprct.report.score_table import score_table
+from neuroprct.report.summary import aligned
+from neuroprct.report.terminal import printable
+from neuroprct.report.wording import count
+from neuroprct.results.archive import FORMAT_VERSION, installed_versions, plain
+from neuroprct.results.destination import staged
+from neuroprct.results.tsv import write_tsv
 
 
 @dataclass(repr=False)

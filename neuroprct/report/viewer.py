@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from isal import igzip
 
-from neuroprct.outputs.figures.layers import Layer, main_layer, named_layer
-from neuroprct.outputs.figures.scene import Scene, Volume
-from neuroprct.outputs.method_maps import MethodMaps
+from neuroprct.report.figures.layers import Layer, main_layer, named_layer
+from neuroprct.report.figures.scene import Scene, Volume
+from neuroprct.report.method_maps import MethodMaps
 
 _MOST_BACKGROUND_CELLS = 1_000_000
 

@@ -6,11 +6,11 @@ import pytest
 
 from neuroprct import evaluate, evaluate_table
 from neuroprct.inputs.study import ConfoundTerm
-from neuroprct.outputs import verdict, wording
-from neuroprct.outputs.figures.layers import named_layer
-from neuroprct.outputs.map_notes import map_notes
-from neuroprct.outputs.methods_text import methods_paragraph
-from neuroprct.outputs.report import _comparisons
+from neuroprct.report import conclusions, wording
+from neuroprct.report.figures.layers import named_layer
+from neuroprct.report.map_notes import map_notes
+from neuroprct.report.methods_text import methods_paragraph
+from neuroprct.report.page import _comparisons
 from tests.outputs.made_up import method, results_of, table_space
 from tests.studies import samples
 
@@ -23,21 +23,21 @@ def made(scores, null=None, **record):
 
 
 def claims_above_chance(results):
-    return "above chance" in (verdict.headline(results) + results.summary().replace("\n", " ")).lower()
+    return "above chance" in (conclusions.headline(results) + results.summary().replace("\n", " ")).lower()
 
 
 def test_a_perfect_score_without_permutations_claims_nothing():
     results = made({"a": 1.0})
     assert not claims_above_chance(results)
     assert "No permutation test" in results.summary()
-    assert "no permutation test" in verdict.not_tested(results)[0]
+    assert "no permutation test" in conclusions.not_tested(results)[0]
     assert "permutation" not in methods_paragraph(results)
 
 
 def test_a_significant_score_is_claimed_for_that_pipeline_only():
     results = made({"a": 0.9, "b": 0.5}, {"a": [0.5] * 99, "b": [0.5] * 99})
-    assert verdict.headline(results) == "Above chance in 1 of 2 pipelines"
-    assert "labels, a + lda scored above chance" in verdict.answer(results)[1]
+    assert conclusions.headline(results) == "Above chance in 1 of 2 pipelines"
+    assert "labels, a + lda scored above chance" in conclusions.answer(results)[1]
     assert "99 permutations" in methods_paragraph(results)
 
 
@@ -51,7 +51,7 @@ def test_trying_several_pipelines_is_paid_for():
 
 def test_too_few_permutations_are_called_so():
     results = made({"a": 1.0}, {"a": [0.5] * 9})
-    assert "Too few" in verdict.headline(results)
+    assert "Too few" in conclusions.headline(results)
     assert not claims_above_chance(results)
 
 
@@ -61,9 +61,9 @@ def test_the_confounds_own_success_is_not_the_features():
         {"a": 0.6, "confounds": 0.9}, {"a": [0.6] * 99, "confounds": [0.5] * 99}, confound_coding=age
     )
     assert not claims_above_chance(results)
-    said = " ".join(verdict.answer(results))
+    said = " ".join(conclusions.answer(results))
     assert "The confounds alone (age) reach 90.0%" in said and "30.0 points short" in said
-    better = " ".join(verdict.answer(made({"a": 0.7, "confounds": 0.6}, confound_coding=age)))
+    better = " ".join(conclusions.answer(made({"a": 0.7, "confounds": 0.6}, confound_coding=age)))
     assert "by 10.0 points" in better and "could be chance" in better
 
 
@@ -131,7 +131,7 @@ def test_noise_is_not_said_to_beat_the_confounds_of_matched_classes():
     noise = np.random.default_rng(0).normal(size=(40, 50))
     results = evaluate(noise, y, confounds={"age": age}, methods="ttest", balance=False)
     assert results.performance.query("method == 'confounds'")["balanced_accuracy"].max() < 0.2
-    said = " ".join(verdict.answer(results))
+    said = " ".join(conclusions.answer(results))
     assert "no better than guessing" in said and "scored higher" not in said and "p =" not in said
     assert results.comparisons.dropna()[["method_a", "method_b"]].to_numpy().tolist() == [["ttest"] * 2]
 

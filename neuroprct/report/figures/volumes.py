@@ -10,15 +10,15 @@ import numpy as np
 from isal import igzip
 from matplotlib.figure import Figure
 
-from neuroprct.outputs.figures import plates
-from neuroprct.outputs.figures.glass_brain import SharedOutline, draw_glass_brain
-from neuroprct.outputs.figures.layers import Layer, main_layer, named_layer
-from neuroprct.outputs.figures.plates import Figures, Plate, layer_plate
-from neuroprct.outputs.figures.scene import Scene
-from neuroprct.outputs.figures.slices import draw_middle, draw_slices
-from neuroprct.outputs.method_maps import MethodMaps
-from neuroprct.outputs.names import safe_names
-from neuroprct.outputs.viewer import viewer_data
+from neuroprct.report.figures import plates
+from neuroprct.report.figures.glass_brain import SharedOutline, draw_glass_brain
+from neuroprct.report.figures.layers import Layer, main_layer, named_layer
+from neuroprct.report.figures.plates import Figures, Plate, layer_plate
+from neuroprct.report.figures.scene import Scene
+from neuroprct.report.figures.slices import draw_middle, draw_slices
+from neuroprct.report.method_maps import MethodMaps
+from neuroprct.report.names import safe_names
+from neuroprct.report.viewer import viewer_data
 
 
 class VolumeFigures(Figures):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from neuroprct.outputs import wording as w
+from neuroprct.report import wording as w
 
 _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "p_value": ("p", w.p_value),

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap, Normalize
 
-from neuroprct.outputs import wording as w
-from neuroprct.outputs.figures.style import has_letters
-from neuroprct.outputs.method_maps import MethodMaps
+from neuroprct.report import wording as w
+from neuroprct.report.figures.style import has_letters
+from neuroprct.report.method_maps import MethodMaps
 
 TOP_WEIGHTS = 0.02
 """The share of a dense model's weights that its figure shows."""

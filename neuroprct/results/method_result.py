@@ -11,9 +11,9 @@ import pandas as pd
 
 from neuroprct.core.errors import InputError
 from neuroprct.inference.permutations import p_values
-from neuroprct.outputs.clusters import axis_names, cluster_table
-from neuroprct.outputs.method_maps import MethodMaps
-from neuroprct.outputs.wording import feature_noun
+from neuroprct.report.method_maps import MethodMaps
+from neuroprct.report.wording import feature_noun
+from neuroprct.results.clusters import axis_names, cluster_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -209,7 +209,7 @@ class MethodResult:
         matplotlib.figure.Figure
             It is pyplot's, ready for `plt.show()`, unless it went to `output_file`.
         """
-        from neuroprct.outputs.figures.gallery import figures_for, plot_map
+        from neuroprct.report.figures.gallery import figures_for, plot_map
 
         if name is not None:
             self._map(name)
@@ -238,7 +238,7 @@ class MethodResult:
         matplotlib.figure.Figure
             With `axes` or `figure`, the figure that was drawn on.
         """
-        from neuroprct.outputs.figures.gallery import figures_for, plot_map
+        from neuroprct.report.figures.gallery import figures_for, plot_map
 
         if name is not None:
             self._map(name)

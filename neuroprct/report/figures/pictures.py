@@ -13,15 +13,15 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from PIL import Image
 
-from neuroprct.outputs.figures import plates
-from neuroprct.outputs.figures.layers import Layer, main_layer, named_layer
-from neuroprct.outputs.figures.panels import add_colour_bar, new_page, row_height, side_by_side
-from neuroprct.outputs.figures.plates import Figures, Plate
-from neuroprct.outputs.figures.scene import Scene
-from neuroprct.outputs.figures.style import WIDTH
-from neuroprct.outputs.method_maps import MethodMaps
-from neuroprct.outputs.names import safe_names
-from neuroprct.outputs.viewer import viewer_data
+from neuroprct.report.figures import plates
+from neuroprct.report.figures.layers import Layer, main_layer, named_layer
+from neuroprct.report.figures.panels import add_colour_bar, new_page, row_height, side_by_side
+from neuroprct.report.figures.plates import Figures, Plate
+from neuroprct.report.figures.scene import Scene
+from neuroprct.report.figures.style import WIDTH
+from neuroprct.report.method_maps import MethodMaps
+from neuroprct.report.names import safe_names
+from neuroprct.report.viewer import viewer_data
 
 _BACKDROP = "Drawn on the mean picture."
 _FIGURE_NAMES = ("overlay", "ranking", "stability_path")  # PNG files too, which a map's must not replace

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import blended_transform_factory
 
-from neuroprct.outputs.figures.layers import Layer
-from neuroprct.outputs.figures.panels import add_colour_bar, image_area, new_page, row_height, side_by_side
-from neuroprct.outputs.figures.scene import BLANK, Scene, Volume, plane
-from neuroprct.outputs.figures.style import GREY
+from neuroprct.report.figures.layers import Layer
+from neuroprct.report.figures.panels import add_colour_bar, image_area, new_page, row_height, side_by_side
+from neuroprct.report.figures.scene import BLANK, Scene, Volume, plane
+from neuroprct.report.figures.style import GREY
 
 N_SLICES = 7
 

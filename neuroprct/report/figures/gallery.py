@@ -11,12 +11,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from neuroprct.outputs import wording as w
-from neuroprct.outputs.figures import charts
-from neuroprct.outputs.figures.plates import Figures, Plate, map_title
-from neuroprct.outputs.figures.style import own_style
-from neuroprct.outputs.figures.tables import TableFigures, draw_ranking
-from neuroprct.outputs.method_maps import MethodMaps
+from neuroprct.report import wording as w
+from neuroprct.report.figures import charts
+from neuroprct.report.figures.plates import Figures, Plate, map_title
+from neuroprct.report.figures.style import own_style
+from neuroprct.report.figures.tables import TableFigures, draw_ranking
+from neuroprct.report.method_maps import MethodMaps
 
 if TYPE_CHECKING:
     from neuroprct.inputs.space import Space
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 def figures_for(space: Space) -> Figures:
     """Choose the figures that suit the data. The imports wait, since tables have no need of nibabel."""
     if space.kind == "volume":
-        from neuroprct.outputs.figures.volumes import VolumeFigures
+        from neuroprct.report.figures.volumes import VolumeFigures
 
         return VolumeFigures(space.to_image, space.n_features, space.mean_image, space.in_mni)
     if space.kind == "picture":
-        from neuroprct.outputs.figures.pictures import PictureFigures
+        from neuroprct.report.figures.pictures import PictureFigures
 
         return PictureFigures(space.to_image, space.n_features, space.mean_image)
     return TableFigures()

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
-from neuroprct.outputs.figures.layers import Layer
-from neuroprct.outputs.figures.style import WIDTH
+from neuroprct.report.figures.layers import Layer
+from neuroprct.report.figures.style import WIDTH
 
 MARGIN = 0.1  # inches, as are the next three
 HEAD = 0.3  # room for the title

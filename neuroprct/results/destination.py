@@ -13,8 +13,8 @@ from pathlib import Path
 
 from neuroprct.core.errors import InputError
 from neuroprct.inference.locks import explained, locked
-from neuroprct.outputs.manifest import files_in, read_manifest, write_manifest
-from neuroprct.outputs.swap import Swap, undo_unfinished_swap
+from neuroprct.results.manifest import files_in, read_manifest, write_manifest
+from neuroprct.results.swap import Swap, undo_unfinished_swap
 
 Paths = Iterable[str | os.PathLike[str]]
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import textwrap
 from typing import TYPE_CHECKING
 
-from neuroprct.outputs import verdict
-from neuroprct.outputs import wording as w
-from neuroprct.outputs.score_table import score_table
-from neuroprct.outputs.terminal import printable
+from neuroprct.report import conclusions
+from neuroprct.report import wording as w
+from neuroprct.report.score_table import score_table
+from neuroprct.report.terminal import printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from neuroprct.outputs.results import Results
+    from neuroprct.results.results import Results
 
 _WIDTH = 100
 
@@ -23,7 +23,7 @@ def summarise(results: Results) -> str:
     features = w.count(space.n_features, w.feature_noun(space))
     opening = f"{w.cohort(record, space)}, {features}, {w.count(results.settings['n_folds'], 'fold')}."
     notes = [f"{name}: {m.facts['note']}" for name, m in results.methods.items() if m.facts.get("note")]
-    points = [_wrap(point) for point in (*verdict.answer(results), *notes)]
+    points = [_wrap(point) for point in (*conclusions.answer(results), *notes)]
     return printable("\n\n".join([_wrap(opening), aligned(score_table(results.performance)), *points]))
 
 

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from neuroprct.outputs import verdict
-from neuroprct.outputs import wording as w
-from neuroprct.outputs.clusters import axis_names
-from neuroprct.outputs.map_notes import map_notes
-from neuroprct.outputs.methods_text import classifier_text, methods_paragraph, treatment
-from neuroprct.outputs.names import method_folders
-from neuroprct.outputs.report_table import Table, cell
-from neuroprct.outputs.score_table import score_table
+from neuroprct.report import conclusions
+from neuroprct.report import wording as w
+from neuroprct.report.map_notes import map_notes
+from neuroprct.report.methods_text import classifier_text, methods_paragraph, treatment
+from neuroprct.report.names import method_folders
+from neuroprct.report.report_table import Table, cell
+from neuroprct.report.score_table import score_table
+from neuroprct.results.clusters import axis_names
 
 if TYPE_CHECKING:
-    from neuroprct.outputs.results import Results
+    from neuroprct.results.results import Results
 
 _TOP_ROWS = 10
 _FACTS_IN_WORDS = ("error_bounds", "false_positive_share", "note")
@@ -43,7 +43,7 @@ class Picture:
 @cache
 def report_template() -> Template:
     pages = Environment(
-        loader=PackageLoader("neuroprct.outputs"),
+        loader=PackageLoader("neuroprct.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -67,8 +67,8 @@ def render_report(
         noun=w.feature_noun(results.space),
         cohort=w.cohort(record, results.space),
         size=w.count(results.space.n_features, w.feature_noun(results.space)),
-        headline=verdict.headline(results),
-        answer=verdict.answer(results),
+        headline=conclusions.headline(results),
+        answer=conclusions.answer(results),
         scores=scores,
         figures=figures,
         comparisons=Table.of(_comparisons(results.comparisons.dropna(subset="p_value"))),
@@ -80,7 +80,7 @@ def render_report(
         reasons=Table.of(_reasons(record.left_out)),
         left_out=Table.of(pd.DataFrame(record.left_out, dtype=object)),
         options={name: cell("", value) for name, value in record.options.items() if value != []},
-        not_tested=verdict.not_tested(results),
+        not_tested=conclusions.not_tested(results),
         paragraph=methods_paragraph(results),
     )
 

@@ -24,9 +24,9 @@ from neuroprct.core.errors import InputError
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
-from neuroprct.outputs.manifest import checksum_of
-from neuroprct.outputs.migrations import migrated
-from neuroprct.outputs.names import method_folders
+from neuroprct.report.names import method_folders
+from neuroprct.results.manifest import checksum_of
+from neuroprct.results.migrations import migrated
 from neuroprct.validation.findings import Findings, MethodFindings
 
 FORMAT_VERSION = 2

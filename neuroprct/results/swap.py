@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from neuroprct.outputs.manifest import MANIFEST, checksum_of, files_in, has_checksum, read_manifest
+from neuroprct.results.manifest import MANIFEST, checksum_of, files_in, has_checksum, read_manifest
 
 _JOURNAL = "journal.json"
 """Exists in the work folder from before the first rename until after the last."""

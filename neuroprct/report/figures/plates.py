@@ -11,10 +11,10 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from neuroprct.core.errors import InputError
-from neuroprct.outputs import wording as w
-from neuroprct.outputs.figures.layers import Layer, mask_layer, named_layer
-from neuroprct.outputs.method_maps import MethodMaps
-from neuroprct.outputs.names import safe_names
+from neuroprct.report import wording as w
+from neuroprct.report.figures.layers import Layer, mask_layer, named_layer
+from neuroprct.report.method_maps import MethodMaps
+from neuroprct.report.names import safe_names
 
 _OWN_MAPS = {
     "accuracy": "From the whole cohort, and untested. The highest of many local scores overstates the truth.",

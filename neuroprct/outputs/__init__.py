@@ -1,1 +1,0 @@
-"""Results, maps, clusters, figures, the report and the saved folder."""

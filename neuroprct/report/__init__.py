@@ -1,0 +1,1 @@
+"""What people read: figures, the page, the methods paragraph and text for a terminal."""

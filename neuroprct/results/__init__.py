@@ -1,0 +1,1 @@
+"""The results of an analysis, in memory and as a saved folder."""
