@@ -91,7 +91,7 @@ def roster_of(data: Any, by_role: dict[str, Any], confounds: dict[str, Any]) -> 
     _check_indexes({"the data": data} | named)
     table = table_beside(Table([], np.empty((n_rows, 0)), np.arange(n_rows)), by_role)
     roster = Roster(table, np.full(n_rows, "", dtype=object), data=rows)
-    if isinstance(data, pd.DataFrame) and data.index.is_unique and data.index.inferred_type == "string":
+    if isinstance(data, pd.DataFrame) and _names_rows(data.index):
         roster.names = data.index.to_numpy(dtype=object)
     return roster
 
@@ -186,6 +186,13 @@ def _check_indexes(arguments: dict[str, Any]) -> None:
                 f"The pandas indexes of {first_name} and {name} differ, so their rows may not correspond. "
                 "Put them in one order with .loc or .reindex; or pass .to_numpy() to match by position."
             )
+
+
+def _names_rows(index: pd.Index) -> bool:
+    """Whether an index holds a name for each row. R's automatic "1", "2" and so on only count the rows."""
+    if not (index.is_unique and index.inferred_type == "string"):
+        return False
+    return index.tolist() != [str(number) for number in range(1, len(index) + 1)]
 
 
 def _is_default(index: pd.Index) -> bool:

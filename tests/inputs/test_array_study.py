@@ -150,3 +150,10 @@ def test_a_feature_that_repeats_the_labels_is_named():
     notes = prepare_study(X.assign(dx=2 - Y, flat=1, nearly=np.r_[Y[:-1], 1]), Y).record.notes
     assert "one value in each class: dx. " in " ".join(notes)
     assert not prepare_study(X, Y).record.notes
+
+
+def test_an_index_of_text_names_the_rows_unless_it_only_counts_them():
+    numbers = [str(number) for number in range(1, 21)]
+    assert prepare_study(X.set_axis(numbers), Y).dataset.row_names is None
+    ids = [number.zfill(3) for number in numbers]
+    assert prepare_study(X.set_axis(ids), Y).dataset.row_names == ids
