@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from neuroprct import DiagonalLDA, LinearSVM, NestedEnsemble, TTestSelector
 from neuroprct.estimators.names import METHODS
-from neuroprct.validation.pipelines import Lineup
+from neuroprct.validation.pipelines import PipelineSet
 
 SHAPE, VOXEL = (20, 20, 16), 3.0
 GRID = np.argwhere(np.ones(SHAPE))
@@ -81,7 +81,7 @@ def cpu_seconds(job: Callable[[], object]) -> float:
 
 def by_name(name: str, **setting: object) -> Callable[[Cohort], Outcome]:
     def run(cohort: Cohort) -> Outcome:
-        step = Lineup.of([name], ["lda"], None).by_method[name].method.variants[0]
+        step = PipelineSet.of([name], ["lda"], None).by_method[name].method.variants[0]
         given = {"n_jobs": 1, "coords": VOXEL * GRID, **setting}
         step.set_params(**{key: value for key, value in given.items() if key in step.get_params()})
         X, X_new, selected, seconds = cohort.X, cohort.X_new, None, 0.0

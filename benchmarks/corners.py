@@ -23,7 +23,7 @@ from benchmarks.timing import seconds
 from neuroprct import LinearSVM, evaluate, toolbox
 from neuroprct.core.run import single_threaded_blas
 from neuroprct.estimators.names import METHODS
-from neuroprct.validation.pipelines import Lineup
+from neuroprct.validation.pipelines import PipelineSet
 
 CORES = joblib.cpu_count()
 WIDEST = {
@@ -61,7 +61,7 @@ def best_time(job) -> float:
 
 
 def in_a_pipeline(method: str, corner: Corner) -> float:
-    pipelines = Lineup.of(method, "svm", None).by_method[method]
+    pipelines = PipelineSet.of(method, "svm", None).by_method[method]
     (classifier,) = (part.step for part in pipelines.classifiers.values())
     steps = [pipelines.method.step, LinearSVM(scaling="common") if method == "ispca" else classifier]
     steps = [step for step in steps if hasattr(step, "fit")]

@@ -26,7 +26,7 @@ from neuroprct.inputs.array_study import prepare_study
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.table_study import read_study
 from neuroprct.results.results import Results
-from neuroprct.validation.pipelines import Lineup
+from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import names_a_column, scheme_for
 
 _ANALYSIS_OPTIONS = (
@@ -170,14 +170,16 @@ class _Request:
         self.run, self.options = run, options
         self.problems = whole("permutations", options.get("permutations", 0), 0, 1_000_000)
         try:
-            lineup = Lineup.of(methods, classifiers, settings)
+            pipeline_set = PipelineSet.of(methods, classifiers, settings)
         except InputError as error:
             self.problems.append(str(error))
-            lineup = Lineup.of(DEFAULT_METHODS, DEFAULT_CLASSIFIERS, None)  # so that the rest is checked
-        self.lineup, self.cv = lineup, lineup.cv if cv is None else cv
+            pipeline_set = PipelineSet.of(
+                DEFAULT_METHODS, DEFAULT_CLASSIFIERS, None
+            )  # so that the rest is checked
+        self.pipeline_set, self.cv = pipeline_set, pipeline_set.cv if cv is None else cv
 
     def analysis(self, sites: np.ndarray | None) -> Analysis:
-        return Analysis(self.lineup, scheme_for(self.cv, sites), **self.options)
+        return Analysis(self.pipeline_set, scheme_for(self.cv, sites), **self.options)
 
     @contextmanager
     def checking(self) -> Iterator[None]:

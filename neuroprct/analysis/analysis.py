@@ -28,7 +28,7 @@ from neuroprct.inference.checkpoint import repeat, reserved_checkpoint
 from neuroprct.inference.false_positives import false_positive_facts
 from neuroprct.validation.findings import BASELINE, Findings
 from neuroprct.validation.loop import Jobs
-from neuroprct.validation.pipelines import Lineup, Pipelines, Tunable
+from neuroprct.validation.pipelines import Pipelines, PipelineSet, Tunable
 from neuroprct.validation.schemes import LEAST_UNITS, Scheme
 from neuroprct.validation.trial import Trial
 from neuroprct.validation.tuning import inner_folds
@@ -38,7 +38,7 @@ from neuroprct.validation.tuning import inner_folds
 class Analysis:
     """What to run, and how. See `neuroprct.evaluate` for the meaning of each part."""
 
-    lineup: Lineup
+    pipeline_set: PipelineSet
     scheme: Scheme
     permutations: int = 0
     show_leak: bool = False
@@ -48,14 +48,14 @@ class Analysis:
 
     def design_problems(self, design: Design, run: Run) -> list[str]:
         """Those that labels and units alone reveal."""
-        tuned = any(pipelines.tuned for pipelines in self.lineup.by_method.values())
+        tuned = any(pipelines.tuned for pipelines in self.pipeline_set.by_method.values())
         return self.scheme.problems(design, run, LEAST_UNITS + tuned)
 
     def problems(self, cohort: Cohort, run: Run) -> list[str]:
         """Those that need the features' number and geometry, or the confounds."""
         found, folds = [], self.scheme.folds(cohort.design, run)
         smallest_fit = {}
-        for name, pipelines in self.lineup.by_method.items():
+        for name, pipelines in self.pipeline_set.by_method.items():
             fitted = (
                 [fold for part in inner_folds(cohort, folds, run) for fold in part]
                 if pipelines.tuned
@@ -140,10 +140,10 @@ class Analysis:
         self, cohort: Cohort, original: Cohort | None = None
     ) -> dict[str, tuple[Cohort, Pipelines]]:
         """Each method with its cohort. The baseline's features are the `original` cohort's confounds."""
-        entrants = {name: (cohort, pipelines) for name, pipelines in self.lineup.by_method.items()}
+        entrants = {name: (cohort, pipelines) for name, pipelines in self.pipeline_set.by_method.items()}
         if (confounds := (original or cohort).design.confounds) is not None:
             alone = Cohort(confounds.values, replace(cohort.design, confounds=None))
-            entrants[BASELINE] = alone, Pipelines(Tunable(AllFeatures(), [{}]), self.lineup.classifiers)
+            entrants[BASELINE] = alone, Pipelines(Tunable(AllFeatures(), [{}]), self.pipeline_set.classifiers)
         return entrants
 
     def _permuted(self, cohort: Cohort, number: int, run: Run) -> tuple[Cohort, list[Fold]]:
@@ -153,7 +153,7 @@ class Analysis:
         shuffled again. The true labels pass the same check, so the test stays exact.
         """
         random = run.stream("permutation", number)
-        least = 2 + any(pipelines.tuned for pipelines in self.lineup.by_method.values())
+        least = 2 + any(pipelines.tuned for pipelines in self.pipeline_set.by_method.values())
         for _ in range(1000):
             source = permutations.shuffled_rows(cohort.design, self.scheme.sites, random)
             shuffled = permutations.relabelled(cohort, source)
@@ -199,7 +199,7 @@ class Analysis:
         ]
         grids = [
             [part.grid for part in (pipelines.method, *pipelines.classifiers.values())]
-            for pipelines in self.lineup.by_method.values()
+            for pipelines in self.pipeline_set.by_method.values()
         ]
         digest = hashlib.sha256(repr([__version__, list(findings.methods), settings, grids]).encode())
         digest.update(findings.effect.tobytes())

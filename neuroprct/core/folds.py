@@ -1,23 +1,32 @@
-"""Folds, and the pools of rows whose sums they share."""
+"""Folds, the pools of rows whose sums they share, and the ways to cut a pool into folds."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Design
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Sorted row numbers to train on and to test.
+    """The rows that one model trains on, and those that it is tested on.
 
-    `pool` is `train`, or `train` and one more unit. Folds with one pool share half-samples and sums,
-    each taking only those that its own training rows made. A `final` fold also yields its model.
-
-    A `matching` numbers the matched set of each row of the cohort. The pool then treats each set as one unit.
+    Attributes
+    ----------
+    train, test : ndarray of int
+        Sorted row numbers.
+    pool : ndarray of int
+        `train`, or `train` and one more unit. All leave-one-out folds have one pool. They share its
+        half-samples and sums, each taking only those that its own training rows made.
+    final : bool
+        Whether the fold's model is wanted, besides its decisions.
+    matching : ndarray of shape (n_rows,), or None
+        The number of each row's matched set. The pool then treats each set as one unit.
     """
 
     train: np.ndarray
@@ -39,33 +48,47 @@ class Fold:
 class Pool:
     """The units that some rows of a cohort make up.
 
+    Parameters
+    ----------
+    cohort : Cohort
+    rows : ndarray of int
+    matching : ndarray of shape (n_rows,), optional
+        Matched sets, which then stand in for the units.
+
     Attributes
     ----------
-    units : those with negative rows only, then those with both labels, then the positive ones.
-    strata : 0, 1 or 2 for each of `units`, in that sense.
-    counts : (units, 2) negative and positive rows.
-    place : for each row of the cohort, its unit's index in `units`; -1 outside the pool.
-    references : rows of three different units. Their median is a centre for sums of squares that lies
-        among the data however far away any one unit is, which the mean does not.
+    units : ndarray of shape (n_pool_units,)
+        Their numbers, sorted by stratum.
+    strata : ndarray of shape (n_pool_units,)
+        See `Design.strata`.
+    counts : ndarray of shape (n_pool_units, n_classes)
+        Each unit's rows of each class.
+    place : ndarray of shape (n_rows,)
+        For each row of the cohort, its unit's index in `units`; -1 outside the pool.
     """
 
     def __init__(self, cohort: Cohort, rows: np.ndarray, matching: np.ndarray | None = None) -> None:
-        self.cohort, self.rows = cohort, rows
-        unit_of_row = cohort.design.units if matching is None else matching
-        counts = cohort.design.count_classes(rows, unit_of_row)
+        design = cohort.design
+        self.cohort = cohort
+        self.rows = rows
+
+        unit_of_row = design.units if matching is None else matching
+        counts = design.count_classes(rows, unit_of_row)
         present = np.flatnonzero(counts.any(axis=1))
-        strata = cohort.design.strata(counts[present])
-        order = np.argsort(strata, kind="stable")
-        self.units, self.strata = present[order], strata[order]
+        strata = design.strata(counts[present])
+        by_stratum = np.argsort(strata, kind="stable")
+        self.units = present[by_stratum]
+        self.strata = strata[by_stratum]
         self.counts = counts[self.units]
 
-        places = np.full(len(counts), -1)
-        places[self.units] = np.arange(len(self.units))
-        self.place = np.where(cohort.design.mask(rows), places[unit_of_row], -1)
+        place_of_unit = np.full(design.n_units, -1)
+        place_of_unit[self.units] = np.arange(len(self.units))
+        self.place = np.where(design.mask(rows), place_of_unit[unit_of_row], -1)
 
-        ordered = cohort.design.row_order[self.place[cohort.design.row_order] >= 0]
-        firsts = ordered[np.searchsorted(cohort.design.units[ordered], present[:3])]
-        self.references = firsts[np.arange(3) % len(firsts)]
+        # The first row of each of the first three units, for `centre`.
+        ordered = design.in_order(rows)
+        first_rows = ordered[np.searchsorted(design.units[ordered], present[:3])]
+        self._reference_rows = np.resize(first_rows, 3)
 
     @classmethod
     def of(cls, cohort: Cohort, folds: Sequence[Fold]) -> Pool:
@@ -73,26 +96,76 @@ class Pool:
         return cls(cohort, folds[0].pool, folds[0].matching)
 
     def members(self, folds: Sequence[Fold]) -> np.ndarray:
-        """(folds, units): True where a fold trains on a unit."""
+        """(n_folds, n_pool_units) True where a fold trains on a unit."""
         members = np.zeros((len(folds), len(self.units)), bool)
         for row, fold in zip(members, folds, strict=True):
             row[self.place[fold.train]] = True
         return members
 
-    def deal(self, lots: np.ndarray, n_parts: int) -> np.ndarray:
-        """Each cohort row's stratified part, from a lot for each of `units`. Read only the pool's rows."""
-        return (np.lexsort((lots, self.strata)).argsort() % n_parts)[self.place]
-
     def inside(self, members: np.ndarray) -> np.ndarray:
-        """From (sets, units) to (sets, rows of the cohort)."""
+        """Turn (n_sets, n_pool_units) booleans into (n_sets, n_rows) booleans."""
         return members[:, self.place] & (self.place >= 0)
 
+    def deal(self, keys: np.ndarray, n_parts: int) -> np.ndarray:
+        """Deal the units into stratified parts, like cards.
+
+        Parameters
+        ----------
+        keys : ndarray of shape (n_pool_units,)
+            Within a stratum, units are dealt in the order of these numbers, which are usually random.
+        n_parts : int
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The part of each row of the cohort. Only the entries of the pool's rows mean anything.
+        """
+        in_turn = np.lexsort((keys, self.strata))
+        turn_of_unit = np.argsort(in_turn)
+        return (turn_of_unit % n_parts)[self.place]
+
     def centre(self, block: np.ndarray) -> np.ndarray:
-        """A typical value of each column of `block`, which has every row of the cohort."""
-        first, second, third = block[self.references]
-        centre = np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))
-        if self.cohort.has_missing and (gaps := np.isnan(centre)).any():
-            ordered = np.sort(block[self.rows][:, gaps], axis=0)
+        """A typical value of each column of `block`, which has every row of the cohort.
+
+        It is the median of three units' rows. That lies among the data however far away any one unit is,
+        which the mean does not, so sums of squares about it keep their digits.
+        """
+        first, second, third = block[self._reference_rows]
+        lower = np.minimum(first, second)
+        higher = np.maximum(first, second)
+        centre = np.maximum(lower, np.minimum(higher, third))
+        if self.cohort.has_missing and (unknown := np.isnan(centre)).any():
+            ordered = np.sort(block[self.rows][:, unknown], axis=0)  # NaN sorts last
             middle = np.count_nonzero(~np.isnan(ordered), axis=0) // 2
-            centre[gaps] = np.nan_to_num(ordered[middle, np.arange(len(middle))])
+            centre[unknown] = np.nan_to_num(ordered[middle, np.arange(len(middle))])
         return centre
+
+
+def splitter_splits(cv: Any, design: Design, rows: np.ndarray) -> Iterator[tuple[Any, Any]]:
+    """The splits of a user's `cv`.
+
+    Parameters
+    ----------
+    cv : scikit-learn splitter, or list of (train, test)
+        A list already numbers the cohort's rows, and is passed on as it is.
+    design : Design
+    rows : ndarray of int
+        The rows that a splitter is to split, in the order in which it sees them.
+
+    Yields
+    ------
+    train, test : row numbers of the cohort.
+    """
+    if not hasattr(cv, "split"):
+        yield from cv
+        return
+    groups = design.units[rows] if takes_groups(cv) else None
+    for train, test in cv.split(rows[:, None], design.y[rows], groups):
+        yield rows[train], rows[test]
+
+
+def takes_groups(splitter: Any) -> bool:
+    """False for those of scikit-learn's own splitters that ignore groups, and would warn of them."""
+    if not type(splitter).__module__.startswith("sklearn."):
+        return True
+    return bool(splitter.get_metadata_routing().consumes("split", ["groups"]))

@@ -15,9 +15,8 @@ from sklearn.utils.validation import has_fit_parameter
 from neuroprct.core.adjust.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import Decisions, FoldFit, Linear, Projection, Selection
-from neuroprct.core.folds import Fold
+from neuroprct.core.folds import Fold, takes_groups
 from neuroprct.core.run import Run
-from neuroprct.core.spatial.inner_splits import takes_groups
 from neuroprct.core.stability.votes import with_fallbacks
 from neuroprct.estimators.base import Classifier, Method, Setting, Step
 from neuroprct.estimators.seeding import nested_parameters, seeded_clone

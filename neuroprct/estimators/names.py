@@ -5,7 +5,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Preset:
     """A class of `neuroprct.estimators` as "module.Class", and the parameters that the name stands for.
 
     A list of values is tuned among. A method may bring its only `classifier`, whose parameters then go
@@ -19,25 +19,25 @@ class Recipe:
 
 
 METHODS = {
-    "plda": Recipe("penalised.StabilityPLDA"),
-    "plr": Recipe("penalised.StabilityPLR"),
-    "ttest": Recipe("ttest.TTestSelector"),
-    "ispca": Recipe("ispca.IsPCA"),
-    "ttest-top": Recipe("ttest.TTestSelector", {"n_features": 400}),
-    "ttest-fdr": Recipe("ttest.TTestSelector", {"fdr": True}),
-    "none": Recipe("all_features.AllFeatures"),
-    "greedy": Recipe("all_features.AllFeatures", classifier="greedy", cv="3x10"),
-    "lasso": Recipe("stability_lasso.StabilityLasso"),
-    "randomized-lasso": Recipe("stability_lasso.StabilityLasso", {"weakness": 0.8}),
-    "scors": Recipe("scors.SCoRS"),
-    "b-scors": Recipe("scors.SCoRS", {"resample_units": True}),
-    "rfe": Recipe("rfe.SVMRFE"),
-    "searchlight": Recipe("searchlight.Searchlight", {"scoring": "balanced_accuracy"}),
+    "plda": Preset("penalised.StabilityPLDA"),
+    "plr": Preset("penalised.StabilityPLR"),
+    "ttest": Preset("ttest.TTestSelector"),
+    "ispca": Preset("ispca.IsPCA"),
+    "ttest-top": Preset("ttest.TTestSelector", {"n_features": 400}),
+    "ttest-fdr": Preset("ttest.TTestSelector", {"fdr": True}),
+    "none": Preset("all_features.AllFeatures"),
+    "greedy": Preset("all_features.AllFeatures", classifier="greedy", cv="3x10"),
+    "lasso": Preset("stability_lasso.StabilityLasso"),
+    "randomized-lasso": Preset("stability_lasso.StabilityLasso", {"weakness": 0.8}),
+    "scors": Preset("scors.SCoRS"),
+    "b-scors": Preset("scors.SCoRS", {"resample_units": True}),
+    "rfe": Preset("rfe.SVMRFE"),
+    "searchlight": Preset("searchlight.Searchlight", {"scoring": "balanced_accuracy"}),
 }
 CLASSIFIERS = {
-    "lda": Recipe("diagonal_lda.DiagonalLDA"),
-    "svm": Recipe("linear_svm.LinearSVM"),
-    "greedy": Recipe("ensemble.NestedEnsemble", cv="3x10"),
+    "lda": Preset("diagonal_lda.DiagonalLDA"),
+    "svm": Preset("linear_svm.LinearSVM"),
+    "greedy": Preset("ensemble.NestedEnsemble", cv="3x10"),
 }
 DEFAULT_METHODS = ("plda", "plr", "ttest", "ispca")
 DEFAULT_CLASSIFIERS = ("lda", "svm")

@@ -16,7 +16,7 @@ from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
 from neuroprct.estimators.adapters import ForeignClassifier, ForeignMethod
 from neuroprct.estimators.base import Classifier, Method, Setting, Step
-from neuroprct.estimators.names import CLASSIFIERS, DEFAULT_CLASSIFIERS, DEFAULT_METHODS, METHODS, Recipe
+from neuroprct.estimators.names import CLASSIFIERS, DEFAULT_CLASSIFIERS, DEFAULT_METHODS, METHODS, Preset
 from neuroprct.validation.findings import BASELINE
 
 EXCLUSIVE = {"penalty", "n_features", "lam", "alpha"}
@@ -56,7 +56,7 @@ class Pipelines:
 
 
 @dataclass(frozen=True)
-class Lineup:
+class PipelineSet:
     """Everything that users asked to run. `cv` is the scheme that the methods would choose."""
 
     by_method: dict[str, Pipelines]
@@ -64,7 +64,7 @@ class Lineup:
     cv: str
 
     @classmethod
-    def of(cls, methods: Any, classifiers: Any, settings: Mapping[str, Any] | None) -> Lineup:
+    def of(cls, methods: Any, classifiers: Any, settings: Mapping[str, Any] | None) -> PipelineSet:
         """`settings` maps "name.parameter" to a value, or to a list of values to tune among."""
         problems: list[str] = []
         named_methods = _named(DEFAULT_METHODS if methods is None else methods, METHODS, "method", problems)
@@ -85,13 +85,13 @@ class Lineup:
         }
         by_method, cv = {}, "loo"
         for name, given in named_methods.items():
-            if isinstance(given, Recipe) and given.classifier:
+            if isinstance(given, Preset) and given.classifier:
                 only = _tunable(name, CLASSIFIERS[given.classifier], own[name], Classifier)
                 by_method[name] = Pipelines(_tunable(name, given, {}, Method), {given.classifier: only})
             else:
                 by_method[name] = Pipelines(_tunable(name, given, own[name], Method), shared)
         for given in (*named_methods.values(), *named_classifiers.values()):
-            cv = given.cv if isinstance(given, Recipe) and given.cv else cv
+            cv = given.cv if isinstance(given, Preset) and given.cv else cv
         problems = [
             f"{name}: {problem}"
             for method, pipelines in by_method.items()
@@ -103,8 +103,8 @@ class Lineup:
         return cls(by_method, shared, cv)
 
 
-def _named(given: Any, table: dict[str, Recipe], kind: str, problems: list[str]) -> dict[str, Any]:
-    """Recipes and estimators by name. Adds to `problems`."""
+def _named(given: Any, table: dict[str, Preset], kind: str, problems: list[str]) -> dict[str, Any]:
+    """Presets and estimators by name. Adds to `problems`."""
     if isinstance(given, Mapping):
         named = {str(name): item for name, item in given.items()}
     else:
@@ -123,14 +123,14 @@ def _named(given: Any, table: dict[str, Recipe], kind: str, problems: list[str])
     return {name: table.get(item.lower()) if isinstance(item, str) else item for name, item in named.items()}
 
 
-def _default_name(estimator: Any, table: dict[str, Recipe]) -> str:
+def _default_name(estimator: Any, table: dict[str, Preset]) -> str:
     title = (estimator if isinstance(estimator, type) else type(estimator)).__name__
-    ours = (name for name, recipe in table.items() if recipe.estimator.endswith(f".{title}"))
+    ours = (name for name, preset in table.items() if preset.estimator.endswith(f".{title}"))
     return next(ours, title) if isinstance(estimator, Step) else title
 
 
 def _tunable(name: str, given: Any, setting: Setting, role: type[Method] | type[Classifier]) -> Tunable:
-    if isinstance(given, Recipe):
+    if isinstance(given, Preset):
         module, _, title = given.estimator.rpartition(".")
         replaced = EXCLUSIVE if EXCLUSIVE & setting.keys() else set()
         setting = {key: value for key, value in given.parameters.items() if key not in replaced} | setting

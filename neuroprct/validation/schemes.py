@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
@@ -14,7 +13,7 @@ import numpy as np
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
 from neuroprct.core.errors import InputError
-from neuroprct.core.folds import Fold, Pool
+from neuroprct.core.folds import Fold, Pool, splitter_splits
 from neuroprct.core.run import Run
 from neuroprct.estimators.parameters import MOST_DRAWS
 from neuroprct.estimators.seeding import seeded_splitter
@@ -162,14 +161,10 @@ class Foreign(Scheme):
         rows = np.arange(design.n_rows)
         most = max(MOST_DRAWS, design.n_rows)
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "The groups parameter is ignored")
-                given = seeded_splitter(self.splitter, run.seed)
-                pairs = (
-                    given.split(rows[:, None], design.y, design.units) if hasattr(given, "split") else given
-                )
-                pairs = islice(pairs, most + 1)
-                splits = [(np.unique(rows[train]), np.unique(rows[test])) for train, test in pairs]
+            pairs = splitter_splits(seeded_splitter(self.splitter, run.seed), design, rows)
+            splits = [
+                (np.unique(rows[train]), np.unique(rows[test])) for train, test in islice(pairs, most + 1)
+            ]
         except (ValueError, IndexError) as error:
             raise InputError(f"cv {self.name} does not fit these {len(rows)} rows: {error}") from None
         if len(splits) > most:

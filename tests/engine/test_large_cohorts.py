@@ -12,7 +12,7 @@ from neuroprct.core.svm import fit as svm_fit
 from neuroprct.core.svm import linear_svm
 from neuroprct.core.svm import refinement as svm_refinement
 from neuroprct.core.svm import solver as svm_solver
-from neuroprct.validation.pipelines import Lineup
+from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import LeaveOneOut
 from neuroprct.validation.tuning import tune
 from tests import oracle
@@ -137,7 +137,7 @@ def test_updated_components_before_any_classifier(m, unit_rows):
 
 def tune_folds(sample, method):
     """Leave-one-out, where the first two folds also yield their models."""
-    cohort, pipelines = sample.cohort, Lineup.of(method, ("lda", "svm"), {}).by_method[method]
+    cohort, pipelines = sample.cohort, PipelineSet.of(method, ("lda", "svm"), {}).by_method[method]
     folds = [
         replace(fold, final=index < 2) for index, fold in enumerate(LeaveOneOut().folds(cohort.design, Run()))
     ]

@@ -10,7 +10,7 @@ from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.estimators.names import METHODS
 from neuroprct.validation.leak import Leaky
-from neuroprct.validation.pipelines import Lineup
+from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import LeaveOneOut, Stratified
 from neuroprct.validation.tuning import tune
 from tests.cohorts import KINDS
@@ -63,7 +63,7 @@ def assert_sealed(pipelines, kind, scheme, distance):
 
 def pipelines_of(method, classifiers=("lda", "svm"), **settings):
     own = {f"m.{key}": value for key, value in settings.items()}
-    return Lineup.of({"m": method}, classifiers, own).by_method["m"]
+    return PipelineSet.of({"m": method}, classifiers, own).by_method["m"]
 
 
 @pytest.mark.parametrize(

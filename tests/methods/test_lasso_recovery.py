@@ -10,14 +10,14 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
-from neuroprct.validation.pipelines import Lineup
+from neuroprct.validation.pipelines import PipelineSet
 
 NAMES = ["lasso", "randomized-lasso", "scors", "b-scors"]
 
 
 def fit_of(name, X, y, **settings):
     own = {f"{name}.{key}": value for key, value in settings.items()}
-    method, cohort = Lineup.of(name, "lda", own).by_method[name].method.step, Cohort.of(X, Design.of(y))
+    method, cohort = PipelineSet.of(name, "lda", own).by_method[name].method.step, Cohort.of(X, Design.of(y))
     (fit,) = method.fit_folds(cohort, [Fold.whole(cohort)], Run())
     return fit
 
