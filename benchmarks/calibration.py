@@ -54,7 +54,7 @@ def tuned_noise(seed: int) -> pd.DataFrame:
     settings = {"plda.penalty": [0.3, 0.5, 0.7, 0.9], "plda.prob": [0.5, 0.7, 0.9]}
     settings["ttest-top.n_features"] = [1, 3, 10, 30, 100, 300]
     results = evaluate(sample.X, sample.y, methods=["plda", "ttest-top"], settings=settings, n_jobs=1)
-    table, tuning = results.performance, {n: m.tables["tuning"] for n, m in results.findings.methods.items()}
+    table, tuning = results.performance, {n: m.tables["tuning"] for n, m in results.methods.items()}
     best = [
         tuning[m].query(f"classifier == '{c}'").balanced_accuracy.max() for m, c in table[PIPELINE].to_numpy()
     ]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.analysis.analysis import Analysis
-from neuroprct.analysis.method_findings import reorder_features
+from neuroprct.analysis.method_results import with_features_reordered
 from neuroprct.analysis.tables import RowNames
 from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.cohort import Cohort
@@ -214,15 +214,19 @@ class _Request:
 
         def analyse() -> Results:
             with single_threaded_blas():
-                findings = analysis.run(
-                    cohort, replace(self.run, cluster=Cluster.configured(cohort.matrix)), rows
+                results = analysis.run(
+                    cohort,
+                    replace(self.run, cluster=Cluster.configured(cohort.matrix)),
+                    rows,
+                    dataset.space,
+                    record,
                 )
             if dataset.column_order is not None:
-                reorder_features(findings, dataset.column_order)
-            for name, found in findings.methods.items():
+                results = with_features_reordered(results, dataset.column_order)
+            for name, found in results.methods.items():
                 if "note" in found.facts:
                     warnings.warn(f"{name}: {found.facts['note']}", stacklevel=3)
-            return Results(findings, dataset.space, record)
+            return results
 
         return analyse
 

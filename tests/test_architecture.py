@@ -8,7 +8,7 @@ import pytest
 import neuroprct
 
 PACKAGE = Path(neuroprct.__file__).parent
-LAYERS = ["core", "inputs", "estimators", "validation", "inference", "analysis", "report", "results"]
+LAYERS = ["core", "inputs", "estimators", "validation", "inference", "report", "results", "analysis"]
 BUILT_ON = {
     "demo.py": {"evaluation"},
     "cli": {"evaluation", "prediction", "demo"},

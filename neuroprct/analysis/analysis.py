@@ -1,4 +1,4 @@
-"""A whole analysis: every method through the loop, then the permutations, gathered as `Findings`."""
+"""A whole analysis: every method through the loop, then the permutations, gathered as `Results`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import pandas as pd
 
 from neuroprct import __version__
 from neuroprct.analysis import tables
-from neuroprct.analysis.method_findings import method_findings
+from neuroprct.analysis.method_results import method_result
 from neuroprct.core.adjust.confounds import Regression
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
@@ -26,7 +26,11 @@ from neuroprct.estimators.all_features import AllFeatures
 from neuroprct.inference import permutations
 from neuroprct.inference.checkpoint import repeat, reserved_checkpoint
 from neuroprct.inference.false_positives import false_positive_facts
-from neuroprct.validation.findings import BASELINE, Findings
+from neuroprct.inference.significance import raw_maximum_p_values
+from neuroprct.inputs.space import Space
+from neuroprct.inputs.study import StudyRecord
+from neuroprct.results.results import Results
+from neuroprct.validation.baseline import BASELINE
 from neuroprct.validation.loop import Jobs
 from neuroprct.validation.pipelines import Pipelines, PipelineSet, Tunable
 from neuroprct.validation.schemes import LEAST_UNITS, Scheme
@@ -78,11 +82,15 @@ class Analysis:
             ]
         return list(dict.fromkeys(found))
 
-    def run(self, cohort: Cohort, run: Run, rows: tables.RowNames) -> Findings:
+    def run(
+        self, cohort: Cohort, run: Run, rows: tables.RowNames, space: Space, record: StudyRecord
+    ) -> Results:
         with reserved_checkpoint(self.checkpoint if self.permutations else None):
-            return self._findings(cohort, run, rows)
+            return self._results(cohort, run, rows, space, record)
 
-    def _findings(self, cohort: Cohort, run: Run, rows: tables.RowNames) -> Findings:
+    def _results(
+        self, cohort: Cohort, run: Run, rows: tables.RowNames, space: Space, record: StudyRecord
+    ) -> Results:
         folds = self.scheme.folds(cohort.design, run)
         trials = {
             name: Trial.run(subject, pipelines, folds, run.named(name), balance=self.balance, models=True)
@@ -90,7 +98,8 @@ class Analysis:
         }
         quiet = run.silent()
         effect = cohens_d(cohort, quiet)
-        findings = Findings(
+        paired_effect = paired_d(cohort, quiet)
+        results = Results(
             performance=tables.performance(trials, self.scheme.n_repeats),
             predictions=tables.predictions(trials, rows),
             comparisons=tables.comparisons(trials),
@@ -98,9 +107,21 @@ class Analysis:
             if cohort.design.confounds is None
             else {"confounds": tables.confound_following(trials, cohort, rows)},
             effect=effect,
-            paired_effect=paired_d(cohort, quiet),
+            paired_effect=paired_effect,
+            space=space,
+            record=record,
             methods={
-                name: method_findings(trial, quiet) for name, trial in trials.items() if name != BASELINE
+                name: method_result(
+                    name,
+                    trial,
+                    quiet,
+                    space=space,
+                    labels=record.labels,
+                    effect=effect,
+                    paired_effect=paired_effect,
+                )
+                for name, trial in trials.items()
+                if name != BASELINE
             },
             settings={
                 "seed": run.seed,
@@ -128,13 +149,13 @@ class Analysis:
                 for decisions in trial.biased_decisions(run.named(f"{name}, biased"))
             ]
             for score in "accuracy", "balanced_accuracy":
-                findings.performance[f"biased_{score}"] = [row[score] for row in biased]
+                results.performance[f"biased_{score}"] = [row[score] for row in biased]
         if self.false_positives:
-            for name, found in findings.methods.items():
+            for name, found in results.methods.items():
                 found.facts |= false_positive_facts(trials[name], run.named(f"{name}, false positives"))
         if self.permutations:
-            self._test(cohort, findings, run.named("Permutations"))
-        return findings
+            self._test(cohort, results, run.named("Permutations"))
+        return results
 
     def _entrants(
         self, cohort: Cohort, original: Cohort | None = None
@@ -165,7 +186,7 @@ class Analysis:
             "fold, so there can be no permutation test. Give a number of folds, or a stratified splitter."
         )
 
-    def _test(self, cohort: Cohort, findings: Findings, run: Run) -> None:
+    def _test(self, cohort: Cohort, results: Results, run: Run) -> None:
         """Add p-values. Under one permutation's number, every pipeline gets the same labels."""
 
         def measure(number: int, step: Run) -> dict[str, Any]:
@@ -181,27 +202,30 @@ class Analysis:
                 maxima[name] = trial.largest_finding(part.part(1, 1))
             return {"scores": scores, "maxima": maxima}
 
-        nulls = repeat(measure, self.permutations, run, self.checkpoint, self._identity(findings))
-        scores, performance = np.array([null["scores"] for null in nulls]), findings.performance
+        nulls = repeat(measure, self.permutations, run, self.checkpoint, self._identity(results))
+        scores, performance = np.array([null["scores"] for null in nulls]), results.performance
         performance["p_value"] = list(map(permutations.p_values, performance["balanced_accuracy"], scores.T))
         names = pd.concat([performance[["method", "classifier"]]] * len(nulls), ignore_index=True)
         names.insert(0, "permutation", np.repeat(np.arange(len(nulls)), len(performance)))
-        findings.tables["permutations"] = names.assign(balanced_accuracy=scores.ravel())
-        for name, found in findings.methods.items():
+        results.tables["permutations"] = names.assign(balanced_accuracy=scores.ravel())
+        performance["p_corrected"] = raw_maximum_p_values(
+            performance, results.tables["permutations"], results.main_score.name
+        )
+        for name, found in results.methods.items():
             if found.stable is not None:
                 found.null_maxima = np.array([null["maxima"][name] for null in nulls])
 
-    def _identity(self, findings: Findings) -> str:
+    def _identity(self, results: Results) -> str:
         """Changes with the data, through the effects and decisions, and with any setting."""
         settings = [
-            findings.settings | {"permutations": None},
-            [found.settings for found in findings.methods.values()],
+            results.settings | {"permutations": None},
+            [found.settings for found in results.methods.values()],
         ]
         grids = [
             [part.grid for part in (pipelines.method, *pipelines.classifiers.values())]
             for pipelines in self.pipeline_set.by_method.values()
         ]
-        digest = hashlib.sha256(repr([__version__, list(findings.methods), settings, grids]).encode())
-        digest.update(findings.effect.tobytes())
-        digest.update(findings.predictions.to_csv().encode())
+        digest = hashlib.sha256(repr([__version__, list(results.methods), settings, grids]).encode())
+        digest.update(results.effect.tobytes())
+        digest.update(results.predictions.to_csv().encode())
         return digest.hexdigest()

@@ -13,7 +13,7 @@ import pandas as pd
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design.scores import CHANCE, performance_row, score_tested
 from neuroprct.inference.comparisons import compare
-from neuroprct.validation.findings import BASELINE
+from neuroprct.validation.baseline import BASELINE
 from neuroprct.validation.loop import mean_decisions
 from neuroprct.validation.trial import Trial
 

@@ -8,31 +8,31 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.design.scores import CHANCE
+from neuroprct.inference.significance import ALPHA
 from neuroprct.report import wording as w
-from neuroprct.results.significance import ALPHA
-from neuroprct.validation.findings import BASELINE
+from neuroprct.validation.baseline import BASELINE
 
 if TYPE_CHECKING:
-    from neuroprct.results.results import Results
+    from neuroprct.report.protocols import ReportedResults
 
 
-def pipelines(results: Results) -> pd.DataFrame:
+def pipelines(results: ReportedResults) -> pd.DataFrame:
     """The rows of `performance` that use the features."""
     return results.performance[results.performance["method"] != BASELINE]
 
 
-def n_permutations(results: Results) -> int:
+def n_permutations(results: ReportedResults) -> int:
     null = results.tables.get("permutations")
     return 0 if null is None else null["permutation"].nunique()
 
 
-def headline(results: Results) -> str:
+def headline(results: ReportedResults) -> str:
     scores = results.performance.groupby(results.performance["method"] == BASELINE)["balanced_accuracy"].max()
     beaten = len(scores) == 2 and scores.loc[True] >= scores.loc[False]
     return _against_chance(results) + "; no better than the confounds alone" * bool(beaten)
 
 
-def _against_chance(results: Results) -> str:
+def _against_chance(results: ReportedResults) -> str:
     scored, n = pipelines(results), n_permutations(results)
     if not n:
         return "Not tested against chance"
@@ -46,7 +46,7 @@ def _against_chance(results: Results) -> str:
     return "Above chance in every pipeline" if passed > 1 else "Above chance"
 
 
-def answer(results: Results) -> list[str]:
+def answer(results: ReportedResults) -> list[str]:
     """The finding and all that qualifies it, a short paragraph to a point."""
     points = [_scores(results), _test(results), _confounds(results), _empty_folds(results), _leak(results)]
     return [point for point in points if point]
@@ -60,7 +60,7 @@ def _name(row: Any) -> str:
     return w.pipeline(row["method"], row["classifier"])
 
 
-def _scores(results: Results) -> str:
+def _scores(results: ReportedResults) -> str:
     scored = pipelines(results)
     best, lowest = _best(scored), scored["balanced_accuracy"].min()
     score = w.percent(best["balanced_accuracy"])
@@ -79,7 +79,7 @@ def _scores(results: Results) -> str:
     )
 
 
-def _test(results: Results) -> str:
+def _test(results: ReportedResults) -> str:
     scored, n = pipelines(results), n_permutations(results)
     if not n:
         return (
@@ -103,7 +103,7 @@ def _test(results: Results) -> str:
     return f"Against {test}, {who} scored above chance at p < {ALPHA} ({smallest})."
 
 
-def _confounds(results: Results) -> str:
+def _confounds(results: ReportedResults) -> str:
     alone = results.performance[results.performance["method"] == BASELINE]
     if alone.empty:
         return ""
@@ -136,15 +136,20 @@ def _confounds(results: Results) -> str:
     return text + " That gap was not tested."
 
 
-def fallbacks(results: Results) -> dict[str, int]:
+def fallbacks(results: ReportedResults) -> dict[str, int]:
     """By method, the folds that fell back on one feature. Empty ensembles have a note of their own."""
     empty = pipelines(results).groupby("method", sort=False)["empty_folds"].max()
-    return {str(m): int(n) for m, n in empty.items() if n and "empty_ensembles" not in results[str(m)].facts}
+    return {
+        str(m): int(n)
+        for m, n in empty.items()
+        if n and "empty_ensembles" not in results.methods[str(m)].facts
+    }
 
 
-def _empty_folds(results: Results) -> str:
+def _empty_folds(results: ReportedResults) -> str:
     cases = [
-        f"{name} in {n:,} of {len(results[name].nsel):,} folds" for name, n in fallbacks(results).items()
+        f"{name} in {n:,} of {len(results.methods[name].nsel):,} folds"
+        for name, n in fallbacks(results).items()
     ]
     if not cases:
         return ""
@@ -152,13 +157,13 @@ def _empty_folds(results: Results) -> str:
     return f"Nothing was selected by {w.listing(cases)}. Those folds used their single best-ranked {noun}."
 
 
-def _leak(results: Results) -> str:
+def _leak(results: ReportedResults) -> str:
     if "biased_balanced_accuracy" not in results.performance:
         return ""
     return "Figures marked biased let the held-out data into the selection: never report them as results."
 
 
-def not_tested(results: Results) -> list[str]:
+def not_tested(results: ReportedResults) -> list[str]:
     noun, terms = w.feature_noun(results.space), results.record.confound_coding
     points = []
     if not n_permutations(results):

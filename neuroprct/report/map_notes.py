@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from neuroprct.inference.significance import ALPHA
 from neuroprct.report import wording as w
-from neuroprct.results.significance import ALPHA
 
 if TYPE_CHECKING:
-    from neuroprct.results.method_result import MethodResult
+    from neuroprct.report.protocols import ReportedMethod
 
 _BOUNDS = {"plain": "Meinshausen-Bühlmann", "unimodal": "unimodal", "r_concave": "r-concave"}
 
 
-def map_notes(method: MethodResult) -> list[str]:
+def map_notes(method: ReportedMethod) -> list[str]:
     noun, facts = w.feature_noun(method.space), method.facts
     if not method.selects:
         notes = [f"It used every {noun}, so there is no selection to show."]
@@ -31,7 +31,7 @@ def map_notes(method: MethodResult) -> list[str]:
     return [note for note in (*notes, facts.get("note")) if note]
 
 
-def _selection(method: MethodResult, noun: str) -> list[str]:
+def _selection(method: ReportedMethod, noun: str) -> list[str]:
     assert method.stable is not None
     n = int(method.stable.sum())
     folds = f"Each fold kept {method.nsel.min():,} to {method.nsel.max():,}."
@@ -42,7 +42,7 @@ def _selection(method: MethodResult, noun: str) -> list[str]:
     clusters = method.clusters
     grouped = "" if clusters is None else f", in {w.count(len(clusters), 'cluster')}"
     found = f"On the whole cohort it selects {w.count(n, noun)} of {method.space.n_features:,}{grouped}."
-    if method.found.null_maxima is None:
+    if method.null_maxima is None:
         return [
             found,
             "This selection was not tested: a method can select something in pure noise too.",

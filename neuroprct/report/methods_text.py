@@ -11,10 +11,10 @@ from neuroprct.report.conclusions import fallbacks, n_permutations, pipelines
 
 if TYPE_CHECKING:
     from neuroprct.inputs.study import ConfoundTerm
-    from neuroprct.results.results import Results
+    from neuroprct.report.protocols import ReportedResults
 
 
-def methods_paragraph(results: Results) -> str:
+def methods_paragraph(results: ReportedResults) -> str:
     parts = (*_data(results), *_pipelines(results), *_validation(results), *_inference(results))
     return " ".join(_sentence(part) for part in parts if part)
 
@@ -26,7 +26,7 @@ def treatment(term: ConfoundTerm) -> str:
     return "a number, after taking its logarithm" if term.kind == "log" else "a number"
 
 
-def classifier_text(results: Results, name: str) -> str:
+def classifier_text(results: ReportedResults, name: str) -> str:
     """Its description, less the tuned values: those are only the ones that some final model chose."""
     text = results.settings["classifiers"][name].rstrip(".")
     for column in {c for method in results.methods.values() for c in method.tables.get("tuning", ())}:
@@ -40,7 +40,7 @@ def _sentence(text: str) -> str:
     return text.strip().removesuffix(".") + "."
 
 
-def _data(results: Results) -> Iterator[str]:
+def _data(results: ReportedResults) -> Iterator[str]:
     record, versions = results.record, results.versions
     software = f"neuroprct {versions['neuroprct']} (random seed {results.settings['seed']})"
     yield f"We analysed {w.cohort(record, results.space)} with {software}"
@@ -51,7 +51,7 @@ def _data(results: Results) -> Iterator[str]:
     yield results.space.description
 
 
-def _pipelines(results: Results) -> Iterator[str]:
+def _pipelines(results: ReportedResults) -> Iterator[str]:
     if missing := results.record.facts.get("missing_cells"):
         yield f"Each fit filled the data's {w.count(missing, 'missing cell')} with the means of its own rows"
     if terms := results.record.confound_coding:
@@ -79,7 +79,7 @@ def _pipelines(results: Results) -> Iterator[str]:
         )
 
 
-def _validation(results: Results) -> Iterator[str]:
+def _validation(results: ReportedResults) -> Iterator[str]:
     record, settings, noun = results.record, results.settings, w.feature_noun(results.space)
     yield f"Scores came from {settings['cv_description']}"
     if record.n_units < record.n_rows:
@@ -94,7 +94,7 @@ def _validation(results: Results) -> Iterator[str]:
         yield f"A fold that selected nothing used its single best-ranked {noun}"
 
 
-def _inference(results: Results) -> Iterator[str]:
+def _inference(results: ReportedResults) -> Iterator[str]:
     n, n_pipelines = n_permutations(results), len(pipelines(results))
     yield "We report balanced accuracy with an approximate 95% interval"
     if not n:
@@ -112,7 +112,7 @@ def _inference(results: Results) -> Iterator[str]:
         yield "The confounds moved with the labels"
     if n_pipelines > 1:
         yield f"The largest score of each permutation corrected the p-values for {n_pipelines} pipelines"
-    if not any(method.found.null_maxima is not None for method in results.methods.values()):
+    if not any(method.null_maxima is not None for method in results.methods.values()):
         return
     noun = w.feature_noun(results.space)
     if results.space.grid is None:

@@ -18,10 +18,9 @@ from neuroprct.report.methods_text import classifier_text, methods_paragraph, tr
 from neuroprct.report.names import method_folders
 from neuroprct.report.report_table import Table, cell
 from neuroprct.report.score_table import score_table
-from neuroprct.results.clusters import axis_names
 
 if TYPE_CHECKING:
-    from neuroprct.results.results import Results
+    from neuroprct.report.protocols import ReportedResults
 
 _TOP_ROWS = 10
 _FACTS_IN_WORDS = ("error_bounds", "false_positive_share", "note")
@@ -53,12 +52,12 @@ def report_template() -> Template:
 
 
 def render_report(
-    results: Results,
+    results: ReportedResults,
     viewer: dict[str, Any] | None,
     figures: dict[str, Picture],
     by_method: dict[str, list[Picture]],
 ) -> str:
-    record, folders = results.record, method_folders(results)
+    record, folders = results.record, method_folders(results.methods)
     scores = Table.of(score_table(results.performance))
     scores.numeric[2:] = [True] * len(scores.numeric[2:])
     return report_template().render(
@@ -74,7 +73,7 @@ def render_report(
         comparisons=Table.of(_comparisons(results.comparisons.dropna(subset="p_value"))),
         confounds=Table.of(results.tables.get("confounds", pd.DataFrame())),
         treatments=[(term, treatment(term)) for term in record.confound_coding],
-        methods=[_method(results, name, folders[name], by_method[name]) for name in results],
+        methods=[_method(results, name, folders[name], by_method[name]) for name in results.methods],
         viewer=viewer,
         classes=Table.of(_classes(results)),
         reasons=Table.of(_reasons(record.left_out)),
@@ -100,7 +99,7 @@ def _comparisons(pairs: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([pd.DataFrame(names, pairs.index), shown], axis=1)
 
 
-def _classes(results: Results) -> pd.DataFrame:
+def _classes(results: ReportedResults) -> pd.DataFrame:
     record = results.record
     dropped = Counter(str(row["label"]) for row in record.left_out)
     classes = {
@@ -119,8 +118,8 @@ def _reasons(left_out: list[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame([(*key, n) for key, n in counts.most_common()], columns=["reason", "label", "rows"])
 
 
-def _method(results: Results, name: str, folder: str, figures: list[Picture]) -> dict[str, Any]:
-    method, places = results[name], []
+def _method(results: ReportedResults, name: str, folder: str, figures: list[Picture]) -> dict[str, Any]:
+    method, places = results.methods[name], []
     description = method.description
     classifiers = results.performance.loc[results.performance["method"] == name, "classifier"].tolist()
     if len(classifiers) == 1:  # a sole classifier may be what selects
@@ -131,7 +130,7 @@ def _method(results: Results, name: str, folder: str, figures: list[Picture]) ->
         file, table = "features.tsv", Table.of(features.drop(columns=[*models, "rank"]), _TOP_ROWS)
     else:
         clusters = method.clusters.head(len(method.clusters) * method.selects)
-        places = clusters[axis_names(method.space)].head(_TOP_ROWS).to_numpy().tolist()
+        places = clusters[w.axis_names(method.space)].head(_TOP_ROWS).to_numpy().tolist()
         clusters = clusters.drop(columns=["sign", "mean_effect", "regions"], errors="ignore")
         titles = {"n_features": f"{w.feature_noun(method.space)}s", "effect": "peak d"}
         file, table = "clusters.tsv", Table.of(clusters.rename(columns=titles), _TOP_ROWS)

@@ -13,12 +13,12 @@ from neuroprct.report.terminal import printable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from neuroprct.results.results import Results
+    from neuroprct.report.protocols import ReportedResults
 
 _WIDTH = 100
 
 
-def summarise(results: Results) -> str:
+def summarise(results: ReportedResults) -> str:
     record, space = results.record, results.space
     features = w.count(space.n_features, w.feature_noun(space))
     opening = f"{w.cohort(record, space)}, {features}, {w.count(results.settings['n_folds'], 'fold')}."

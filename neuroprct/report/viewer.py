@@ -11,12 +11,12 @@ from isal import igzip
 
 from neuroprct.report.figures.layers import Layer, main_layer, named_layer
 from neuroprct.report.figures.scene import Scene, Volume
-from neuroprct.report.method_maps import MethodMaps
+from neuroprct.report.protocols import ReportedMethod
 
 _MOST_BACKGROUND_CELLS = 1_000_000
 
 
-def viewer_data(methods: Sequence[MethodMaps], scene: Scene) -> dict[str, Any]:
+def viewer_data(methods: Sequence[ReportedMethod], scene: Scene) -> dict[str, Any]:
     """Every layer as gzipped colour codes, on one background."""
     layers = []
     for method in methods:

@@ -56,6 +56,10 @@ def feature_noun(space: Space) -> str:
     return "pixel" if space.kind == "picture" else "feature"
 
 
+def axis_names(space: Space) -> list[str]:
+    return ["x", "y", "z"] if space.kind == "volume" else ["row", "column"]
+
+
 def row_noun(space: Space) -> str:
     return {"volume": "image", "picture": "picture", "table": "row"}[space.kind]
 

@@ -7,12 +7,10 @@ from __future__ import annotations
 
 import json
 import math
-import platform
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -26,86 +24,104 @@ from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.report.names import method_folders
 from neuroprct.results.manifest import checksum_of
-from neuroprct.results.migrations import migrated
-from neuroprct.validation.findings import Findings, MethodFindings
+from neuroprct.results.method_result import MethodResult
+from neuroprct.results.migrations import migrate
+from neuroprct.results.versions import FORMAT_VERSION
 
-FORMAT_VERSION = 2
-
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "nibabel", "nilearn", "numba")
 _METHOD_ARRAYS = ("kept", "nsel", "perc", "stable", "null_maxima")
 _MAIN_TABLES = ("performance", "predictions", "comparisons")
 
 
-def installed_versions() -> dict[str, str]:
-    ours = {"neuroprct": __version__, "python": platform.python_version()}
-    return ours | {name: version(name) for name in _LIBRARIES}
+def write_archive(folder: Path, results: dict[str, Any]) -> None:
+    """Write the files from which the results load back.
 
-
-def write_archive(
-    folder: Path, findings: Findings, space: Space, record: StudyRecord, versions: dict[str, str]
-) -> None:
-    space.save(folder)
-    _write_arrays(folder / "effects.npz", {"effect": findings.effect, "paired": findings.paired_effect})
-    folders = method_folders(findings.methods)
-    methods = {
-        name: _write_method(folder / folders[name], method) for name, method in findings.methods.items()
-    }
-    run = {
-        "format_version": FORMAT_VERSION,
-        "versions": versions,
-        "seed": findings.settings["seed"],
-        "n_folds": findings.settings["n_folds"],
-        "n_features": space.n_features,
-        "settings": findings.settings,
-        "methods": methods,
-        "inputs": record.to_json(),
-    }
+    Parameters
+    ----------
+    folder : Path
+    results : dict
+        The attributes of `Results` by name, as `read_archive` returns them.
+    """
+    methods: dict[str, MethodResult] = results["methods"]
+    settings = results["settings"]
+    results["space"].save(folder)
+    _write_arrays(folder / "effects.npz", {"effect": results["effect"], "paired": results["paired_effect"]})
+    folders = method_folders(methods)
+    entries = {name: _write_method(folder / folders[name], method) for name, method in methods.items()}
     tables = {
-        "main": _encode_tables({name: getattr(findings, name) for name in _MAIN_TABLES}),
-        "further": _encode_tables(findings.tables),
-        "methods": {name: _encode_tables(method.tables) for name, method in findings.methods.items()},
+        "main": _encode_tables({name: results[name] for name in _MAIN_TABLES}),
+        "further": _encode_tables(results["tables"]),
+        "methods": {name: _encode_tables(method.tables) for name, method in methods.items()},
     }
     (folder / "tables.json").write_text(json.dumps(tables, default=plain), "utf-8")
-    run["checksums"] = {part: checksum_of(folder / part) for part in _parts(folder, methods)}
+    run = {
+        "format_version": FORMAT_VERSION,
+        "versions": results["versions"],
+        "seed": settings["seed"],
+        "n_folds": settings["n_folds"],
+        "n_features": results["space"].n_features,
+        "settings": settings,
+        "methods": entries,
+        "inputs": results["record"].to_json(),
+        "checksums": {part: checksum_of(folder / part) for part in _parts(folder, methods)},
+    }
     (folder / "run.json").write_text(json.dumps(plain(run), indent=1, allow_nan=False) + "\n", "utf-8")
 
 
-def read_archive(folder: Path) -> tuple[Findings, Space, StudyRecord, dict[str, str]]:
-    """Read what `write_archive` wrote, in this format or an earlier one. Refuses damaged or mixed parts."""
+def read_archive(folder: Path) -> dict[str, Any]:
+    """Read what `write_archive` wrote, in this format or an earlier one.
+
+    Parameters
+    ----------
+    folder : Path
+
+    Returns
+    -------
+    dict
+        The attributes of `Results` by name.
+
+    Raises
+    ------
+    InputError
+        If a part is damaged or comes from another run, naming that part.
+    """
     run = _read_run(folder)
-    with _reading(folder, "run.json"):
-        record, settings, versions = StudyRecord.from_json(run["inputs"]), run["settings"], run["versions"]
-        folders, checksums = method_folders(run["methods"]), dict(run["checksums"])
-    _check_parts(folder, _parts(folder, run["methods"]), checksums)
     with _reading(folder, "tables.json"):
-        tables = json.loads((folder / "tables.json").read_bytes())
-        main, further = _decode_tables(tables["main"]), _decode_tables(tables["further"])
-        own = {name: _decode_tables(tables["methods"][name]) for name in folders}
+        tables = _read_tables(folder / "tables.json")
+    with _reading(folder, "run.json or tables.json"):
+        migrate(run, tables, folder)
+    with _reading(folder, "run.json"):
+        record = StudyRecord.from_json(run["inputs"])
+        folders = method_folders(run["methods"])
+        checksums = dict(run["checksums"])
+        recorded = {"settings": run["settings"], "versions": run["versions"], "record": record}
+    _check_parts(folder, _parts(folder, folders), checksums)
+
     with _reading(folder, "effects.npz"):
         effects = _read_arrays(folder / "effects.npz")
-        effect = effects["effect"]
-    methods = {}
-    for name, entry in run["methods"].items():
-        part = f"{folders[name]}/model.npz"
-        with _reading(folder, part):
-            methods[name] = _read_method(folder / part, entry, own[name], len(effect))
+        n_features = len(effects["effect"])
     with _reading(folder, "space.json or space.npz"):
         space = Space.load(folder)
-        if space.n_features != len(effect):
-            raise ValueError(f"{space.n_features} features, where the results have {len(effect)}")
-    findings = Findings(
-        **main,
-        tables=further,
-        effect=effect,
-        paired_effect=effects.get("paired"),
-        methods=methods,
-        settings=settings,
-    )
-    return findings, space, record, versions
+        if space.n_features != n_features:
+            raise ValueError(f"{space.n_features} features, where the results have {n_features}")
+    shared: dict[str, Any] = {
+        "space": space,
+        "effect": effects["effect"],
+        "paired_effect": effects.get("paired"),
+    }
+
+    methods = {}
+    for name, entry in run["methods"].items():
+        with _reading(folder, "tables.json"):
+            own_tables = tables["methods"][name]
+        part = f"{folders[name]}/model.npz"
+        with _reading(folder, part):
+            own = _read_method(folder / part, entry, n_features)
+        methods[name] = MethodResult(name=name, labels=record.labels, tables=own_tables, **own, **shared)
+    return {**tables["main"], "tables": tables["further"], "methods": methods, **shared, **recorded}
 
 
 def _read_run(folder: Path) -> dict[str, Any]:
-    """The contents of run.json, brought up to the current format."""
+    """The contents of run.json, once it is known to describe results in a format that can be read."""
     if not (folder / "run.json").is_file():
         reason = "has no run.json" if folder.is_dir() else "is not a folder"
         raise InputError(f"{folder} {reason}. Give the folder of results that `neuroprct run` wrote.")
@@ -119,8 +135,7 @@ def _read_run(folder: Path) -> dict[str, Any]:
         )
     if "in_training" in run:
         raise InputError(f"{folder} holds predictions. Give the folder that `neuroprct run` wrote.")
-    with _reading(folder, "run.json"):
-        return migrated(run, folder, FORMAT_VERSION)
+    return run
 
 
 def _parts(folder: Path, methods: Iterable[str]) -> list[str]:
@@ -165,23 +180,22 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
-def _write_method(folder: Path, method: MethodFindings) -> dict[str, Any]:
+def _write_method(folder: Path, method: MethodResult) -> dict[str, Any]:
     """Arrays go by position, and their names in the entry returned, since users choose some names."""
     arrays = {name: getattr(method, name) for name in _METHOD_ARRAYS}
     for i, model in enumerate(method.models.values()):
         arrays |= {f"model{i}_{part.name}": getattr(model, part.name) for part in fields(model)}
     arrays |= {f"pattern{i}": values for i, values in enumerate(method.patterns.values())}
-    arrays |= {f"map{i}": values for i, values in enumerate(method.maps.values())}
+    arrays |= {f"map{i}": values for i, values in enumerate(method.own_maps.values())}
     folder.mkdir(exist_ok=True)
     _write_arrays(folder / "model.npz", arrays)
     entry = {name: getattr(method, name) for name in ("description", "settings", "facts")}
-    names = {name: list(getattr(method, name)) for name in ("models", "patterns", "maps")}
+    names = {"models": list(method.models), "patterns": list(method.patterns), "maps": list(method.own_maps)}
     return {"folder": folder.name, **entry, **names}
 
 
-def _read_method(
-    path: Path, entry: dict[str, Any], tables: dict[str, pd.DataFrame], n_features: int
-) -> MethodFindings:
+def _read_method(path: Path, entry: dict[str, Any], n_features: int) -> dict[str, Any]:
+    """The attributes of `MethodResult` that `_write_method` saved, by name."""
     arrays = _read_arrays(path)
 
     def model(i: int) -> LinearModel:
@@ -190,20 +204,19 @@ def _read_method(
             raise ValueError("it belongs to another analysis")
         return LinearModel(*parts)
 
-    return MethodFindings(
-        description=entry["description"],
-        settings=entry["settings"],
-        kept=arrays.get("kept"),
-        nsel=arrays["nsel"],
-        perc=arrays.get("perc"),
-        stable=arrays.get("stable"),
-        models={name: model(i) for i, name in enumerate(entry["models"])},
-        patterns={name: arrays[f"pattern{i}"] for i, name in enumerate(entry["patterns"])},
-        maps={name: arrays[f"map{i}"] for i, name in enumerate(entry["maps"])},
-        tables=tables,
-        facts=entry["facts"],
-        null_maxima=arrays.get("null_maxima"),
-    )
+    return {
+        "description": entry["description"],
+        "settings": entry["settings"],
+        "facts": entry["facts"],
+        "kept": arrays.get("kept"),
+        "nsel": arrays["nsel"],
+        "perc": arrays.get("perc"),
+        "stable": arrays.get("stable"),
+        "null_maxima": arrays.get("null_maxima"),
+        "models": {name: model(i) for i, name in enumerate(entry["models"])},
+        "patterns": {name: arrays[f"pattern{i}"] for i, name in enumerate(entry["patterns"])},
+        "own_maps": {name: arrays[f"map{i}"] for i, name in enumerate(entry["maps"])},
+    }
 
 
 def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:
@@ -227,6 +240,15 @@ def _encode_tables(tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
         return [values.name, str(values.dtype), [None if cell is pd.NA else cell for cell in values.tolist()]]
 
     return {name: [column(values) for _, values in table.items()] for name, table in tables.items()}
+
+
+def _read_tables(path: Path) -> dict[str, Any]:
+    saved = json.loads(path.read_bytes())
+    return {
+        "main": _decode_tables({name: saved["main"][name] for name in _MAIN_TABLES}),
+        "further": _decode_tables(saved["further"]),
+        "methods": {name: _decode_tables(own) for name, own in saved["methods"].items()},
+    }
 
 
 def _decode_tables(encoded: dict[str, Any]) -> dict[str, pd.DataFrame]:

@@ -4,33 +4,33 @@ from __future__ import annotations
 
 from collections import Counter
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from neuroprct.inference.permutations import p_values
-
-if TYPE_CHECKING:
-    from neuroprct.inputs.space import Space
-    from neuroprct.validation.findings import MethodFindings
+from neuroprct.inference.significance import cluster_p_values
+from neuroprct.inputs.space import Space
+from neuroprct.report.wording import axis_names
 
 SUB_PEAKS = 5
 PEAK_DISTANCE = 8.0  # mm, or pixels
 
 
-def axis_names(space: Space) -> list[str]:
-    return ["x", "y", "z"] if space.kind == "volume" else ["row", "column"]
-
-
-def cluster_table(method: MethodFindings, effect: np.ndarray, space: Space) -> pd.DataFrame:
+def cluster_table(
+    space: Space,
+    stable: np.ndarray | None,
+    effect: np.ndarray,
+    perc: np.ndarray | None,
+    null_maxima: np.ndarray | None,
+) -> pd.DataFrame:
     """A row for each cluster of the features that the method selects on the whole cohort, largest first."""
     from neuroprct.core.spatial.clusters import (
         label_clusters,  # SciPy's ndimage would slow predicting by a third
     )
 
     assert space.grid is not None and space.coords is not None
-    chosen = np.zeros(0, int) if method.stable is None else np.flatnonzero(method.stable)
+    chosen = np.zeros(0, int) if stable is None else np.flatnonzero(stable)
     coords, effect = space.coords[chosen], np.nan_to_num(effect[chosen], posinf=np.inf, neginf=-np.inf)
     labels = label_clusters(np.ones(len(chosen), bool), effect, space.grid[chosen]) - 1
     sizes = np.bincount(labels)
@@ -51,10 +51,10 @@ def cluster_table(method: MethodFindings, effect: np.ndarray, space: Space) -> p
         columns["volume_mm3"] = np.round(sizes * space.voxel_volume, 3)
     columns |= dict(zip(axis_names(space), coords[peaks].round(2).T, strict=True))
     columns |= {"effect": effect[peaks], "mean_effect": means(effect).astype(effect.dtype)}
-    if method.perc is not None:
-        columns["perc"] = method.perc[chosen[peaks]]
-    if method.null_maxima is not None:
-        columns["p_value"] = p_values(sizes, method.null_maxima)
+    if perc is not None:
+        columns["perc"] = perc[chosen[peaks]]
+    if null_maxima is not None:
+        columns["p_value"] = cluster_p_values(sizes, null_maxima)
     columns["sub_peaks"] = [_sub_peaks(coords[cluster[summits[cluster]]]) for cluster in members]
     if (regions := space.region_of_feature()) is not None:
         regions = regions[chosen]

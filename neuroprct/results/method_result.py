@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,43 +11,82 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.errors import InputError
-from neuroprct.inference.permutations import p_values
-from neuroprct.report.method_maps import MethodMaps
-from neuroprct.report.wording import feature_noun
-from neuroprct.results.clusters import axis_names, cluster_table
+from neuroprct.core.linear_model import LinearModel
+from neuroprct.inference.significance import feature_p_values
+from neuroprct.inputs.space import Space
+from neuroprct.report.wording import axis_names
+from neuroprct.results.clusters import cluster_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from scipy import sparse
 
-    from neuroprct.inputs.space import Space
-    from neuroprct.validation.findings import Findings
 
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class MethodResult:
-    """What `results[name]` gives. Arrays have an entry for each feature; what a method lacks is None.
+    """What `results[name]` gives. What a method lacks is None, or an empty dict.
 
     Attributes
     ----------
-    perc : selection probability, 0..1, for stability methods; or the share of an ensemble's models.
-    nsel : features (or components) kept by each fold.
-    stable : what the method selects on the whole cohort.
-    effect, paired_effect : Cohen's d and dz, positive minus negative class. All methods share them.
-    models, weights, patterns : by classifier, the final linear model, its weights and their Haufe pattern.
-    tables, facts, settings, description : what else the method recorded of itself.
+    name : str
+    description : str
+        What the method did in this run, in sentences fit for a paper.
+    settings : dict
+        Its parameters and its classifiers'. A tuned one holds the value that the final model chose.
+    space : Space
+        Where the features lie.
+    labels : tuple
+        The negative class, then the positive.
+    effect, paired_effect : ndarray of shape (n_features,)
+        Cohen's d and dz, as in `Results`. All methods share them.
+    nsel : ndarray of shape (n_folds,)
+        The features, or components, that each fold kept; 0 where it fell back on its best feature.
+    kept : ndarray of uint8, of shape (n_folds, ceil(n_features / 8))
+        Which fold kept which feature, packed by `np.packbits`. `selected` and `fsel` unpack it.
+    perc : ndarray of shape (n_features,)
+        The selection probability of a stability method, or the share of an ensemble's models, from 0 to 1.
+    stable : ndarray of bool, of shape (n_features,)
+        The features that the final model uses. Clusters are formed from them.
+    models : dict of LinearModel
+        By classifier, the final pipeline, which is fitted on the whole cohort. Only linear ones are kept.
+    patterns : dict of ndarray of shape (n_features,)
+        By classifier, the final pipeline's Haufe pattern.
+    own_maps : dict of ndarray of shape (n_features,)
+        The maps that are peculiar to the method, such as a searchlight's "accuracy".
+    tables : dict of DataFrame
+        Its further tables, such as "tuning".
+    facts : dict
+        Its further values, such as "error_bounds".
+    null_maxima : ndarray of shape (n_permutations,)
+        In each permutation, the number of features in the largest cluster of `stable`; or, where features
+        have no neighbours, the largest absolute `effect`.
     """
 
-    def __init__(self, name: str, findings: Findings, space: Space, labels: tuple[Any, Any]) -> None:
-        self.name, self.space, self.labels = name, space, labels
-        self.found = found = findings.methods[name]
-        self.effect, self.paired_effect = findings.effect, findings.paired_effect
-        self.perc, self.nsel, self.stable = found.perc, found.nsel, found.stable
-        self.models, self.patterns = found.models, found.patterns
-        self.weights = {classifier: model.weights for classifier, model in found.models.items()}
-        self.facts, self.settings, self.description = found.facts, found.settings, found.description
+    name: str
+    description: str
+    settings: dict[str, Any]
+    space: Space
+    labels: tuple[Any, Any]
+    effect: np.ndarray
+    paired_effect: np.ndarray | None
+    nsel: np.ndarray
+    kept: np.ndarray | None = None
+    perc: np.ndarray | None = None
+    stable: np.ndarray | None = None
+    models: dict[str, LinearModel] = field(default_factory=dict)
+    patterns: dict[str, np.ndarray] = field(default_factory=dict)
+    own_maps: dict[str, np.ndarray] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+    null_maxima: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return f"<MethodResult {self.name!r}: {len(self.nsel)} folds, {self.space.n_features:,} features>"
+
+    @property
+    def weights(self) -> dict[str, np.ndarray]:
+        """By classifier, the final model's weights, of shape (n_features,), in the units of the data."""
+        return {classifier: model.weights for classifier, model in self.models.items()}
 
     @property
     def selects(self) -> bool:
@@ -58,16 +98,16 @@ class MethodResult:
     @property
     def perc_counts_models(self) -> bool:
         """Whether `perc` is the share of an ensemble's models, the method having none of its own."""
-        return "n_models" in self.facts and not any(name.endswith("_perc") for name in self.found.maps)
+        return "n_models" in self.facts and not any(name.endswith("_perc") for name in self.own_maps)
 
     @cached_property
     def selected(self) -> sparse.csr_array | None:
         """Folds x features: which fold kept which feature."""
         from scipy import sparse
 
-        if self.found.kept is None:
+        if self.kept is None:
             return None
-        folds = [np.flatnonzero(self._unpack(bits)).astype(np.int32) for bits in self.found.kept]
+        folds = [np.flatnonzero(self._unpack(bits)).astype(np.int32) for bits in self.kept]
         starts = np.cumsum([0, *map(len, folds)])
         shape = (len(folds), self.space.n_features)
         return sparse.csr_array((np.ones(starts[-1], bool), np.concatenate(folds), starts), shape=shape)
@@ -75,10 +115,10 @@ class MethodResult:
     @cached_property
     def fsel(self) -> np.ndarray | None:
         """The number of folds that kept each feature."""
-        if self.found.kept is None:
+        if self.kept is None:
             return None
         counts = np.zeros(self.space.n_features, np.int32)
-        for bits in self.found.kept:
+        for bits in self.kept:
             counts += self._unpack(bits)
         return counts
 
@@ -92,21 +132,13 @@ class MethodResult:
             "perc": self.perc,
             "fsel": self.fsel,
             "stable": self.stable,
-            **self.found.maps,
+            **self.own_maps,
             "effect": self.effect,
             "paired_effect": self.paired_effect,
             **{f"weights_{classifier}": values for classifier, values in self.weights.items()},
             **{f"pattern_{classifier}": values for classifier, values in self.patterns.items()},
         }
         return {name: values for name, values in maps.items() if values is not None}
-
-    @cached_property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """The method's own tables. Scores of single settings carry their warning with them."""
-        return {
-            name: table.assign(status="exploratory") if name == "tuning" else table
-            for name, table in self.found.tables.items()
-        }
 
     def image(self, name: str) -> Any:
         """One of `maps` as a Nifti1Image; for pictures, as a 2-D array."""
@@ -153,7 +185,11 @@ class MethodResult:
     @cached_property
     def clusters(self) -> pd.DataFrame | None:
         """As clusters.tsv. None where features have no grid: tables and region means."""
-        return None if self.space.grid is None else cluster_table(self.found, self.effect, self.space)
+        return (
+            None
+            if self.space.grid is None
+            else cluster_table(self.space, self.stable, self.effect, self.perc, self.null_maxima)
+        )
 
     @cached_property
     def features(self) -> pd.DataFrame:
@@ -164,28 +200,11 @@ class MethodResult:
         else:
             columns = dict(zip(axis_names(self.space), self.space.coords.T, strict=True))
         columns |= self.maps
-        if self.space.grid is None and self.found.null_maxima is not None:
-            columns["p_value"] = p_values(np.abs(self.effect), self.found.null_maxima)
+        if self.space.grid is None and self.null_maxima is not None:
+            columns["p_value"] = feature_p_values(self.effect, self.null_maxima)
         keys = [key for key in (np.abs(self.effect), self.fsel, self.perc) if key is not None]
         columns["rank"] = np.argsort(np.lexsort([-key for key in keys])) + 1
         return pd.DataFrame(columns)
-
-    @property
-    def for_figures(self) -> MethodMaps:
-        """The plain values from which this method's figures are drawn."""
-        return MethodMaps(
-            name=self.name,
-            maps=self.maps,
-            own_maps=list(self.found.maps),
-            weights=self.weights,
-            labels=self.labels,
-            noun=feature_noun(self.space),
-            n_folds=len(self.nsel),
-            selects=self.selects,
-            perc_counts_models=self.perc_counts_models,
-            features=self.features if self.space.grid is None else None,
-            stability_path=self.tables.get("stability_path"),
-        )
 
     def plot(
         self,
@@ -213,7 +232,7 @@ class MethodResult:
 
         if name is not None:
             self._map(name)
-        return plot_map(figures_for(self.space).draw_map, self.for_figures, name, title, output_file)
+        return plot_map(figures_for(self.space).draw_map, self, name, title, output_file)
 
     def plot_glass_brain(
         self,
@@ -243,4 +262,4 @@ class MethodResult:
         if name is not None:
             self._map(name)
         draw = figures_for(self.space).draw_glass_brain
-        return plot_map(draw, self.for_figures, name, title, output_file, **options)
+        return plot_map(draw, self, name, title, output_file, **options)

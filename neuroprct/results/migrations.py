@@ -1,6 +1,6 @@
 """Bring what an earlier release saved up to the current format, in memory. The folder is not changed.
 
-To change the format, raise `archive.FORMAT_VERSION` and add one step to `_STEPS`.
+To change the format, raise `versions.FORMAT_VERSION` and add one step to `_STEPS`.
 """
 
 from __future__ import annotations
@@ -8,19 +8,42 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from neuroprct.inference.significance import raw_maximum_p_values
 from neuroprct.results.manifest import read_manifest
+from neuroprct.results.versions import FORMAT_VERSION
 
 
-def migrated(run: dict[str, Any], folder: Path, version: int) -> dict[str, Any]:
-    """The contents `run` of the run.json in `folder`, as format `version` would have them."""
-    for earlier in range(run["format_version"], version):
-        run = _STEPS[earlier](run, folder)
-    return run
+def migrate(run: dict[str, Any], tables: dict[str, Any], folder: Path) -> None:
+    """Change what was read from a folder, in place, into what the current format would have held.
+
+    Parameters
+    ----------
+    run : dict
+        The contents of run.json.
+    tables : dict
+        The DataFrames of tables.json: by name under "main" and "further", and by method and then name under
+        "methods".
+    folder : Path
+        Where they were read.
+    """
+    for earlier in range(run["format_version"], FORMAT_VERSION):
+        _STEPS[earlier](run, tables, folder)
 
 
-def _from_format_1(run: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Format 1 has checksums only in the hidden manifest, which a copy of the folder may lack."""
-    return run | {"checksums": read_manifest(folder).files}
+def _from_format_1(run: dict[str, Any], tables: dict[str, Any], folder: Path) -> None:
+    # Format 1 has checksums only in the hidden manifest, which a copy of the folder may lack.
+    run["checksums"] = read_manifest(folder).files
+
+    # It does not store `p_corrected`, which its release worked out on reading, by the raw maximum.
+    if "permutations" in tables["further"]:
+        performance = tables["main"]["performance"]
+        permutations = tables["further"]["permutations"]
+        performance["p_corrected"] = raw_maximum_p_values(performance, permutations, "balanced_accuracy")
+
+    # Nor does it store the warning on the scores of single settings.
+    tunings = [own["tuning"] for own in tables["methods"].values() if "tuning" in own]
+    for tuning in tunings:
+        tuning["status"] = "exploratory"
 
 
 _STEPS = {1: _from_format_1}

@@ -16,9 +16,10 @@ from neuroprct.report.score_table import score_table
 from neuroprct.report.summary import aligned
 from neuroprct.report.terminal import printable
 from neuroprct.report.wording import count
-from neuroprct.results.archive import FORMAT_VERSION, installed_versions, plain
+from neuroprct.results.archive import plain
 from neuroprct.results.destination import staged
 from neuroprct.results.tsv import write_tsv
+from neuroprct.results.versions import FORMAT_VERSION, installed_versions
 
 
 @dataclass(repr=False)

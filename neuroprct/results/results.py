@@ -4,51 +4,73 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from neuroprct.core.design.main_score import BALANCED_ACCURACY, MainScore
+from neuroprct.inputs.space import Space
+from neuroprct.inputs.study import StudyRecord
 from neuroprct.report.summary import summarise
-from neuroprct.results.archive import installed_versions, read_archive
+from neuroprct.results.archive import read_archive, write_archive
+from neuroprct.results.destination import staged
 from neuroprct.results.method_result import MethodResult
-from neuroprct.results.significance import with_corrected_p
-
-if TYPE_CHECKING:
-    from neuroprct.inputs.space import Space
-    from neuroprct.inputs.study import StudyRecord
-    from neuroprct.validation.findings import Findings
+from neuroprct.results.versions import installed_versions
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Results:
-    """Scores, predictions and maps. `results[name]` is one method's part; iterating gives the names.
+    """Scores, predictions and maps. `results[name]` is one method's part, and iterating gives the names.
 
     Attributes
     ----------
-    predictions, comparisons : DataFrames, as predictions.tsv and comparisons.tsv.
-    tables : "confounds" and "permutations", where the analysis had them.
-    settings : the seed, the folds and the classifiers.
-    space, record : where the features live, and who was analysed.
-    input_paths : the files that were read, which `save` never replaces.
+    performance : DataFrame
+        As performance.tsv: a row of scores for each pipeline, which is a method with a classifier.
+        The rows that score the confounds alone have the method "confounds".
+    predictions : DataFrame
+        As predictions.tsv: each pipeline's held-out decision on each row.
+    comparisons : DataFrame
+        As comparisons.tsv: a test for each pair of pipelines.
+    tables : dict of DataFrame
+        "confounds" (how strongly decisions follow each confound) and "permutations" (every permuted score),
+        where the analysis had them.
+    methods : dict of MethodResult
+        By name. The confounds' baseline has no entry.
+    effect : ndarray of shape (n_features,)
+        Cohen's d, positive minus negative class, after any confounds are removed.
+    paired_effect : ndarray of shape (n_features,) or None
+        Cohen's dz of the differences within units, where units have both classes.
+    settings : dict
+        seed, cv, cv_description, n_folds, n_repeats, permutations, balanced_subsets (the most that a fold
+        had, or 0), matched (whether held-out units were matched) and classifiers (name to description).
+    space : Space
+        Where the features lie.
+    record : StudyRecord
+        Who was analysed, and who was left out.
+    versions : dict of str
+        Of the software that ran the analysis.
+    input_paths : list of Path
+        The files that were read, which `save` never replaces.
     """
 
-    def __init__(self, findings: Findings, space: Space, record: StudyRecord) -> None:
-        self.findings, self.space, self.record = findings, space, record
-        self.input_paths = [Path(file["path"]).absolute() for file in record.files]
-        self.predictions, self.comparisons = findings.predictions, findings.comparisons
-        self.tables, self.settings = findings.tables, findings.settings
-        self.methods = {name: MethodResult(name, findings, space, record.labels) for name in findings.methods}
+    performance: pd.DataFrame
+    predictions: pd.DataFrame
+    comparisons: pd.DataFrame
+    tables: dict[str, pd.DataFrame]
+    methods: dict[str, MethodResult]
+    effect: np.ndarray
+    paired_effect: np.ndarray | None
+    settings: dict[str, Any]
+    space: Space
+    record: StudyRecord
+    versions: dict[str, str] = field(default_factory=installed_versions)
 
-    @cached_property
-    def performance(self) -> pd.DataFrame:
-        """As performance.tsv: a row for each pipeline."""
-        return with_corrected_p(self.findings)
-
-    @cached_property
-    def versions(self) -> dict[str, str]:
-        """Of the software that ran the analysis."""
-        return installed_versions()
+    def __post_init__(self) -> None:
+        # Made absolute at once, as the working directory may change before `save`.
+        self.input_paths = [Path(file["path"]).absolute() for file in self.record.files]
 
     def __getitem__(self, name: str) -> MethodResult:
         if name not in self.methods:
@@ -62,9 +84,13 @@ class Results:
         return len(self.methods)
 
     def __repr__(self) -> str:
-        return (
-            f"<Results of {', '.join(self.methods)}: {self.record.n_rows} rows x {self.space.n_features:,}>"
-        )
+        size = f"{self.record.n_rows} rows x {self.space.n_features:,}"
+        return f"<Results of {', '.join(self.methods)}: {size}>"
+
+    @property
+    def main_score(self) -> MainScore:
+        """The score that is tested and reported first, with its chance level."""
+        return BALANCED_ACCURACY
 
     def summary(self) -> str:
         """The scores and what they mean, as text for a terminal."""
@@ -73,18 +99,43 @@ class Results:
     def save(
         self, folder: str | os.PathLike[str], overwrite: bool = False, *, n_jobs: int | None = None
     ) -> Path:
-        """Write the folder that the command writes, whole or not at all, and return its path.
+        """Write the folder that the command writes, whole or not at all.
 
-        `overwrite` replaces earlier results there, and keeps any files that were added to them.
+        Parameters
+        ----------
+        folder : path
+        overwrite : bool
+            Whether to replace earlier results there. Files that were added to them are kept.
+        n_jobs : int, optional
+            The number of threads. By default, every core that this process may use.
+
+        Returns
+        -------
+        Path
+            The folder.
         """
-        from neuroprct.results.saving import save_results
+        from neuroprct.results.saving import write_folder  # loads matplotlib, which predicting does not need
 
-        return save_results(self, folder, overwrite, n_jobs)
+        with staged(folder, overwrite, inputs=self.input_paths) as new:
+            write_folder(new, self, lambda: write_archive(new, vars(self)), n_jobs)
+        return Path(folder).expanduser()
 
 
 def load_results(folder: str | os.PathLike[str]) -> Results:
-    """Read a folder that `Results.save` or the command wrote. Nothing in it is run as code."""
-    findings, space, record, versions = read_archive(Path(folder).expanduser())
-    results = Results(findings, space, record)
-    results.versions = versions
-    return results
+    """Read saved results. Nothing in the folder is run as code.
+
+    Parameters
+    ----------
+    folder : path
+        What `Results.save` or `neuroprct run` wrote, in this release or an earlier one.
+
+    Returns
+    -------
+    Results
+
+    Raises
+    ------
+    InputError
+        If the folder is damaged, mixes the files of two runs, or is in a newer format.
+    """
+    return Results(**read_archive(Path(folder).expanduser()))

@@ -2,57 +2,51 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.report.figures.gallery import figures_for, method_plates, score_plates
 from neuroprct.report.figures.plates import Figures, Plate
 from neuroprct.report.figures.style import png_and_pdf
-from neuroprct.report.method_maps import MethodMaps
 from neuroprct.report.names import method_folders, safe_names
 from neuroprct.report.page import Picture, render_report
-from neuroprct.results.archive import write_archive
-from neuroprct.results.destination import staged
+from neuroprct.report.protocols import ReportedMethod, ReportedResults
 from neuroprct.results.tsv import write_tsv
-
-if TYPE_CHECKING:
-    from neuroprct.results.results import Results
 
 
 @single_threaded_blas()
-def save_results(
-    results: Results, folder: str | os.PathLike[str], overwrite: bool, n_jobs: int | None
-) -> Path:
+def write_folder(
+    root: Path, results: ReportedResults, write_archive: Callable[[], None], n_jobs: int | None
+) -> None:
     """Do the work of `Results.save`."""
     threads = Run.start(n_jobs=n_jobs).n_jobs
-    with staged(folder, overwrite, inputs=results.input_paths) as new:
-        pool = ThreadPoolExecutor(max(1, threads - 1))
+    pool = ThreadPoolExecutor(max(1, threads - 1))
 
-        def aside(job: Callable[..., Any], *arguments: Any) -> Future[Any]:
-            """Work on other threads, while this one draws: matplotlib must keep to one."""
-            future = pool.submit(job, *arguments)
-            if threads == 1:
-                future.result()
-            return future
+    def aside(job: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Work on other threads, while this one draws: matplotlib must keep to one."""
+        future = pool.submit(job, *arguments)
+        if threads == 1:
+            future.result()
+        return future
 
-        try:
-            _write_everything(results, new, aside)
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return Path(folder).expanduser()
+    try:
+        _write_everything(results, root, write_archive, aside)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-def _write_everything(results: Results, root: Path, aside: Callable[..., Future[Any]]) -> None:
-    folders = {name: root / stem for name, stem in method_folders(results).items()}
+def _write_everything(
+    results: ReportedResults, root: Path, write_archive: Callable[[], None], aside: Callable[..., Future[Any]]
+) -> None:
+    folders = {name: root / stem for name, stem in method_folders(results.methods).items()}
     for folder in (root / "figures", *folders.values()):
         folder.mkdir()
-    archive = aside(write_archive, root, results.findings, results.space, results.record, results.versions)
+    archive = aside(write_archive)
     figures = figures_for(results.space)
-    methods = [method.for_figures for method in results.methods.values()]
+    methods = list(results.methods.values())
     viewer = aside(figures.viewer_data, methods)
     maps = aside(_write_maps, figures, methods, folders)
     tables = aside(_write_tables, results, root, folders)
@@ -86,11 +80,11 @@ def _write_plate(plate: Plate, folder: Path) -> Picture:
     return Picture(plate.caption, f"{folder.name}/{plate.name}.png", png)
 
 
-def _write_tables(results: Results, root: Path, folders: dict[str, Path]) -> None:
+def _write_tables(results: ReportedResults, root: Path, folders: dict[str, Path]) -> None:
     main = {name: getattr(results, name) for name in ("performance", "predictions", "comparisons")}
     tables = {root: results.tables | main}
     for name, folder in folders.items():
-        method = results[name]
+        method = results.methods[name]
         located = {"features": method.features} if method.clusters is None else {"clusters": method.clusters}
         tables[folder] = method.tables | located
     for folder, named in tables.items():
@@ -98,7 +92,7 @@ def _write_tables(results: Results, root: Path, folders: dict[str, Path]) -> Non
             write_tsv(named[name], folder / f"{stem}.tsv")
 
 
-def _write_maps(figures: Figures, methods: list[MethodMaps], folders: dict[str, Path]) -> None:
+def _write_maps(figures: Figures, methods: list[ReportedMethod], folders: dict[str, Path]) -> None:
     for method in methods:
         for file, content in figures.map_files(method):
             (folders[method.name] / file).write_bytes(content)

@@ -17,7 +17,7 @@ from neuroprct.core.run import Run
 from neuroprct.estimators.adapters import ForeignClassifier, ForeignMethod
 from neuroprct.estimators.base import Classifier, Method, Setting, Step
 from neuroprct.estimators.names import CLASSIFIERS, DEFAULT_CLASSIFIERS, DEFAULT_METHODS, METHODS, Preset
-from neuroprct.validation.findings import BASELINE
+from neuroprct.validation.baseline import BASELINE
 
 EXCLUSIVE = {"penalty", "n_features", "lam", "alpha"}
 """Ways to say how much to select. One that a user sets replaces one that a name stands for."""

@@ -54,9 +54,7 @@ def test_killing_a_worker_changes_nothing(client):
     assert not victims
     local = evaluate(sample.X, sample.y, **options)
     assert_identical(remote, local)
-    pd.testing.assert_frame_equal(
-        remote.findings.tables["permutations"], local.findings.tables["permutations"]
-    )
+    pd.testing.assert_frame_equal(remote.tables["permutations"], local.tables["permutations"])
 
 
 def test_every_worker_may_die_at_once_and_again(client):

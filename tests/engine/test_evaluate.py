@@ -93,12 +93,12 @@ def test_the_maps_and_models_are_the_estimators():
     final = pipeline.decision_function(sample.X)
     np.testing.assert_allclose(results["plda"].models["lda"].decide(sample.X), final)
     pattern = np.cov(sample.X.T, final)[-1]
-    np.testing.assert_allclose(results.findings.methods["plda"].patterns["lda"], pattern[:-1] / pattern[-1])
+    np.testing.assert_allclose(results.methods["plda"].patterns["lda"], pattern[:-1] / pattern[-1])
 
 
 def test_effects_are_scipys():
     sample = KINDS["paired"](0)
-    found = evaluate(sample.X, sample.y, groups=sample.groups, methods="none").findings
+    found = evaluate(sample.X, sample.y, groups=sample.groups, methods="none")
     positive, negative = sample.X[sample.y], sample.X[~sample.y]
     np.testing.assert_allclose(found.effect, stats.ttest_ind(positive, negative).statistic * np.sqrt(2 / 11))
     np.testing.assert_allclose(
@@ -286,5 +286,5 @@ def test_pain_is_classified_and_mapped_on_the_right_sides(real_data):
         return image.get_fdata()[tuple(np.linalg.solve(image.affine, [*position, 1])[:3].round().astype(int))]
 
     assert min(perc_at(13, 9, 39), perc_at(-39, 13, -1), perc_at(45, 5, 3)) > 0.95
-    effect, coords = results.findings.effect, results.space.coords
+    effect, coords = results.effect, results.space.coords
     assert np.abs(coords[effect.argmax()] - [13, 9, 39]).max() < 3

@@ -76,7 +76,7 @@ def test_how_decisions_follow_each_confound():
     confounds = pd.DataFrame({"age": sample.confounds[:, 0], "site": np.arange(26) % 3}).astype({"site": str})
     results = evaluate(sample.X, sample.y, confounds=confounds, **QUICK)
     decisions = results.predictions.query("method == 'ttest'").decision
-    table = results.findings.tables["confounds"].set_index("confound")
+    table = results.tables["confounds"].set_index("confound")
     assert table.r["age"] == pytest.approx(np.corrcoef(decisions, confounds.age)[0, 1])
     assert table.r["site"] == pytest.approx(
         decisions.groupby(confounds.site).transform("mean").std() / decisions.std()
@@ -98,7 +98,7 @@ def test_tuning_finds_the_right_size_and_lists_each_settings_own_score():
     options = {"methods": "ttest-top", "classifiers": "lda"}
     results = evaluate(sample.X, sample.y, settings={"ttest-top.n_features": [2000, 4]}, **options)
     assert (results["ttest-top"].nsel == 4).all()
-    table = results.findings.methods["ttest-top"].tables["tuning"]
+    table = results.methods["ttest-top"].tables["tuning"]
     single = evaluate(sample.X, sample.y, settings={"ttest-top.n_features": 2000}, **options)
     assert table.balanced_accuracy[0] == single.performance.balanced_accuracy[0]
     assert table.times_chosen.tolist() == [0, 40]
@@ -113,7 +113,7 @@ def test_ties_go_to_the_sparser_setting():
 def test_a_classifiers_parameter_is_tuned():
     sample = planted()
     results = evaluate(sample.X, sample.y, methods="none", settings={"svm.C": [1e-3, 1]})
-    table = results.findings.methods["none"].tables["tuning"]
+    table = results.methods["none"].tables["tuning"]
     assert table.groupby("classifier").times_chosen.sum().tolist() == [24, 24]
 
 
@@ -123,7 +123,7 @@ def test_tuning_stays_at_chance_on_noise():
     for sample in (planted(12, 12, p=200, effect=0, seed=seed) for seed in range(25)):
         results = evaluate(sample.X, sample.y, methods="ttest-top", classifiers="lda", settings=settings)
         tuned.append(results.performance.accuracy[0])
-        best.append(results.findings.methods["ttest-top"].tables["tuning"].accuracy.max())
+        best.append(results.methods["ttest-top"].tables["tuning"].accuracy.max())
     assert np.mean(tuned) < 0.55 < np.mean(best)
 
 
@@ -154,7 +154,7 @@ def test_a_real_effect_gets_the_smallest_p():
     sample = planted(effect=2)
     results = evaluate(sample.X, sample.y, permutations=19)
     assert (results.performance.p_value == 1 / 20).all()
-    assert results.findings.methods["plda"].null_maxima.max() < results.findings.effect.max()
+    assert results.methods["plda"].null_maxima.max() < results.effect.max()
 
 
 @pytest.mark.parametrize("design", ["independent", "repeated", "paired"])
@@ -187,11 +187,7 @@ def test_a_killed_run_resumes_to_the_unbroken_result(tmp_path):
     checkpoint.write_text("".join(lines)[:-9])
 
     def nulls(X=sample.X, **more):
-        return (
-            evaluate(X, sample.y, **options, **more)
-            .findings.tables["permutations"]
-            .balanced_accuracy.tolist()
-        )
+        return evaluate(X, sample.y, **options, **more).tables["permutations"].balanced_accuracy.tolist()
 
     assert nulls(checkpoint=checkpoint) == nulls()
 

@@ -20,11 +20,14 @@ def brain(tmp_path_factory):
     space = volume_space()
     left, right = blob(space, (-40, 8, 0)), blob(space, (32, -48, 24), 8)
     effect = 1.0 * left + blob(space, (-40, 8, 0), 1) - right
-    extras = {"maps": {"accuracy": 0.5 + effect / 5}, "null_maxima": np.arange(39) % 10}
+    extras = {"own_maps": {"accuracy": 0.5 + effect / 5}, "null_maxima": np.arange(39) % 10}
     methods = {"plda": method(left | right, **extras), "empty": method(left & right)}
-    results = results_of(space, methods, effect, null=dict.fromkeys(methods, np.linspace(0.3, 0.7, 39)))
-    results.findings.paired_effect = results["plda"].paired_effect = results["empty"].paired_effect = (
-        2 * effect
+    results = results_of(
+        space,
+        methods,
+        effect,
+        paired_effect=2 * effect,
+        null=dict.fromkeys(methods, np.linspace(0.3, 0.7, 39)),
     )
     return saved(results, tmp_path_factory)
 
@@ -48,7 +51,9 @@ def table(tmp_path_factory):
     space, stable = table_space(), np.arange(30) < 4
     space.feature_names[:3] = SCRIPT, "=HYPERLINK(1)", "$x_^$"
     tables = {
-        "tuning": pd.DataFrame({"lam": [None, 0.9995], "kind": [1, "a"], "balanced_accuracy": [0.5, 0.75]}),
+        "tuning": pd.DataFrame(
+            {"lam": [None, 0.9995], "kind": [1, "a"], "balanced_accuracy": [0.5, 0.75]}
+        ).assign(status="exploratory"),
         "stability_path": pd.DataFrame(
             {"feature": [0, 0, 9, 9], "penalty": [0.9, 0.5] * 2, "perc": [0.2, 1, 0, 0.1]}
         ),
@@ -57,7 +62,7 @@ def table(tmp_path_factory):
         stable,
         description=SCRIPT,
         tables=tables,
-        maps={"weight_ratio": np.linspace(-1, 1, 30), "sign_consistency": np.ones(30)},
+        own_maps={"weight_ratio": np.linspace(-1, 1, 30), "sign_consistency": np.ones(30)},
         facts={"note": SCRIPT, "false_positive_share": 0.1, "chosen_C": [1, 4]},
     )
     results = results_of(
@@ -71,5 +76,5 @@ def table(tmp_path_factory):
         notes=[SCRIPT],
         options={"where": SCRIPT},
     )
-    results.findings.performance["biased_balanced_accuracy"] = 0.95
+    results.performance["biased_balanced_accuracy"] = 0.95
     return saved(results, tmp_path_factory)

@@ -1,4 +1,4 @@
-"""Small, made-up findings, so that the outputs are tested apart from the analysis."""
+"""Small, made-up results, so that the outputs are tested apart from the analysis."""
 
 from itertools import combinations
 
@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.linear_model import LinearModel
+from neuroprct.inference.significance import raw_maximum_p_values
 from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
+from neuroprct.results.method_result import MethodResult
 from neuroprct.results.results import Results
-from neuroprct.validation.findings import Findings, MethodFindings
 
 N_ROWS, N_FOLDS = 20, 5
 SCRIPT = "</script><script>window.ran = 1</script>"
@@ -46,7 +47,7 @@ def blob(space, centre, radius=14):
 
 
 def method(stable, **extras):
-    """Findings in which the first fold keeps nothing, and the others keep `stable`."""
+    """The parts of a `MethodResult` in which the first fold keeps nothing, and the others keep `stable`."""
     rng = np.random.default_rng(0)
     kept = np.tile(stable, (N_FOLDS, 1))
     kept[0] = False
@@ -61,11 +62,19 @@ def method(stable, **extras):
         "models": {"lda": LinearModel(weights, weights / 3, np.array([0.5]), np.array([0.1]), 0.25)},
         "patterns": {"lda": rng.normal(size=len(stable)).astype(np.float32)},
     }
-    return MethodFindings(**parts | extras)
+    return parts | extras
 
 
 def results_of(
-    space, methods, effect=None, *, scores=None, null=None, labels=("control", "patient"), **record
+    space,
+    methods,
+    effect=None,
+    *,
+    paired_effect=None,
+    scores=None,
+    null=None,
+    labels=("control", "patient"),
+    **record,
 ):
     """`scores` and `null` give each method's balanced accuracy, as observed and by permutation."""
     rng = np.random.default_rng(1)
@@ -80,7 +89,7 @@ def results_of(
         predictions.append(pd.DataFrame(ids | row | said | {"decision": decision}))
         row |= dict.fromkeys(["accuracy", "sensitivity", "specificity", "balanced_accuracy", "auc"], score)
         row |= {"balanced_accuracy_low": score - 0.2, "balanced_accuracy_high": min(1, score + 0.1)}
-        nsel = methods[name].nsel if name in methods else np.ones(1)
+        nsel = methods[name]["nsel"] if name in methods else np.ones(1)
         row |= {"precision": np.nan, "n_features": nsel.mean(), "empty_folds": int((nsel == 0).sum())}
         if null:
             row["p_value"] = (1 + np.sum(np.array(null[name]) >= score)) / (1 + len(null[name]))
@@ -88,11 +97,15 @@ def results_of(
     pairs = [(a, "lda", b, "lda", 3, 1, "McNemar", 0.62) for a, b in combinations(scores, 2)]
     sides = [f"{part}_{side}" for side in "ab" for part in ("method", "classifier")]
     comparisons = pd.DataFrame(pairs, columns=[*sides, "only_a_right", "only_b_right", "test", "p_value"])
+    performance = pd.DataFrame(performance)
     tables = {}
     if null:
         shuffled = [(i, name, "lda", score) for name in null for i, score in enumerate(null[name])]
         tables["permutations"] = pd.DataFrame(
             shuffled, columns=["permutation", "method", "classifier", "balanced_accuracy"]
+        )
+        performance["p_corrected"] = raw_maximum_p_values(
+            performance, tables["permutations"], "balanced_accuracy"
         )
     settings = {
         "seed": 0,
@@ -104,7 +117,16 @@ def results_of(
     settings |= {"permutations": 0, "balanced_subsets": 0, "classifiers": {"lda": "diagonal LDA"}}
     effect = rng.normal(0, 0.5, space.n_features) if effect is None else effect
     predictions = pd.concat(predictions, ignore_index=True)
-    findings = Findings(
-        pd.DataFrame(performance), predictions, comparisons, tables, effect, None, methods, settings
+    shared = {"space": space, "effect": effect, "paired_effect": paired_effect}
+    return Results(
+        performance=performance,
+        predictions=predictions,
+        comparisons=comparisons,
+        tables=tables,
+        methods={
+            name: MethodResult(name=name, labels=labels, **shared, **own) for name, own in methods.items()
+        },
+        settings=settings,
+        record=StudyRecord(labels, N_ROWS, N_ROWS, (10, 10), (10, 10), **record),
+        **shared,
     )
-    return Results(findings, space, StudyRecord(labels, N_ROWS, N_ROWS, (10, 10), (10, 10), **record))

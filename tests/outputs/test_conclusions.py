@@ -69,7 +69,7 @@ def test_the_confounds_own_success_is_not_the_features():
 
 def test_empty_folds_and_biased_figures_are_marked():
     results = made({"a": 0.6})
-    results.findings.performance["biased_balanced_accuracy"] = 0.95
+    results.performance["biased_balanced_accuracy"] = 0.95
     assert "a in 1 of 5 folds" in results.summary()
     assert "BIASED" in results.summary() and "95.0%" in results.summary()
 
@@ -90,7 +90,7 @@ def test_rounding_hides_neither_a_small_p_nor_its_side_of_the_threshold():
 def test_an_empty_ensemble_is_not_said_to_fall_back_on_a_feature():
     results = results_of(table_space(), {"a": method(STABLE, facts={"empty_ensembles": 1, "n_models": 30})})
     assert "best-ranked" not in results.summary() + methods_paragraph(results)
-    assert named_layer(results["a"].for_figures, "perc").label == "Share of models (perc)"
+    assert named_layer(results["a"], "perc").label == "Share of models (perc)"
     assert "best-ranked" in methods_paragraph(made({"a": 0.6}))
 
 

@@ -39,7 +39,7 @@ def planted(space, centre, radius=14):
 
 def saved_figure(found, name):
     """The figure that goes into the folder under that name."""
-    for plate in figures_for(found.space).map_plates(found.for_figures):
+    for plate in figures_for(found.space).map_plates(found):
         if plate.name == name:
             plate.draw(figure := plate.get_figure())
             return figure
@@ -122,7 +122,7 @@ def test_nothing_of_one_saved_glass_brain_stays_in_the_next(brain):
     red, _, blue = np.asarray(Image.open(brain[1] / "empty" / "glass_brain.png"))[:-180].astype(int).T[:3]
     assert np.abs(red - blue).max() < 30
     figures = figures_for(brain[0].space)
-    for plate in figures.map_plates(brain[0]["plda"].for_figures):
+    for plate in figures.map_plates(brain[0]["plda"]):
         if plate.name.startswith("glass_brain"):
             plate.draw(figure := plate.get_figure())
     assert [text for text in marks(figure)[1] if "plda" in text or "(" in text] == [

@@ -24,11 +24,11 @@ def test_selected_and_fsel_unpack_the_folds():
 def test_a_method_without_selection_has_weights_but_no_selection_maps():
     space = volume_space()
     ispca = method(np.ones(space.n_features, bool), kept=None, perc=None)
-    ispca.stable = None
+    ispca["stable"] = None
     found = results_of(space, {"ispca": ispca})["ispca"]
     assert found.perc_img is None and found.fsel_img is None and found.selected is None
     assert found.clusters.empty
-    assert np.allclose(found.weights_img().get_fdata()[space.mask], ispca.models["lda"].weights)
+    assert np.allclose(found.weights_img().get_fdata()[space.mask], ispca["models"]["lda"].weights)
 
 
 def test_asking_for_what_is_not_there_says_what_is():

@@ -1,6 +1,6 @@
 import json
 import shutil
-from dataclasses import asdict
+from dataclasses import fields, is_dataclass
 
 import nibabel as nib
 import numpy as np
@@ -17,6 +17,9 @@ def assert_same(ours, theirs):
         assert list(ours) == list(theirs)
         for key in ours:
             assert_same(ours[key], theirs[key])
+    elif is_dataclass(ours):
+        for part in fields(ours):
+            assert_same(getattr(ours, part.name), getattr(theirs, part.name))
     elif isinstance(ours, pd.DataFrame):
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
     elif isinstance(ours, np.ndarray):
@@ -29,7 +32,7 @@ def assert_same(ours, theirs):
 def test_everything_loads_back_from_another_place(kind, request, tmp_path):
     results, folder = request.getfixturevalue(kind)
     loaded = load_results(shutil.copytree(folder, tmp_path / "moved"))
-    assert_same(asdict(loaded.findings), asdict(results.findings))
+    assert_same(loaded, results)
     assert loaded.record == results.record
     assert loaded.summary() == results.summary()
     for name in results:
@@ -122,7 +125,7 @@ def test_a_failure_on_another_thread_leaves_no_folder(picture, tmp_path, monkeyp
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("neuroprct.results.saving.write_archive", full_disk)
+    monkeypatch.setattr("neuroprct.results.results.write_archive", full_disk)
     with pytest.raises(InputError, match="No space left"):
         picture[0].save(tmp_path / "out", n_jobs=2)
     assert not list(tmp_path.iterdir())

@@ -16,7 +16,7 @@ from matplotlib.ticker import PercentFormatter
 from neuroprct.report import wording as w
 from neuroprct.report.figures.panels import new_page, panel
 from neuroprct.report.figures.style import GREY, INK, PALE, RED, SERIES, WIDTH
-from neuroprct.validation.findings import BASELINE
+from neuroprct.validation.baseline import BASELINE
 
 _ROW = 0.17  # inches, as are the next three
 _FOOT = 0.5

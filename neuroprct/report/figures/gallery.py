@@ -16,7 +16,7 @@ from neuroprct.report.figures import charts
 from neuroprct.report.figures.plates import Figures, Plate, map_title
 from neuroprct.report.figures.style import own_style
 from neuroprct.report.figures.tables import TableFigures, draw_ranking
-from neuroprct.report.method_maps import MethodMaps
+from neuroprct.report.protocols import ReportedMethod
 
 if TYPE_CHECKING:
     from neuroprct.inputs.space import Space
@@ -72,29 +72,30 @@ def score_plates(
         yield Plate("permutations", draw, caption)
 
 
-def method_plates(figures: Figures, method: MethodMaps) -> Iterator[Plate]:
+def method_plates(figures: Figures, method: ReportedMethod) -> Iterator[Plate]:
     """One method's figures, with the chief one first."""
     name = w.shorten(method.name, 40)
     yield from figures.map_plates(method)
-    if method.features is not None:
+    if method.space.grid is None:
         order = (
             "how reliably they were selected, then by effect size" if method.selects else "effect size alone"
         )
-        draw = partial(draw_ranking, method=method, title=f"{name}: leading {method.noun}s")
+        draw = partial(draw_ranking, method=method, title=f"{name}: leading {w.feature_noun(method.space)}s")
         yield Plate("ranking", draw, f"Ranked by {order}. A rank is no test.")
-    if method.stability_path is not None and len(method.stability_path):
+    path = method.tables.get("stability_path")
+    if path is not None and len(path):
         draw = partial(
             charts.draw_stability_path,
-            path=method.stability_path,
+            path=path,
             stable=method.maps.get("stable"),
             title=f"{name}: stability paths",
         )
-        yield Plate("stability_path", draw, f"A line for each {method.noun}.")
+        yield Plate("stability_path", draw, f"A line for each {w.feature_noun(method.space)}.")
 
 
 def plot_map(
     draw: Callable[..., None],
-    method: MethodMaps,
+    method: ReportedMethod,
     name: str | None,
     title: str | None,
     output_file: str | os.PathLike[str] | None,
@@ -106,7 +107,7 @@ def plot_map(
     ----------
     draw : callable
         `Figures.draw_map` or `Figures.draw_glass_brain`.
-    method : MethodMaps
+    method : ReportedMethod
     name, title, output_file, **options
         As for `MethodResult.plot_glass_brain`.
 

@@ -10,7 +10,7 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap,
 
 from neuroprct.report import wording as w
 from neuroprct.report.figures.style import has_letters
-from neuroprct.report.method_maps import MethodMaps
+from neuroprct.report.protocols import ReportedMethod
 
 TOP_WEIGHTS = 0.02
 """The share of a dense model's weights that its figure shows."""
@@ -101,7 +101,7 @@ def mask_layer(n_features: int) -> Layer:
     return Layer(np.ones(n_features), _ONE_COLOUR, 0, 1, "")
 
 
-def main_layer(method: MethodMaps) -> Layer:
+def main_layer(method: ReportedMethod) -> Layer:
     """The effect of what the method selects; failing that, its largest weights; or else every effect."""
     if method.selects:
         return named_layer(method, "stable")
@@ -112,7 +112,7 @@ def main_layer(method: MethodMaps) -> Layer:
     return named_layer(method, "effect")
 
 
-def named_layer(method: MethodMaps, name: str | None) -> Layer:
+def named_layer(method: ReportedMethod, name: str | None) -> Layer:
     """One of the method's `maps`; without a name, its `main_layer`."""
     if name is None:
         return main_layer(method)
@@ -132,7 +132,7 @@ def named_layer(method: MethodMaps, name: str | None) -> Layer:
         high = 1.0
     elif name == "fsel":
         label = "Folds that kept it (fsel)"
-        high = method.n_folds
+        high = len(method.nsel)
     elif name == "accuracy":
         label = "Searchlight accuracy (exploratory)"
         low = 0.5

@@ -19,8 +19,8 @@ from neuroprct.report.figures.panels import add_colour_bar, new_page, row_height
 from neuroprct.report.figures.plates import Figures, Plate
 from neuroprct.report.figures.scene import Scene
 from neuroprct.report.figures.style import WIDTH
-from neuroprct.report.method_maps import MethodMaps
 from neuroprct.report.names import safe_names
+from neuroprct.report.protocols import ReportedMethod
 from neuroprct.report.viewer import viewer_data
 
 _BACKDROP = "Drawn on the mean picture."
@@ -43,17 +43,17 @@ class PictureFigures(Figures):
         background = to_image(np.ones(n_features)) if mean is None else mean
         self.scene = Scene.of_picture(to_image(np.arange(1, n_features + 1)), background)
 
-    def draw_map(self, figure: Figure, method: MethodMaps, name: str | None, title: str) -> None:
+    def draw_map(self, figure: Figure, method: ReportedMethod, name: str | None, title: str) -> None:
         self._draw_layer(figure, named_layer(method, name), title)
 
     def _draw_layer(self, figure: Figure, layer: Layer, title: str) -> None:
         draw_overlays(figure, self.scene, [layer], title)
 
-    def cohort_plates(self, method: MethodMaps, adjusted: bool) -> Iterator[Plate]:
+    def cohort_plates(self, method: ReportedMethod, adjusted: bool) -> Iterator[Plate]:
         yield plates.mask_plate(self._draw_layer, method, _BACKDROP)
         yield from plates.effect_plates(self._draw_layer, method, adjusted)
 
-    def map_plates(self, method: MethodMaps) -> Iterator[Plate]:
+    def map_plates(self, method: ReportedMethod) -> Iterator[Plate]:
         layers = [main_layer(method)]
         if method.selects:
             layers += [named_layer(method, name) for name in ("perc", "fsel") if name in method.maps]
@@ -61,13 +61,13 @@ class PictureFigures(Figures):
         yield Plate("overlay", draw, f"{plates.main_caption(method)} {_BACKDROP}")
         yield from plates.own_map_plates(self._draw_layer, method)
 
-    def map_files(self, method: MethodMaps) -> Iterator[tuple[str, bytes]]:
+    def map_files(self, method: ReportedMethod) -> Iterator[tuple[str, bytes]]:
         for name, stem in safe_names(method.maps, _FIGURE_NAMES).items():
             png = io.BytesIO()
             Image.fromarray(overlay_pixels(self.scene, named_layer(method, name))).save(png, "png")
             yield f"{stem}.png", png.getvalue()
 
-    def viewer_data(self, methods: Sequence[MethodMaps]) -> dict[str, Any]:
+    def viewer_data(self, methods: Sequence[ReportedMethod]) -> dict[str, Any]:
         return viewer_data(methods, self.scene)
 
 

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from neuroprct.core.errors import InputError
 from neuroprct.report import wording as w
 from neuroprct.report.figures.layers import Layer, mask_layer, named_layer
-from neuroprct.report.method_maps import MethodMaps
 from neuroprct.report.names import safe_names
+from neuroprct.report.protocols import ReportedMethod
 
 _OWN_MAPS = {
     "accuracy": "From the whole cohort, and untested. The highest of many local scores overstates the truth.",
@@ -48,28 +48,28 @@ class Figures(ABC):
     """The figures of one kind of data. What a kind does not define, it does not have."""
 
     @abstractmethod
-    def draw_map(self, figure: Figure, method: MethodMaps, name: str | None, title: str) -> None:
+    def draw_map(self, figure: Figure, method: ReportedMethod, name: str | None, title: str) -> None:
         """Draw the map called `name`, or else the method's main one, as suits the data."""
 
     def draw_glass_brain(
-        self, figure: Figure, method: MethodMaps, name: str | None, title: str, **options: Any
+        self, figure: Figure, method: ReportedMethod, name: str | None, title: str, **options: Any
     ) -> None:
         """`draw_map`, with nilearn's options."""
         raise InputError(f"Only brain images have a glass brain. Use results[{method.name!r}].plot().")
 
-    def cohort_plates(self, method: MethodMaps, adjusted: bool) -> Iterable[Plate]:
+    def cohort_plates(self, method: ReportedMethod, adjusted: bool) -> Iterable[Plate]:
         """The mask, and the effect sizes that all methods share, `adjusted` for confounds or not."""
         return ()
 
-    def map_plates(self, method: MethodMaps) -> Iterable[Plate]:
+    def map_plates(self, method: ReportedMethod) -> Iterable[Plate]:
         """The figures of one method's maps, with the chief one first."""
         return ()
 
-    def map_files(self, method: MethodMaps) -> Iterable[tuple[str, bytes]]:
+    def map_files(self, method: ReportedMethod) -> Iterable[tuple[str, bytes]]:
         """The name and content of a file for each map."""
         return ()
 
-    def viewer_data(self, methods: Sequence[MethodMaps]) -> dict[str, Any] | None:
+    def viewer_data(self, methods: Sequence[ReportedMethod]) -> dict[str, Any] | None:
         """What the report's viewer shows."""
         return None
 
@@ -83,47 +83,48 @@ def layer_plate(name: str, draw: DrawLayer, layer: Layer, title: str, caption: s
     return Plate(name, partial(draw, layer=layer, title=title), caption)
 
 
-def mask_plate(draw: DrawLayer, method: MethodMaps, caption: str) -> Plate:
+def mask_plate(draw: DrawLayer, method: ReportedMethod, caption: str) -> Plate:
     """The features that were analysed."""
     n_features = len(method.maps["effect"])
-    title = f"Analysed: {w.count(n_features, method.noun)}"
+    title = f"Analysed: {w.count(n_features, w.feature_noun(method.space))}"
     return layer_plate("mask", draw, mask_layer(n_features), title, caption)
 
 
-def effect_plates(draw: DrawLayer, method: MethodMaps, adjusted: bool) -> Iterator[Plate]:
+def effect_plates(draw: DrawLayer, method: ReportedMethod, adjusted: bool) -> Iterator[Plate]:
     """The effect sizes, before any selection."""
     adjustment = ", adjusted for the confounds" if adjusted else ""
-    caption = f"Every {method.noun}{adjustment}, with no threshold and no test."
+    caption = f"Every {w.feature_noun(method.space)}{adjustment}, with no threshold and no test."
     for name, title in (("effect", "Effect size"), ("paired_effect", "Effect size within units")):
         if name in method.maps:
             yield layer_plate(name, draw, named_layer(method, name), title, caption)
 
 
-def own_map_plates(draw: DrawLayer, method: MethodMaps) -> Iterator[Plate]:
+def own_map_plates(draw: DrawLayer, method: ReportedMethod) -> Iterator[Plate]:
     """The maps that are peculiar to the method."""
     for name, stem in safe_names(method.own_maps).items():
         title = map_title(method, name)
         yield layer_plate(f"map_{stem}", draw, named_layer(method, name), title, _OWN_MAPS.get(name, ""))
 
 
-def map_title(method: MethodMaps, name: str | None = None) -> str:
+def map_title(method: ReportedMethod, name: str | None = None) -> str:
     """The title over the map called `name`, or else over the method's main one."""
     short = w.shorten(method.name, 40)
     if name is not None:
         return f"{short}: {w.shorten(name, 40)}"
     if not method.selects:
-        return f"{short}: every {method.noun} used"
-    return f"{short}: {w.count(int(method.maps['stable'].sum()), method.noun)} selected"
+        return f"{short}: every {w.feature_noun(method.space)} used"
+    return f"{short}: {w.count(int(method.maps['stable'].sum()), w.feature_noun(method.space))} selected"
 
 
-def main_caption(method: MethodMaps) -> str:
+def main_caption(method: ReportedMethod) -> str:
     """What the colours of the method's main map mean."""
     negative, positive = method.labels
+    noun = w.feature_noun(method.space)
     if method.selects and not method.maps["stable"].any():
         return "Nothing was selected."
     if method.selects:
         return (
-            f"All selected {method.noun}s, whatever their p-value. Warm colours are higher in {positive}, "
+            f"All selected {noun}s, whatever their p-value. Warm colours are higher in {positive}, "
             f"blue in {negative}. "
             "Effects are overstated where they were selected for being large."
         )
@@ -135,12 +136,12 @@ def main_caption(method: MethodMaps) -> str:
     return "The model has no linear weights to show, so this is the cohort's effect size."
 
 
-def selection_captions(method: MethodMaps) -> dict[str, str]:
+def selection_captions(method: ReportedMethod) -> dict[str, str]:
     """What `perc` and `fsel` mean, for whichever of them the method has."""
     counted = "the ensemble's models that used" if method.perc_counts_models else "subsamples that selected"
     captions = {
-        "perc": f"The share of {counted} each {method.noun}, with no threshold and no test.",
-        "fsel": f"How many of the {method.n_folds:,} folds kept each {method.noun}. "
+        "perc": f"The share of {counted} each {w.feature_noun(method.space)}, with no threshold and no test.",
+        "fsel": f"How many of the {len(method.nsel):,} folds kept each {w.feature_noun(method.space)}. "
         "Folds share most of their training rows, so their agreement is no test.",
     }
     return {name: caption for name, caption in captions.items() if name in method.maps}

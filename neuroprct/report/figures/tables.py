@@ -11,7 +11,7 @@ from neuroprct.report.figures.charts import add_note, named_rows
 from neuroprct.report.figures.layers import largest, named_layer
 from neuroprct.report.figures.plates import Figures
 from neuroprct.report.figures.style import BLUE, GREY, RED
-from neuroprct.report.method_maps import MethodMaps
+from neuroprct.report.protocols import ReportedMethod
 
 N_RANKED = 15
 
@@ -19,22 +19,21 @@ N_RANKED = 15
 class TableFigures(Figures):
     """A table has only its ranking. Its maps are the columns of features.tsv."""
 
-    def draw_map(self, figure: Figure, method: MethodMaps, name: str | None, title: str) -> None:
+    def draw_map(self, figure: Figure, method: ReportedMethod, name: str | None, title: str) -> None:
         draw_ranking(figure, method, title, name)
 
 
-def draw_ranking(figure: Figure, method: MethodMaps, title: str, name: str | None = None) -> None:
+def draw_ranking(figure: Figure, method: ReportedMethod, title: str, name: str | None = None) -> None:
     """Draw bars for the best-ranked features.
 
     Parameters
     ----------
     figure : Figure
-    method : MethodMaps
+    method : ReportedMethod
     title : str
     name : str, optional
         The one map to show. By default, those that rank the features, and the method's own.
     """
-    assert method.features is not None
     top = method.features.nsmallest(N_RANKED, "rank")
     reliability = [key for key in ("perc", "fsel") if key in method.maps and method.selects][:1]
     names = [name] if name else [*reliability, "effect", *method.own_maps][:4]

@@ -16,8 +16,8 @@ from neuroprct.report.figures.layers import Layer, main_layer, named_layer
 from neuroprct.report.figures.plates import Figures, Plate, layer_plate
 from neuroprct.report.figures.scene import Scene
 from neuroprct.report.figures.slices import draw_middle, draw_slices
-from neuroprct.report.method_maps import MethodMaps
 from neuroprct.report.names import safe_names
+from neuroprct.report.protocols import ReportedMethod
 from neuroprct.report.viewer import viewer_data
 
 
@@ -52,19 +52,19 @@ class VolumeFigures(Figures):
         self._outline = SharedOutline(self.scene)
         self._effect_files: dict[str, bytes] = {}  # all methods share them, so they are compressed once
 
-    def draw_map(self, figure: Figure, method: MethodMaps, name: str | None, title: str) -> None:
+    def draw_map(self, figure: Figure, method: ReportedMethod, name: str | None, title: str) -> None:
         self.draw_glass_brain(figure, method, name, title)
 
     def draw_glass_brain(
-        self, figure: Figure, method: MethodMaps, name: str | None, title: str, **options: Any
+        self, figure: Figure, method: ReportedMethod, name: str | None, title: str, **options: Any
     ) -> None:
         draw_glass_brain(figure, self.scene, named_layer(method, name), title, self.in_mni, **options)
 
-    def cohort_plates(self, method: MethodMaps, adjusted: bool) -> Iterator[Plate]:
+    def cohort_plates(self, method: ReportedMethod, adjusted: bool) -> Iterator[Plate]:
         yield plates.mask_plate(partial(draw_middle, scene=self.scene), method, self.backdrop)
         yield from plates.effect_plates(partial(draw_slices, scene=self.scene), method, adjusted)
 
-    def map_plates(self, method: MethodMaps) -> Iterator[Plate]:
+    def map_plates(self, method: ReportedMethod) -> Iterator[Plate]:
         slices = partial(draw_slices, scene=self.scene)
         layer = main_layer(method)
         title = plates.map_title(method)
@@ -87,7 +87,7 @@ class VolumeFigures(Figures):
             name, partial(draw_glass_brain, scene=self.scene, in_mni=False), layer, title, caption
         )
 
-    def map_files(self, method: MethodMaps) -> Iterator[tuple[str, bytes]]:
+    def map_files(self, method: ReportedMethod) -> Iterator[tuple[str, bytes]]:
         for name, stem in safe_names(method.maps).items():
             content = self._effect_files.get(name)
             if content is None:
@@ -96,5 +96,5 @@ class VolumeFigures(Figures):
                 self._effect_files[name] = content
             yield f"{stem}.nii.gz", content
 
-    def viewer_data(self, methods: Sequence[MethodMaps]) -> dict[str, Any]:
+    def viewer_data(self, methods: Sequence[ReportedMethod]) -> dict[str, Any]:
         return viewer_data(methods, self.scene)

@@ -1,0 +1,199 @@
+"""One method's maps, models and notes, from its trial."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neuroprct.analysis import tables
+from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.linear_model import LinearModel
+from neuroprct.core.run import Run
+from neuroprct.core.sums.gram import combine_rows
+from neuroprct.estimators.base import Extras
+from neuroprct.inputs.space import Space
+from neuroprct.results.method_result import MethodResult
+from neuroprct.results.results import Results
+from neuroprct.validation.trial import Trial
+from neuroprct.validation.tuning import INNER_FOLDS
+
+
+def method_result(
+    name: str,
+    trial: Trial,
+    run: Run,
+    *,
+    space: Space,
+    labels: tuple[Any, Any],
+    effect: np.ndarray,
+    paired_effect: np.ndarray | None,
+) -> MethodResult:
+    """Gather what one method found.
+
+    Parameters
+    ----------
+    name : str
+    trial : Trial
+        The method's cross-validation on the true labels.
+    run : Run
+    space, labels, effect, paired_effect
+        What all methods share. See `MethodResult`.
+
+    Returns
+    -------
+    MethodResult
+        Its features are in the order of the cohort's columns, until `with_features_reordered`.
+    """
+    extras = _extras(trial)
+    perc = extras.maps.pop("perc", None)
+    kept = [outcome.kept for outcome in trial.outcomes if outcome.kept is not None]
+
+    final_models = zip(trial.classifiers, trial.final.models, strict=True)
+    models = {classifier: model for classifier, model in final_models if model}
+    patterns = haufe_patterns(trial.cohort, list(models.values()), run)
+
+    own_tables = {title: pd.DataFrame(columns) for title, columns in extras.tables.items()}
+    if len(trial.tuned.every) > 1 or trial.pipelines.tuned:
+        # Picking the best of the single settings' scores would be a leak, so the table carries a warning.
+        own_tables["tuning"] = tables.tuning(trial).assign(status="exploratory")
+
+    return MethodResult(
+        name=name,
+        description=trial.method.describe() + _describe_tuning(trial),
+        settings=_final_settings(trial),
+        space=space,
+        labels=labels,
+        effect=effect,
+        paired_effect=paired_effect,
+        nsel=np.array([outcome.nsel for outcome in trial.outcomes]),
+        kept=np.array(kept) if kept else None,
+        perc=perc,
+        stable=trial.stable,
+        models=models,
+        patterns=dict(zip(models, patterns, strict=True)),
+        own_maps=extras.maps,
+        tables=own_tables,
+        facts=extras.facts,
+    )
+
+
+def _final_settings(trial: Trial) -> dict[str, Any]:
+    """The parameters of the final model: the method's, then each classifier's as "classifier.parameter"."""
+    settings = trial.method.parameters()
+    for name, classifier in trial.classifiers.items():
+        settings |= {f"{name}.{key}": value for key, value in classifier.parameters().items()}
+    return {key: tables.plain(value) for key, value in settings.items()}
+
+
+def _extras(trial: Trial) -> Extras:
+    """The method's extras and then each classifier's, under the classifier's name where one is taken."""
+    final = trial.final
+    tested = [notes for outcome in trial.outcomes for notes in outcome.notes]
+    whole = trial.method.merge_notes(final.notes) | {"nsel": final.nsel, "n_subsets": len(final.notes)}
+    extras = trial.method.summarise(trial.cohort, tested, whole)
+    if final.perc is not None:
+        extras.maps["perc"] = final.perc
+    if "note" in whole:
+        extras.facts.setdefault("note", whole["note"])
+    for index, (name, classifier) in enumerate(trial.classifiers.items()):
+        notes = [note for outcome in trial.outcomes for note in outcome.classifier_notes[index]]
+        more = classifier.summarise(trial.cohort, notes, trial.final.classifier_notes[index][0])
+        for part, ours in vars(extras).items():
+            ours.update(
+                {f"{name}_{key}" if key in ours else key: value for key, value in vars(more)[part].items()}
+            )
+    return extras
+
+
+def _describe_tuning(trial: Trial) -> str:
+    parts = {"": trial.pipelines.method} | {
+        f"{name}.": part for name, part in trial.pipelines.classifiers.items()
+    }
+    tried = {
+        prefix + key: dict.fromkeys(str(tables.plain(setting[key])) for setting in part.grid)
+        for prefix, part in parts.items()
+        for key in part.grid[0]
+    }
+    choices = [f"{name} ({', '.join(values)})" for name, values in tried.items()]
+    if not choices:
+        return ""
+    return (
+        f" These are the final model's settings: each fold chose {' and '.join(choices)} for itself, by "
+        f"balanced accuracy in {INNER_FOLDS} inner folds of its training rows."
+    )
+
+
+def haufe_patterns(cohort: Cohort, models: list[LinearModel], run: Run) -> np.ndarray:
+    """(models, features) each feature's covariance with the decision, over the decision's variance."""
+    if not models:
+        return np.empty((0, cohort.n_features))
+    weights = np.array([model.weights for model in models])
+    if_missing = np.array([model.if_missing for model in models])
+
+    def decide(block: tuple[slice, Columns]) -> np.ndarray:
+        values, columns = cohort.block(block[1]), block[1]
+        if not cohort.has_missing:
+            return weights[:, columns] @ values.T
+        return weights[:, columns] @ np.nan_to_num(values).T + if_missing[:, columns] @ np.isnan(values).T
+
+    decisions = np.zeros((len(models), cohort.n_rows))
+    decisions += sum(run.map(decide, cohort.blocks(np.flatnonzero(weights.any(axis=0)))))
+    if cohort.design.confounds is not None:
+        decisions += np.array([model.confound_weights for model in models]) @ cohort.design.confounds.values.T
+    decisions -= decisions.mean(axis=1, keepdims=True)
+    squares = (decisions**2).sum(axis=1, keepdims=True)
+    return combine_rows(cohort, decisions / np.where(squares > 0, squares, 1), run)
+
+
+def with_features_reordered(results: Results, order: np.ndarray) -> Results:
+    """Put the features into another order, in every array and table.
+
+    Parameters
+    ----------
+    results : Results
+    order : ndarray of int, of shape (n_features,)
+        What was feature `order[i]` becomes feature i.
+
+    Returns
+    -------
+    Results
+    """
+    new_numbers = np.argsort(order)
+
+    def moved(values: np.ndarray | None) -> np.ndarray | None:
+        return None if values is None else values[order]
+
+    def moved_bits(kept: np.ndarray | None) -> np.ndarray | None:
+        if kept is None:
+            return None
+        return np.array([np.packbits(np.unpackbits(bits).take(order)) for bits in kept])
+
+    def moved_model(model: LinearModel) -> LinearModel:
+        return replace(model, weights=model.weights[order], if_missing=model.if_missing[order])
+
+    def renumbered(table: pd.DataFrame) -> pd.DataFrame:
+        if "feature" not in table:
+            return table
+        return table.assign(feature=new_numbers[table["feature"].to_numpy(int)])
+
+    effect = results.effect[order]
+    paired_effect = moved(results.paired_effect)
+    methods = {
+        name: replace(
+            method,
+            effect=effect,
+            paired_effect=paired_effect,
+            kept=moved_bits(method.kept),
+            perc=moved(method.perc),
+            stable=moved(method.stable),
+            models={key: moved_model(model) for key, model in method.models.items()},
+            patterns={key: values[order] for key, values in method.patterns.items()},
+            own_maps={key: values[order] for key, values in method.own_maps.items()},
+            tables={key: renumbered(table) for key, table in method.tables.items()},
+        )
+        for name, method in results.methods.items()
+    }
+    return replace(results, effect=effect, paired_effect=paired_effect, methods=methods)

@@ -1,0 +1,74 @@
+"""Family-wise corrected p-values of pipelines, clusters and features, from finished permutations.
+
+Each observed statistic is held against the largest of its family in each permutation. If no member of the
+family has an effect, the chance that any p falls under alpha is then at most alpha (Nichols and Holmes,
+2002, Human Brain Mapping 15:1).
+"""
+
+import numpy as np
+import pandas as pd
+
+from neuroprct.inference.permutations import p_values
+from neuroprct.validation.baseline import BASELINE
+
+ALPHA = 0.05
+"""The level under which a p-value is called significant."""
+
+
+def raw_maximum_p_values(performance: pd.DataFrame, permutations: pd.DataFrame, score: str) -> np.ndarray:
+    """Hold each pipeline's score against the best pipeline's in each permutation.
+
+    Folders in format 1 get their `p_corrected` from this as they are read, so its values must not change.
+
+    Parameters
+    ----------
+    performance : DataFrame
+        A row for each pipeline, with the columns "method" and `score`.
+    permutations : DataFrame
+        A row for each permutation and pipeline, with the columns "permutation", "method" and `score`.
+    score : str
+        The column to test.
+
+    Returns
+    -------
+    ndarray of shape (n_pipelines,)
+        NaN for the confounds' baseline, which is no member of the family.
+    """
+    family = permutations[permutations["method"] != BASELINE]
+    best_scores = family.groupby("permutation")[score].max()
+    corrected = p_values(performance[score].to_numpy(), best_scores.to_numpy())
+    return np.where(performance["method"] == BASELINE, np.nan, corrected)
+
+
+def cluster_p_values(sizes: np.ndarray, largest_sizes: np.ndarray) -> np.ndarray:
+    """Test the sizes of one method's clusters.
+
+    Parameters
+    ----------
+    sizes : ndarray of shape (n_clusters,)
+        The number of features in each cluster.
+    largest_sizes : ndarray of shape (n_permutations,)
+        That of the method's largest cluster in each permutation.
+
+    Returns
+    -------
+    ndarray of shape (n_clusters,)
+    """
+    return p_values(sizes, largest_sizes)
+
+
+def feature_p_values(effect: np.ndarray, largest_effects: np.ndarray) -> np.ndarray:
+    """Test each feature's effect size, in both directions.
+
+    Parameters
+    ----------
+    effect : ndarray of shape (n_features,)
+        Signed effect sizes.
+    largest_effects : ndarray of shape (n_permutations,)
+        The largest absolute effect size of any feature in each permutation.
+
+    Returns
+    -------
+    ndarray of shape (n_features,)
+    """
+    return p_values(np.abs(effect), largest_effects)

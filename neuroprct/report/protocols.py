@@ -1,0 +1,67 @@
+"""What this package reads of the results.
+
+`Results` and `MethodResult` call on this package to draw and describe themselves, so it cannot import them.
+They fit these protocols, and their docstrings say what each attribute means.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from neuroprct.core.design.main_score import MainScore
+from neuroprct.inputs.space import Space
+from neuroprct.inputs.study import StudyRecord
+
+
+class ReportedMethod(Protocol):
+    """The part of `MethodResult` that is drawn or described."""
+
+    name: str
+    description: str
+    space: Space
+    labels: tuple[Any, Any]
+    nsel: np.ndarray
+    stable: np.ndarray | None
+    own_maps: dict[str, np.ndarray]
+    tables: dict[str, pd.DataFrame]
+    facts: dict[str, Any]
+    null_maxima: np.ndarray | None
+
+    @property
+    def maps(self) -> dict[str, np.ndarray]: ...
+
+    @property
+    def weights(self) -> dict[str, np.ndarray]: ...
+
+    @property
+    def selects(self) -> bool: ...
+
+    @property
+    def perc_counts_models(self) -> bool: ...
+
+    @property
+    def clusters(self) -> pd.DataFrame | None: ...
+
+    @property
+    def features(self) -> pd.DataFrame: ...
+
+
+class ReportedResults(Protocol):
+    """The part of `Results` that is drawn or described."""
+
+    performance: pd.DataFrame
+    predictions: pd.DataFrame
+    comparisons: pd.DataFrame
+    tables: dict[str, pd.DataFrame]
+    settings: dict[str, Any]
+    space: Space
+    record: StudyRecord
+    versions: dict[str, str]
+
+    @property
+    def methods(self) -> Mapping[str, ReportedMethod]: ...
+
+    @property
+    def main_score(self) -> MainScore: ...
