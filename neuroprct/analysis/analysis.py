@@ -12,7 +12,7 @@ import pandas as pd
 
 from neuroprct import __version__
 from neuroprct.analysis import tables
-from neuroprct.analysis.method_results import method_result
+from neuroprct.analysis.method_results import describe_classifier, method_result
 from neuroprct.core.adjust.confounds import Regression
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
@@ -136,9 +136,9 @@ class Analysis:
                     jobs[0].matching is not None for jobs in Jobs(cohort, folds, self.balance, run).by_pool
                 ),
                 "classifiers": {
-                    name: classifier.describe()
+                    name: describe_classifier(trial, name)
                     for trial in trials.values()
-                    for name, classifier in trial.classifiers.items()
+                    for name in trial.classifiers
                 },
             },
         )

@@ -10,6 +10,7 @@ import pandas as pd
 
 from neuroprct.analysis import tables
 from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.json_values import json_value
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.core.run import Run
 from neuroprct.core.sums.gram import combine_rows
@@ -85,7 +86,7 @@ def _final_settings(trial: Trial) -> dict[str, Any]:
     settings = trial.method.parameters()
     for name, classifier in trial.classifiers.items():
         settings |= {f"{name}.{key}": value for key, value in classifier.parameters().items()}
-    return {key: tables.plain(value) for key, value in settings.items()}
+    return json_value(settings)
 
 
 def _extras(trial: Trial) -> Extras:
@@ -108,12 +109,19 @@ def _extras(trial: Trial) -> Extras:
     return extras
 
 
+def describe_classifier(trial: Trial, name: str) -> str:
+    """The trial's classifier called `name`, in words that give no tuned value as if every fold had it."""
+    classifier = trial.classifiers[name]
+    tuned = list(trial.pipelines.classifiers[name].grid[0])
+    return classifier.describe_tuned(tuned) if tuned else classifier.describe()
+
+
 def _describe_tuning(trial: Trial) -> str:
     parts = {"": trial.pipelines.method} | {
         f"{name}.": part for name, part in trial.pipelines.classifiers.items()
     }
     tried = {
-        prefix + key: dict.fromkeys(str(tables.plain(setting[key])) for setting in part.grid)
+        prefix + key: dict.fromkeys(str(json_value(setting[key])) for setting in part.grid)
         for prefix, part in parts.items()
         for key in part.grid[0]
     }

@@ -12,6 +12,7 @@ import pandas as pd
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design.scores import CHANCE, performance_row, score_tested
+from neuroprct.core.json_values import json_value
 from neuroprct.inference.comparisons import compare
 from neuroprct.validation.baseline import BASELINE
 from neuroprct.validation.loop import mean_decisions
@@ -167,8 +168,8 @@ def tuning(trial: Trial) -> pd.DataFrame:
             scores = score_tested(trial.cohort.design.y, decisions[index])
             chosen = (tuned.settings[:-1] == number) & (tuned.variants[:-1] == index).any(axis=1)
             table.append(
-                {key: plain(value) for key, value in setting.items()}
-                | {f"{classifier}.{key}": plain(value) for key, value in own.items()}
+                {key: json_value(value) for key, value in setting.items()}
+                | {f"{classifier}.{key}": json_value(value) for key, value in own.items()}
                 | {"classifier": classifier}
                 | {
                     key: scores[key]
@@ -178,20 +179,3 @@ def tuning(trial: Trial) -> pd.DataFrame:
                 | ({} if tuned.explored else {"times_chosen": chosen.sum()})
             )
     return pd.DataFrame(table)
-
-
-def plain(value: Any) -> Any:
-    """A parameter as JSON can hold it, and as another process would write it."""
-    if isinstance(value, np.generic):
-        return value.item()
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, np.ndarray):
-        return f"array of shape {value.shape}"
-    return (
-        " ".join(repr(value).split())
-        if hasattr(value, "get_params")
-        else getattr(value, "__name__", type(value).__name__)
-    )

@@ -114,6 +114,12 @@ class ForeignClassifier(_Adapter, Classifier):
     def describe(self) -> str:
         return self._title()
 
+    def describe_tuned(self, tuned: Sequence[str]) -> str:
+        # The estimator prints its own parameters, so it is given words in place of the tuned values.
+        # The parts of a tuned step, such as "svc__C" beside "svc", go with that step.
+        outermost = [name for name in tuned if not any(name.startswith(f"{step}__") for step in tuned)]
+        return self.with_setting(dict.fromkeys(outermost, "tuned in each fold")).describe()
+
 
 def _singles_out_a_class(name: str, value: Any, labels: tuple[Any, Any]) -> bool:
     if isinstance(value, Mapping):

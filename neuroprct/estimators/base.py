@@ -184,6 +184,10 @@ class Classifier(Step):
         """One verdict for each fit. The fits of one call come from one method and share their pool."""
         raise NotImplementedError
 
+    def describe_tuned(self, tuned: Sequence[str]) -> str:
+        """`describe`, when each fold chose the parameters named in `tuned` for itself."""
+        return f"{self.describe()} (as in one final model, with {' and '.join(tuned)} tuned in each fold)"
+
     def limits_after(self, method: Method, cohort: Cohort) -> list[str]:
         """`Method.limits`, for a classifier that cares what the method before it hands over."""
         return []

@@ -50,4 +50,9 @@ class LinearSVM(LinearClassifier):
         return between("C", self.C, 0) + one_of("scaling", self.scaling, "auto", "each", "common")
 
     def describe(self) -> str:
-        return f"a linear support vector machine on scaled features (C = {self.C:g}, equal class weights)"
+        return self.describe_tuned([])
+
+    def describe_tuned(self, tuned: Sequence[str]) -> str:
+        fixed = [] if "C" in tuned else [f"C = {self.C:g}"]
+        details = [*fixed, *(f"{name} tuned in each fold" for name in tuned), "equal class weights"]
+        return f"a linear support vector machine on scaled features ({', '.join(details)})"

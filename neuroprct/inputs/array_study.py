@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.errors import InputError, refuse
+from neuroprct.core.json_values import json_value
 from neuroprct.core.run import Run
 from neuroprct.inputs.arrays import as_matrix
 from neuroprct.inputs.assembly import DesignCheck, assemble
@@ -67,8 +68,9 @@ def prepare_study(
     study = assemble(roster, check, run, {"sites": None if sites is None else "site"}, loading)
     if isinstance(data, pd.DataFrame):
         refuse(_ids_among_features(study.dataset))
-    own = {as_text(value): value for value in _vector("y", y)}
-    negative, positive = (_plain(own[label]) for label in study.record.labels)
+    # Labels keep the user's own type where they are single values that JSON can hold.
+    own = {as_text(value): value for value in _vector("y", y) if np.isscalar(value)}
+    negative, positive = (json_value(own.get(label, label), as_text) for label in study.record.labels)
     study.record.labels = (negative, positive)
     return study
 
@@ -197,9 +199,3 @@ def _names_rows(index: pd.Index) -> bool:
 
 def _is_default(index: pd.Index) -> bool:
     return pd.RangeIndex(len(index)).equals(index)
-
-
-def _plain(label: Any) -> Any:
-    """The user's own value where JSON can hold it."""
-    label = label.item() if isinstance(label, np.generic) else label
-    return label if isinstance(label, str | int | float) else as_text(label)

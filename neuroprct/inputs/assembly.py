@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from neuroprct.core.errors import refuse
+from neuroprct.core.json_values import json_value
 from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.listing import listed
@@ -92,7 +92,7 @@ def assemble(
         files=roster.files() + dataset.files,
         notes=roster.table.notes + dataset.notes,
         facts=dataset.facts,
-        options={name: _for_json(value) for name, value in (given | loading).items() if value is not None},
+        options={name: json_value(value) for name, value in (given | loading).items() if value is not None},
         reference=reference,
     )
     return Study(dataset, y, groups, sites, roster.confounds, record)
@@ -147,18 +147,6 @@ def _labels_in_disguise(dataset: Dataset, y: np.ndarray) -> list[str]:
         f"These features take one value in each class: {listed(names[column] for column in columns)}. "
         "If they are the labels under another name, every score is void: leave them out of the features."
     ]
-
-
-def _for_json(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, str | int | float):
-        return value
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Sequence):
-        return [_for_json(item) for item in value]
-    return f"({type(value).__name__} in memory)"
 
 
 def _unknown_argument(name: str) -> str:

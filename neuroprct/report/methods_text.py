@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -27,12 +26,8 @@ def treatment(term: ConfoundTerm) -> str:
 
 
 def classifier_text(results: ReportedResults, name: str) -> str:
-    """Its description, less the tuned values: those are only the ones that some final model chose."""
+    """The description of the classifier called `name`."""
     text = results.settings["classifiers"][name].rstrip(".")
-    for column in {c for method in results.methods.values() for c in method.tables.get("tuning", ())}:
-        owner, _, parameter = column.rpartition(".")
-        if owner == name:
-            text = re.sub(rf"\b{parameter} ?= ?[^,)]+", f"{parameter} tuned in each fold", text)
     return text if name in set(pipelines(results)["classifier"]) else f"{text}, for the confounds alone"
 
 

@@ -6,7 +6,6 @@ Nothing is read from the TSV files or the maps, so a spreadsheet that saves over
 from __future__ import annotations
 
 import json
-import math
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ import pandas as pd
 
 from neuroprct import __version__
 from neuroprct.core.errors import InputError
+from neuroprct.core.json_values import json_value
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
@@ -52,7 +52,7 @@ def write_archive(folder: Path, results: dict[str, Any]) -> None:
         "further": _encode_tables(results["tables"]),
         "methods": {name: _encode_tables(method.tables) for name, method in methods.items()},
     }
-    (folder / "tables.json").write_text(json.dumps(tables, default=plain), "utf-8")
+    (folder / "tables.json").write_text(json.dumps(tables, default=_in_full), "utf-8")
     run = {
         "format_version": FORMAT_VERSION,
         "versions": results["versions"],
@@ -64,7 +64,7 @@ def write_archive(folder: Path, results: dict[str, Any]) -> None:
         "inputs": results["record"].to_json(),
         "checksums": {part: checksum_of(folder / part) for part in _parts(folder, methods)},
     }
-    (folder / "run.json").write_text(json.dumps(plain(run), indent=1, allow_nan=False) + "\n", "utf-8")
+    write_run(folder, run)
 
 
 def read_archive(folder: Path) -> dict[str, Any]:
@@ -167,17 +167,15 @@ def _reading(folder: Path, part: str) -> Iterator[None]:
         ) from error
 
 
-def plain(value: Any) -> Any:
-    """`value` in strict JSON's types. What has no such form, like a user's estimator, is described."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value if value is None or isinstance(value, str | int | float) else str(value)
+def write_run(folder: Path, run: dict[str, Any]) -> None:
+    """Write `run` as the run.json of `folder`, in strict JSON, which any program can read."""
+    text = json.dumps(json_value(run, _in_full), indent=1, allow_nan=False)
+    (folder / "run.json").write_text(text + "\n", "utf-8")
+
+
+def _in_full(value: Any) -> Any:
+    """What is saved for a result that JSON cannot hold: all of an array's values, or else its text."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
 def _write_method(folder: Path, method: MethodResult) -> dict[str, Any]:

@@ -45,6 +45,15 @@ def _from_format_1(run: dict[str, Any], tables: dict[str, Any], folder: Path) ->
     for tuning in tunings:
         tuning["status"] = "exploratory"
 
+    # It describes a tuned classifier by the values that one final model chose, and does not say so.
+    # Tuned parameters are the columns "classifier.parameter" of the tuning tables.
+    columns = {column for tuning in tunings for column in tuning}
+    descriptions = run["settings"]["classifiers"]
+    for name in descriptions:
+        tuned = sorted(column.removeprefix(f"{name}.") for column in columns if column.startswith(f"{name}."))
+        if tuned:
+            descriptions[name] += f" (as in one final model, with {' and '.join(tuned)} tuned in each fold)"
+
 
 _STEPS = {1: _from_format_1}
 """By format, the function that turns it into the next."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ from neuroprct.report.score_table import score_table
 from neuroprct.report.summary import aligned
 from neuroprct.report.terminal import printable
 from neuroprct.report.wording import count
-from neuroprct.results.archive import plain
+from neuroprct.results.archive import write_run
 from neuroprct.results.destination import staged
 from neuroprct.results.tsv import write_tsv
 from neuroprct.results.versions import FORMAT_VERSION, installed_versions
@@ -89,5 +88,5 @@ class Predictions:
             for name in ("predictions", "performance", "rows"):
                 if (table := getattr(self, name)) is not None:
                     write_tsv(table, new / f"{name}.tsv")
-            (new / "run.json").write_text(json.dumps(plain(run), indent=1) + "\n", "utf-8")
+            write_run(new, run)
         return Path(folder).expanduser()

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC, LinearSVC
 
 from neuroprct import evaluate, evaluate_table
 from neuroprct.inputs.study import ConfoundTerm
@@ -99,6 +101,21 @@ def test_the_paragraph_states_no_one_value_for_a_tuned_classifier():
     options = {"methods": "none", "settings": {"svm.C": [0.1, 1]}, "cv": 3, "confounds": table["age"]}
     text = methods_paragraph(evaluate(table.filter(like="M"), table["group"], positive="patient", **options))
     assert "(C tuned in each fold, " in text and "C = " not in text
+
+
+@pytest.mark.parametrize(
+    ("classifier", "settings", "said"),
+    [
+        (SVC(gamma=0.25), {"own.C": [2, 3]}, "SVC(C='tuned in each fold', gamma=0.25)"),
+        (make_pipeline(SVC()), {"own.svc__C": [2, 3]}, "SVC(C='tuned in each fold')"),
+        (make_pipeline(SVC()), {"own.svc": [SVC(), LinearSVC()], "own.svc__C": [2, 3]}, "'svc', 'tuned in"),
+        ("svm", {"own.scaling": ["each", "common"]}, "(C = 1, scaling tuned in each fold, "),
+    ],
+)
+def test_any_classifier_is_described_with_its_tuned_parameters(classifier, settings, said):
+    X = np.random.default_rng(0).normal(size=(24, 4))
+    options = {"methods": "none", "classifiers": {"own": classifier}, "settings": settings, "cv": 2}
+    assert said in methods_paragraph(evaluate(X, np.arange(24) % 2, **options))
 
 
 @pytest.mark.parametrize(("patients", "balanced"), [(10, False), (11, True)])

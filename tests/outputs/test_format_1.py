@@ -1,5 +1,6 @@
 """Results saved in format 1 open, whole, in every later release. The folder is never regenerated."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -32,6 +33,35 @@ def test_the_results_open_whole(tmp_path):
     assert results["plr"].clusters.p_value[0] == 0.25
     results.save(tmp_path / "again")
     assert (tmp_path / "again" / "report.html").exists()
+
+
+def edited(tmp_path, edit):
+    """The results of a copy of the folder, after `edit` has changed the contents of its tables.json."""
+    folder = shutil.copytree(FOLDER, tmp_path / "copy")
+    tables = json.loads((folder / "tables.json").read_text())
+    edit(tables)
+    (folder / "tables.json").write_text(json.dumps(tables))
+    return load_results(folder)
+
+
+def test_corrected_p_is_by_the_raw_maximum_as_its_release_printed(tmp_path):
+    def edit(tables):
+        # By permutation: four pipelines, whose true scores are 0.875 thrice and 0.8125, then two baselines.
+        scores = [[0.5, 0.875, 0.5, 0.5, 0, 0], [0.8125, 0.1, 0.1, 0.1, 1, 1], [0.6, 0.5, 0.5, 0.5, 1, 1]]
+        tables["further"]["permutations"][-1][2] = np.ravel(scores).tolist()
+
+    corrected = edited(tmp_path, edit).performance["p_corrected"]
+    np.testing.assert_array_equal(corrected, [0.5, 0.5, 0.5, 0.75, np.nan, np.nan])
+
+
+def test_tuning_keeps_its_warnings(tmp_path):
+    def edit(tables):
+        tables["methods"]["plr"]["tuning"] = [["svm.C", "float64", [0.1, 1.0]]]
+
+    results = edited(tmp_path, edit)
+    assert results["plr"].tables["tuning"]["status"].tolist() == ["exploratory"] * 2
+    assert results.settings["classifiers"]["svm"].endswith("with C tuned in each fold)")
+    assert "tuned" not in results.settings["classifiers"]["lda"]
 
 
 def test_the_models_decide_as_they_did():
