@@ -18,6 +18,7 @@ from scipy.ndimage import gaussian_filter
 
 from neuroprct.core.run import Progress, Run
 from neuroprct.evaluation import evaluate_table
+from neuroprct.inputs.images.extraction import voxels_of_layout
 from neuroprct.report.wording import count
 from neuroprct.results.destination import staged
 from neuroprct.results.results import Results
@@ -100,7 +101,7 @@ def simulate(folder: Path, run: Run) -> np.ndarray:
 
 def recovery(results: Results, planted: np.ndarray) -> str:
     """How much of the planted region each method found, and how much of what it found was planted."""
-    truth = planted[results.space.mask]
+    truth = planted[voxels_of_layout(results.space).mask]
     lines = [f"Of the {planted.sum()} planted voxels:"]
     for name in results:
         stable = results[name].stable

@@ -233,9 +233,6 @@ class _Request:
 
 def _cohort(study: Study) -> Cohort:
     dataset = study.dataset
-    by_column = slice(None) if dataset.column_order is None else np.argsort(dataset.column_order)
-    places = {name: getattr(dataset.space, name) for name in ("grid", "coords")}
-    parts: dict[str, Any] = {name: place[by_column] for name, place in places.items() if place is not None}
     confounds = None
     if study.confounds is not None:
         terms = [term for term, _ in study.record.confound_columns]
@@ -246,4 +243,4 @@ def _cohort(study: Study) -> Cohort:
     design = Design.of(
         study.y, study.groups, dataset.row_names, study.record.labels, confounds=confounds, sites=study.sites
     )
-    return Cohort.of(dataset.matrix, design, **parts)
+    return Cohort.of(dataset.matrix, design, layout=dataset.space.places(dataset.column_order))

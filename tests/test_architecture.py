@@ -8,7 +8,17 @@ import pytest
 import neuroprct
 
 PACKAGE = Path(neuroprct.__file__).parent
-LAYERS = ["core", "inputs", "estimators", "validation", "inference", "report", "results", "analysis"]
+LAYERS = [
+    "core",
+    "layouts",
+    "inputs",
+    "estimators",
+    "validation",
+    "inference",
+    "report",
+    "results",
+    "analysis",
+]
 BUILT_ON = {
     "demo.py": {"evaluation"},
     "cli": {"evaluation", "prediction", "demo"},

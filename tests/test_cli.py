@@ -16,7 +16,7 @@ from neuroprct import __version__, evaluate, evaluate_table, load_results
 from neuroprct.cli import main
 from neuroprct.cli.arguments import build_parser
 from neuroprct.inputs.array_study import prepare_study
-from neuroprct.inputs.images.recipe import Recipe
+from neuroprct.inputs.images.image_options import ImageOptions
 from neuroprct.inputs.table_study import read_study
 from neuroprct.report.terminal import ProgressDisplay
 from tests.studies import changed, refusal, samples, scans, write
@@ -289,9 +289,9 @@ def test_python_takes_every_option_of_the_command():
     names = {"method": "methods", "classifier": "classifiers", "set": "settings", "no_balance": "balance"}
     names |= {"seed": "random_state", "jobs": "n_jobs"}
     options = {names.get(option, option) for option in options}
-    assert options <= parameters(evaluate, evaluate_table, read_study, Recipe.read)
+    assert options <= parameters(evaluate, evaluate_table, read_study, ImageOptions.read)
     of_tables = {"table", "target", "images", "features", "where", "recode", "sheet", "dry_run"}
-    assert options - parameters(evaluate, prepare_study, Recipe.read) == of_tables
+    assert options - parameters(evaluate, prepare_study, ImageOptions.read) == of_tables
 
 
 def test_listed_splits_are_not_applied_to_renumbered_rows():

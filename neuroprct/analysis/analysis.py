@@ -27,8 +27,8 @@ from neuroprct.inference import permutations
 from neuroprct.inference.checkpoint import repeat, reserved_checkpoint
 from neuroprct.inference.false_positives import false_positive_facts
 from neuroprct.inference.significance import raw_maximum_p_values
-from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
+from neuroprct.layouts import Layout
 from neuroprct.results.results import Results
 from neuroprct.validation.baseline import BASELINE
 from neuroprct.validation.loop import Jobs
@@ -83,13 +83,13 @@ class Analysis:
         return list(dict.fromkeys(found))
 
     def run(
-        self, cohort: Cohort, run: Run, rows: tables.RowNames, space: Space, record: StudyRecord
+        self, cohort: Cohort, run: Run, rows: tables.RowNames, space: Layout, record: StudyRecord
     ) -> Results:
         with reserved_checkpoint(self.checkpoint if self.permutations else None):
             return self._results(cohort, run, rows, space, record)
 
     def _results(
-        self, cohort: Cohort, run: Run, rows: tables.RowNames, space: Space, record: StudyRecord
+        self, cohort: Cohort, run: Run, rows: tables.RowNames, space: Layout, record: StudyRecord
     ) -> Results:
         folds = self.scheme.folds(cohort.design, run)
         trials = {

@@ -15,7 +15,7 @@ from neuroprct.core.linear_model import LinearModel
 from neuroprct.core.run import Run
 from neuroprct.core.sums.gram import combine_rows
 from neuroprct.estimators.base import Extras
-from neuroprct.inputs.space import Space
+from neuroprct.layouts import Layout
 from neuroprct.results.method_result import MethodResult
 from neuroprct.results.results import Results
 from neuroprct.validation.trial import Trial
@@ -27,7 +27,7 @@ def method_result(
     trial: Trial,
     run: Run,
     *,
-    space: Space,
+    space: Layout,
     labels: tuple[Any, Any],
     effect: np.ndarray,
     paired_effect: np.ndarray | None,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.design import Design
+from neuroprct.core.spatial.places import NoNeighbours, Places
 
 Columns = slice | np.ndarray
 """A run of columns, or their sorted indices."""
@@ -25,15 +26,14 @@ class Cohort:
     matrix : (n, p) of any real type; NaN marks a missing cell.
     design : what is known of the rows.
     has_missing : whether any cell is NaN.
-    grid, coords : (p, axes) voxel indices and positions in mm, where features have a place.
+    layout : where the columns lie, and which are neighbours.
     cache : results that depend on `matrix` alone; relabelled copies of the cohort share it.
     """
 
     matrix: Any
     design: Design
     has_missing: bool = False
-    grid: np.ndarray | None = None
-    coords: np.ndarray | None = None
+    layout: Places = field(default_factory=NoNeighbours)
     cache: dict[Any, np.ndarray] = field(default_factory=dict)
 
     @classmethod

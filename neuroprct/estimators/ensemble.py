@@ -173,9 +173,9 @@ class NestedEnsemble(LinearClassifier):
 
 
 def _raw_voxels(cohort: Cohort) -> list[str]:
-    if cohort.grid is None and cohort.n_features <= MOST_FEATURES:
+    if not cohort.layout.has_neighbours and cohort.n_features <= MOST_FEATURES:
         return []
-    what = f"more than {MOST_FEATURES:,} features" if cohort.grid is None else "raw voxels or pixels"
+    what = "raw voxels or pixels" if cohort.layout.has_neighbours else f"more than {MOST_FEATURES:,} features"
     return [
         f"The greedy search does not take {what} (here {cohort.n_features:,}): among so many, chance picks "
         "the winner on a small inner fold. Either average within regions (--atlas FILE --regions mean), or "

@@ -17,6 +17,7 @@ from neuroprct.core.ranking import highest
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.spatial.inner_splits import InnerSplits
+from neuroprct.core.spatial.places import NoNeighbours
 from neuroprct.core.spatial.searchlight import Hits, SphereLDA, SphereSVM
 from neuroprct.estimators.base import Extras, Notes
 from neuroprct.estimators.diagonal_lda import DiagonalLDA
@@ -106,7 +107,8 @@ class Searchlight(RankedSelector):
                 "For voxels, give their coordinates in mm.",
                 stacklevel=3,
             )
-            cohort = replace(cohort, coords=np.arange(cohort.n_features, dtype=float)[:, None])
+            on_a_line = np.arange(cohort.n_features, dtype=float)[:, None]
+            cohort = replace(cohort, layout=NoNeighbours(on_a_line))
         refuse(self.limits(cohort, cohort.n_rows))
         return cohort, run
 
@@ -118,8 +120,8 @@ class Searchlight(RankedSelector):
         return named.get(self.classifier) if isinstance(self.classifier, str) else self.classifier
 
     def _coords(self, cohort: Cohort) -> np.ndarray:
-        if cohort.coords is not None:
-            return cohort.coords
+        if cohort.layout.coords is not None:
+            return cohort.layout.coords
         if self.coords is None:
             raise InputError(
                 "A searchlight needs to know where each feature lies, and the columns of a table (or "

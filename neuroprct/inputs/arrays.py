@@ -12,15 +12,16 @@ from neuroprct.core.run import Run
 from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.digests import digest
 from neuroprct.inputs.listing import listed
-from neuroprct.inputs.space import Space
 from neuroprct.inputs.storage import allocate
 from neuroprct.inputs.tables.table import match_names
+from neuroprct.layouts import Layout
+from neuroprct.layouts.table import TableLayout
 
 # Tiles stay in the cache, and suit matrices stored by rows or by columns alike.
 _TILE_ROWS, _TILE_COLUMNS = 32, 2**14
 
 
-def read_array(data: Any, needed: np.ndarray, run: Run, like: Space | None = None) -> Dataset:
+def read_array(data: Any, needed: np.ndarray, run: Run, like: Layout | None = None) -> Dataset:
     """The needed rows of an array or DataFrame; for a trained model, in the columns of the space `like`."""
     matrix, names = as_matrix(data, like.feature_names if like else None)
     if like and matrix.shape[1] != like.n_features:
@@ -33,8 +34,9 @@ def read_array(data: Any, needed: np.ndarray, run: Run, like: Space | None = Non
     if like or _needs_float64(matrix):
         exact, _ = _inspect_rows(matrix, rows, names, np.float64, run)
         digests = [first + second for first, second in zip(digests, exact, strict=True)]
-    p = matrix.shape[1]
-    space = like or Space("table", p, names, f"The data had {p:,} features.")
+    space = like or TableLayout(matrix.shape[1], names)
+    if like is None:
+        space.description = f"The data had {space.n_features:,} features."
     dataset = Dataset(matrix, space, row_digests=digests, facts={"missing_cells": int(missing.sum())})
     if missing.any():
         dataset.notes.append(

@@ -52,9 +52,9 @@ def assemble(
         y = has_label(roster.written_labels[roster.keep], roster.labels[1])
         roster.table.problems += _standardised_apart(roster, y) + (check(y, groups, sites) if check else [])
     if problems := roster.problems():
-        from neuroprct.inputs.images.recipe import Recipe
+        from neuroprct.inputs.images.image_options import ImageOptions
 
-        refuse(problems + Recipe.read(**loading).problems)
+        refuse(problems + ImageOptions.read(**loading).problems)
     assert roster.labels is not None
     dataset = load_dataset(
         roster.data,
@@ -64,7 +64,7 @@ def assemble(
         run=run,
         **loading,
     )
-    if dataset.space.source is None:  # images were compared as they were read
+    if dataset.space.preprocessing is None:  # images were compared as they were read
         refuse(_copied_rows(roster, dataset))
         dataset.notes += _labels_in_disguise(dataset, y)
     if dataset.row_names is None and roster.names is not None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from neuroprct.inputs.space import Space
+from neuroprct.layouts import Layout
 
 
 @dataclass(eq=False)
@@ -13,7 +13,7 @@ class Dataset:
     """A matrix and its space: `values_in_space_order = values_by_matrix_column[column_order]`."""
 
     matrix: np.ndarray
-    space: Space
+    space: Layout
     column_order: np.ndarray | None = None
     row_names: list[str] | None = None
     row_digests: list[str] = field(default_factory=list)

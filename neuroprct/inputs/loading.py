@@ -15,8 +15,8 @@ from neuroprct.inputs.arrays import read_array
 from neuroprct.inputs.dataset import Dataset, file_records
 from neuroprct.inputs.kinds import count_rows, holds_images
 from neuroprct.inputs.listing import listed
-from neuroprct.inputs.space import Space
 from neuroprct.inputs.standardizing import rows_needed, standardize
+from neuroprct.layouts import Layout
 
 if TYPE_CHECKING:
     from neuroprct.inputs.images.image_set import ImageSet
@@ -34,16 +34,16 @@ def load_dataset(
     run: Run = _SERIAL,
     **options: Any,
 ) -> Dataset:
-    """Read the rows of `data` marked in `keep`. `options` are those of `Recipe.read`.
+    """Read the rows of `data` marked in `keep`. `options` are those of `ImageOptions.read`.
 
     `keep`, `units` and `standardize_within` have an entry for each row of `data`.
     """
     keep, keys, needed = _rows(data, keep, standardize_within)
     if holds_images(data):
+        from neuroprct.inputs.images.image_options import ImageOptions
         from neuroprct.inputs.images.image_rows import read_images
-        from neuroprct.inputs.images.recipe import Recipe
 
-        dataset = read_images(_open_images(data, keep, needed, units), Recipe.read(**options), run)
+        dataset = read_images(_open_images(data, keep, needed, units), ImageOptions.read(**options), run)
     else:
         dataset = read_array(data, needed, run)
         if any(value is not None for value in options.values()):
@@ -57,7 +57,7 @@ def load_dataset(
 
 @single_threaded_blas()
 def load_like(
-    space: Space, data: Any, *, keep: Any = None, standardize_within: Any = None, run: Run = _SERIAL
+    space: Layout, data: Any, *, keep: Any = None, standardize_within: Any = None, run: Run = _SERIAL
 ) -> Dataset:
     """Read new rows as the training rows were read, in the space's order. What is missing stays NaN."""
     if space.standardized != (standardize_within is not None):
@@ -67,18 +67,18 @@ def load_like(
             else "The training rows were not z-scored: leave out --standardize-within."
         )
     keep, keys, needed = _rows(data, keep, standardize_within)
-    if holds_images(data) != bool(space.source):
+    if holds_images(data) != bool(space.preprocessing):
         # Rows masked elsewhere would miss the preprocessing, and hide those that were in training.
         raise InputError(
             "The model was trained on images. Give images or their paths, so that they are read alike."
-            if space.source
+            if space.preprocessing
             else "The model was trained on a table of features, so it cannot take images."
         )
-    if space.source:
+    if space.preprocessing:
         from neuroprct.inputs.images.image_rows import read_images_like
         from neuroprct.inputs.images.image_set import ImageSet
 
-        dataset = read_images_like(space, ImageSet.open(data, needed, like=space.source), run)
+        dataset = read_images_like(space, ImageSet.open(data, needed, like=space.preprocessing.source), run)
     else:
         dataset = read_array(data, needed, run, like=space)
     return _finish(dataset, keep, keys, needed, run)
@@ -120,23 +120,26 @@ def _open_images(data: Any, keep: np.ndarray, needed: np.ndarray, units: Any) ->
 
 def _place_array(dataset: Dataset, options: dict[str, Any]) -> None:
     """Rows that were masked elsewhere, as by NiftiMasker, get their maps back from that mask."""
-    from neuroprct.inputs.images.recipe import Recipe
-    from neuroprct.inputs.images.space_fitting import space_of_mask
+    from neuroprct.inputs.images.image_options import ImageOptions
+    from neuroprct.inputs.images.layout_fitting import layout_of_mask
 
-    recipe, given = Recipe.read(**options), [name for name, value in options.items() if value is not None]
-    refuse(recipe.problems)
-    unusable = set(given) - {"mask", "space", "atlas", "atlas_labels"} if recipe.mask else set(given)
-    if unusable or not recipe.mask:
+    image_options, given = (
+        ImageOptions.read(**options),
+        [name for name, value in options.items() if value is not None],
+    )
+    refuse(image_options.problems)
+    unusable = set(given) - {"mask", "space", "atlas", "atlas_labels"} if image_options.mask else set(given)
+    if unusable or not image_options.mask:
         flags = listed([f"--{name.replace('_', '-')}" for name in given if name in unusable], 8)
         raise InputError(f"These options need images, but the data are a table of features: {flags}.")
-    space = space_of_mask(recipe.mask, recipe, dataset.notes)
+    space = layout_of_mask(image_options.mask, image_options, dataset.notes)
     if space.n_features != dataset.space.n_features:
         raise InputError(
-            f"{recipe.mask.name} has {space.n_features:,} voxels, but the data have "
+            f"{image_options.mask.name} has {space.n_features:,} voxels, but the data have "
             f"{dataset.space.n_features:,} columns. Give the mask that made these columns."
         )
-    space.mean = recipe.mask.values.astype(np.float32)  # the only background there is
-    dataset.space, dataset.files = space, file_records(recipe.checksums)
+    space.mean = image_options.mask.values.astype(np.float32)  # the only background there is
+    dataset.space, dataset.files = space, file_records(image_options.checksums)
 
 
 def _finish(

@@ -11,7 +11,6 @@ from neuroprct.core.errors import InputError
 from neuroprct.inputs.array_study import check_missing_codes, confound_columns, roster_of, table_beside
 from neuroprct.inputs.digests import DIGEST_LENGTH
 from neuroprct.inputs.roster import Roster
-from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.inputs.table_study import (
     Several,
@@ -28,11 +27,12 @@ from neuroprct.inputs.tables.ids import DEFAULT_GROUPS
 from neuroprct.inputs.tables.image_paths import DEFAULT_IMAGES
 from neuroprct.inputs.tables.reading import read_table
 from neuroprct.inputs.tables.recoding import check_recoded_alike
+from neuroprct.layouts import Layout
 
 
 def from_table(
     record: StudyRecord,
-    space: Space,
+    space: Layout,
     path: str | os.PathLike[str],
     *,
     target: str | None,
@@ -69,7 +69,7 @@ def from_table(
         table.matching(images or DEFAULT_IMAGES) + table.matching(target or trained.get("target", ""))
     )
     with table.checking():
-        if space.kind != "table":
+        if space.preprocessing is not None:
             attach_images(roster, images)
         elif images is not None:
             raise InputError("The model was trained on a table of features, so leave out --images.")

@@ -168,7 +168,7 @@ def not_tested(results: ReportedResults) -> list[str]:
     points = []
     if not n_permutations(results):
         points.append("Whether any score or selection differs from chance: there was no permutation test.")
-    elif results.space.grid is not None:
+    elif results.space.has_neighbours:
         points.append(f"Single {noun}s. A cluster's p-value speaks of the cluster, not of each {noun} in it.")
     if terms:
         points.append(

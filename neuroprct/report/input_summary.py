@@ -30,7 +30,7 @@ def describe_study(study: Study, in_full: bool = False) -> str:
         "Confounds": "; ".join(map(_treatment, record.confound_coding)),
     }
     if in_full:
-        lines["Mask"] = "none, as the data are a table" if space.kind == "table" else space.description
+        lines["Mask"] = space.description if space.has_images else "none, as the data are a table"
         lines["Memory"] = (
             f"{max(matrix.nbytes / 1e6, 0.1):,.1f} MB for the matrix of rows x features ({matrix.dtype})"
         )

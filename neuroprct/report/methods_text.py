@@ -78,10 +78,10 @@ def _validation(results: ReportedResults) -> Iterator[str]:
     record, settings, noun = results.record, results.settings, w.feature_noun(results.space)
     yield f"Scores came from {settings['cv_description']}"
     if record.n_units < record.n_rows:
-        yield f"The {w.row_noun(results.space)}s of one {w.unit_noun(record)} always stayed in one fold"
+        yield f"The {results.space.row_noun}s of one {w.unit_noun(record)} always stayed in one fold"
     if settings["n_repeats"] > 1:
         yield f"Each row's decisions were averaged over the {settings['n_repeats']} repeats"
-    blind = ["the mask"] if results.space.kind != "table" else []
+    blind = ["the mask"] if results.space.has_images else []
     blind += ["the standardising"] if results.space.standardized else []
     exception = f"Apart from {w.listing(blind)}, which used no labels, every" if blind else "Every"
     yield f"{exception} step of each pipeline was fitted on the training rows of its fold alone"
@@ -110,7 +110,7 @@ def _inference(results: ReportedResults) -> Iterator[str]:
     if not any(method.null_maxima is not None for method in results.methods.values()):
         return
     noun = w.feature_noun(results.space)
-    if results.space.grid is None:
+    if not results.space.has_neighbours:
         yield f"Each {noun}'s absolute effect size was tested against the largest in each permutation"
     else:
         yield (

@@ -106,7 +106,7 @@ def _classes(results: ReportedResults) -> pd.DataFrame:
         "class": [
             f"{label} ({role})" for label, role in zip(record.labels, ("negative", "positive"), strict=True)
         ],
-        f"{w.row_noun(results.space)}s": record.rows_by_class,
+        f"{results.space.row_noun}s": record.rows_by_class,
         "units": record.units_by_class,
         "rows left out": [dropped[str(label)] for label in record.labels],
     }
@@ -130,7 +130,7 @@ def _method(results: ReportedResults, name: str, folder: str, figures: list[Pict
         file, table = "features.tsv", Table.of(features.drop(columns=[*models, "rank"]), _TOP_ROWS)
     else:
         clusters = method.clusters.head(len(method.clusters) * method.selects)
-        places = clusters[w.axis_names(method.space)].head(_TOP_ROWS).to_numpy().tolist()
+        places = clusters[list(method.space.axis_names)].head(_TOP_ROWS).to_numpy().tolist()
         clusters = clusters.drop(columns=["sign", "mean_effect", "regions"], errors="ignore")
         titles = {"n_features": f"{w.feature_noun(method.space)}s", "effect": "peak d"}
         file, table = "clusters.tsv", Table.of(clusters.rename(columns=titles), _TOP_ROWS)

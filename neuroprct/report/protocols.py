@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.design.main_score import MainScore
-from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
+from neuroprct.layouts import Layout
 
 
 class ReportedMethod(Protocol):
@@ -20,7 +20,7 @@ class ReportedMethod(Protocol):
 
     name: str
     description: str
-    space: Space
+    space: Layout
     labels: tuple[Any, Any]
     nsel: np.ndarray
     stable: np.ndarray | None
@@ -56,7 +56,7 @@ class ReportedResults(Protocol):
     comparisons: pd.DataFrame
     tables: dict[str, pd.DataFrame]
     settings: dict[str, Any]
-    space: Space
+    space: Layout
     record: StudyRecord
     versions: dict[str, str]
 

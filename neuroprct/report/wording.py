@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from neuroprct.inputs.space import Space
     from neuroprct.inputs.study import StudyRecord
+    from neuroprct.layouts import Layout
 
 MISSING = "-"
 
@@ -50,18 +50,8 @@ def pipeline(method: str, classifier: str) -> str:
     return method if method == classifier else f"{method} + {classifier}"
 
 
-def feature_noun(space: Space) -> str:
-    if space.kind == "volume":
-        return "region" if space.grid is None else "voxel"
-    return "pixel" if space.kind == "picture" else "feature"
-
-
-def axis_names(space: Space) -> list[str]:
-    return ["x", "y", "z"] if space.kind == "volume" else ["row", "column"]
-
-
-def row_noun(space: Space) -> str:
-    return {"volume": "image", "picture": "picture", "table": "row"}[space.kind]
+def feature_noun(space: Layout) -> str:
+    return space.feature_noun
 
 
 def unit_noun(record: StudyRecord) -> str:
@@ -72,10 +62,10 @@ def unit_noun(record: StudyRecord) -> str:
     return column if column in ("run", "session") else "unit"
 
 
-def cohort(record: StudyRecord, space: Space) -> str:
+def cohort(record: StudyRecord, space: Layout) -> str:
     """Such as "118 images (heat: 59; warmth: 59) from 59 participants"."""
     (negative, positive), (n_negative, n_positive) = record.labels, record.rows_by_class
-    rows = f"{count(record.n_rows, row_noun(space))} ({positive}: {n_positive:,}; {negative}: {n_negative:,})"
+    rows = f"{count(record.n_rows, space.row_noun)} ({positive}: {n_positive:,}; {negative}: {n_negative:,})"
     if record.n_units == record.n_rows:
         return rows
     return f"{rows} from {count(record.n_units, unit_noun(record))}"

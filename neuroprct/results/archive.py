@@ -20,8 +20,8 @@ from neuroprct import __version__
 from neuroprct.core.errors import InputError
 from neuroprct.core.json_values import json_value
 from neuroprct.core.linear_model import LinearModel
-from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
+from neuroprct.layouts import load_layout
 from neuroprct.report.names import method_folders
 from neuroprct.results.manifest import checksum_of
 from neuroprct.results.method_result import MethodResult
@@ -100,7 +100,7 @@ def read_archive(folder: Path) -> dict[str, Any]:
         effects = _read_arrays(folder / "effects.npz")
         n_features = len(effects["effect"])
     with _reading(folder, "space.json or space.npz"):
-        space = Space.load(folder)
+        space = load_layout(folder)
         if space.n_features != n_features:
             raise ValueError(f"{space.n_features} features, where the results have {n_features}")
     shared: dict[str, Any] = {

@@ -13,8 +13,7 @@ import pandas as pd
 from neuroprct.core.errors import InputError
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.inference.significance import feature_p_values
-from neuroprct.inputs.space import Space
-from neuroprct.report.wording import axis_names
+from neuroprct.layouts import Layout
 from neuroprct.results.clusters import cluster_table
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ class MethodResult:
         What the method did in this run, in sentences fit for a paper.
     settings : dict
         Its parameters and its classifiers'. A tuned one holds the value that the final model chose.
-    space : Space
+    space : Layout
         Where the features lie.
     labels : tuple
         The negative class, then the positive.
@@ -65,7 +64,7 @@ class MethodResult:
     name: str
     description: str
     settings: dict[str, Any]
-    space: Space
+    space: Layout
     labels: tuple[Any, Any]
     effect: np.ndarray
     paired_effect: np.ndarray | None
@@ -150,7 +149,7 @@ class MethodResult:
         return self.maps[name]
 
     def _to_image(self, values: np.ndarray | None) -> Any:
-        if self.space.kind == "table":
+        if not self.space.has_images:
             raise InputError(f"A table of features has no images. See results[{self.name!r}].features.")
         return None if values is None else self.space.to_image(values)
 
@@ -187,7 +186,7 @@ class MethodResult:
         """As clusters.tsv. None where features have no grid: tables and region means."""
         return (
             None
-            if self.space.grid is None
+            if not self.space.has_neighbours
             else cluster_table(self.space, self.stable, self.effect, self.perc, self.null_maxima)
         )
 
@@ -198,9 +197,9 @@ class MethodResult:
         if self.space.coords is None:
             columns = {"feature": self.space.feature_names or np.arange(self.space.n_features)}
         else:
-            columns = dict(zip(axis_names(self.space), self.space.coords.T, strict=True))
+            columns = dict(zip(self.space.axis_names, self.space.coords.T, strict=True))
         columns |= self.maps
-        if self.space.grid is None and self.null_maxima is not None:
+        if not self.space.has_neighbours and self.null_maxima is not None:
             columns["p_value"] = feature_p_values(self.effect, self.null_maxima)
         keys = [key for key in (np.abs(self.effect), self.fsel, self.perc) if key is not None]
         columns["rank"] = np.argsort(np.lexsort([-key for key in keys])) + 1

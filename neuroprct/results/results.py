@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.design.main_score import BALANCED_ACCURACY, MainScore
-from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import StudyRecord
+from neuroprct.layouts import Layout
 from neuroprct.report.summary import summarise
 from neuroprct.results.archive import read_archive, write_archive
 from neuroprct.results.destination import staged
@@ -46,7 +46,7 @@ class Results:
     settings : dict
         seed, cv, cv_description, n_folds, n_repeats, permutations, balanced_subsets (the most that a fold
         had, or 0), matched (whether held-out units were matched) and classifiers (name to description).
-    space : Space
+    space : Layout
         Where the features lie.
     record : StudyRecord
         Who was analysed, and who was left out.
@@ -64,7 +64,7 @@ class Results:
     effect: np.ndarray
     paired_effect: np.ndarray | None
     settings: dict[str, Any]
-    space: Space
+    space: Layout
     record: StudyRecord
     versions: dict[str, str] = field(default_factory=installed_versions)
 

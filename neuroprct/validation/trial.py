@@ -74,14 +74,14 @@ class Trial:
         return None if kept is None else np.unpackbits(kept, count=self.cohort.n_features).view(bool)
 
     def largest_finding(self, run: Run) -> float | None:
-        """The size of the largest cluster of `stable`; without a grid, the largest effect of any feature."""
+        """The size of the largest cluster of `stable`; without neighbours, the largest effect of all."""
         if self.stable is None:
             return None
-        if self.cohort.grid is None:
+        if not self.cohort.layout.has_neighbours:
             return float(np.abs(cohens_d(self.cohort, run)).max())
         columns = np.flatnonzero(self.stable)
         effect = cohens_d(self.cohort, run, columns)
-        labels = label_clusters(np.ones(len(columns), bool), effect, self.cohort.grid[columns])
+        labels = label_clusters(columns, effect, self.cohort.layout)
         return float(np.bincount(labels, minlength=1).max())
 
     def biased_decisions(self, run: Run) -> np.ndarray:

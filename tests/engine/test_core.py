@@ -24,6 +24,8 @@ from neuroprct.core.stability.half_samples import HalfSamples
 from neuroprct.core.stability.votes import votes_needed
 from neuroprct.core.svm import linear_svm
 from neuroprct.inference.comparisons import mcnemar_p, sign_flip_p
+from neuroprct.layouts.geometry import Geometry
+from neuroprct.layouts.picture import PictureLayout
 from neuroprct.validation.schemes import LeaveOneOut
 from tests import oracle
 from tests.cohorts import KINDS, planted
@@ -176,6 +178,8 @@ def test_scores_match_scipy_and_scikit_learn():
 
 
 def test_clusters_join_by_faces_and_sign():
-    grid = np.array([[0, 0], [0, 1], [0, 2], [1, 3], [5, 5]])
-    labels = label_clusters(np.array([1, 1, 1, 1, 0], bool), np.array([1, 1, -1, -1, 1]), grid)
-    assert labels.tolist() == [1, 1, 2, 3, 0]
+    mask = np.zeros((6, 6), bool)
+    mask[[0, 0, 0, 1, 5], [0, 1, 2, 3, 5]] = True
+    layout = PictureLayout(Geometry.of_picture(mask.shape), mask)
+    labels = label_clusters(np.arange(4), np.array([1, 1, -1, -1]), layout)
+    assert labels.tolist() == [0, 0, 1, 2]

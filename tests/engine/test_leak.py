@@ -9,6 +9,8 @@ from sklearn.feature_selection import SelectKBest
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.estimators.names import METHODS
+from neuroprct.layouts.geometry import Geometry
+from neuroprct.layouts.volume import VolumeLayout
 from neuroprct.validation.leak import Leaky
 from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import LeaveOneOut, Stratified
@@ -29,8 +31,8 @@ SMALL = {
 
 
 def cohort_of(sample):
-    grid = np.argwhere(np.ones((5, 4, 3)))
-    return replace(sample.cohort, grid=grid, coords=4.0 * grid)
+    geometry = Geometry((5, 4, 3), np.diag([4.0, 4, 4, 1]))
+    return replace(sample.cohort, layout=VolumeLayout(geometry, np.ones(geometry.shape, bool)))
 
 
 def assert_sealed(pipelines, kind, scheme, distance):

@@ -11,7 +11,7 @@ from scipy import sparse
 from neuroprct import InputError, evaluate, predict
 from neuroprct.inputs.digests import DIGEST_LENGTH
 from neuroprct.inputs.loading import load_dataset, load_like
-from neuroprct.inputs.space import Space
+from neuroprct.layouts import load_layout
 from tests.inputs.image_makers import BRAIN, contrasts, image, refusal
 
 VALUES = np.random.default_rng(0).normal(size=(5, 3))
@@ -99,7 +99,7 @@ def test_rows_masked_elsewhere_get_their_maps_back():
 def test_new_tables_are_matched_by_name(tmp_path):
     trained = load_dataset(FRAME)
     trained.space.save(tmp_path)
-    space = Space.load(tmp_path)
+    space = load_layout(tmp_path)
     again = load_like(space, FRAME[["c", "a", "b"]].assign(extra=1.0, id="text"))
     assert_array_equal(again.matrix, VALUES)
     assert [each[:DIGEST_LENGTH] for each in again.row_digests] == trained.row_digests

@@ -11,7 +11,7 @@ from scipy.stats import zscore
 from neuroprct import InputError
 from neuroprct.core.run import Run
 from neuroprct.inputs.loading import load_dataset, load_like
-from neuroprct.inputs.space import Space
+from neuroprct.layouts import load_layout
 from tests.inputs.image_makers import (
     BRAIN,
     SHAPE,
@@ -100,7 +100,7 @@ def test_region_means_are_nilearns():
     assert_allclose(dataset.matrix, expected, atol=1e-6)
     space = dataset.space
     assert space.feature_names == list(space.region_of_feature()) == list(NAMES.values())
-    assert space.grid is None
+    assert not space.has_neighbours
     assert_array_equal(space.to_image(list(NAMES)).dataobj, REGIONS * BRAIN)
 
 
@@ -172,7 +172,7 @@ def test_a_saved_space_reads_new_images_as_it_read_the_old(tmp_path, options):
     volumes[0, 3, 3, 3], volumes[1, 5, 5, 5] = np.nan, 0
     trained = load_dataset(images(volumes), **options)
     trained.space.save(tmp_path / "first")
-    space = Space.load(shutil.move(tmp_path / "first", tmp_path / "moved"))
+    space = load_layout(shutil.move(tmp_path / "first", tmp_path / "moved"))
     flipped = [nib.as_closest_canonical(one) for one in images(volumes)]
     again = load_like(space, flipped, standardize_within=options.get("standardize_within"))
     assert_array_equal(again.matrix, in_space_order(trained))

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from neuroprct.inputs.images.geometry import Geometry
-from neuroprct.inputs.space import Space
 from neuroprct.inputs.study import ConfoundTerm
+from neuroprct.layouts.geometry import Geometry
+from neuroprct.layouts.picture import PictureLayout
 from tests.outputs.made_up import SCRIPT, blob, method, results_of, table_space, volume_space
 
 
@@ -38,7 +38,7 @@ def picture(tmp_path_factory):
     mask, patch = np.ones((12, 8), bool), np.zeros((12, 8), bool)
     patch[1:4, 5:8] = True
     mean = np.indices(mask.shape)[0].astype(np.float32)
-    space = Space("picture", mask.size, geometry=Geometry.of_picture(mask.shape), mask=mask, mean=mean)
+    space = PictureLayout(Geometry.of_picture(mask.shape), mask, mean=mean)
     return saved(
         results_of(space, {"plda": method(patch.ravel())}, 1.0 * patch.ravel(), labels=(0, SCRIPT)),
         tmp_path_factory,

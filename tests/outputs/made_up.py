@@ -8,9 +8,10 @@ import pandas as pd
 
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.inference.significance import raw_maximum_p_values
-from neuroprct.inputs.images.geometry import Geometry
-from neuroprct.inputs.space import Space
+from neuroprct.inputs.images.headers import volume_geometry
 from neuroprct.inputs.study import StudyRecord
+from neuroprct.layouts.table import TableLayout
+from neuroprct.layouts.volume import VolumeLayout
 from neuroprct.results.method_result import MethodResult
 from neuroprct.results.results import Results
 
@@ -27,19 +28,11 @@ def volume_space(affine=None, shape=(19, 23, 19), in_mni=True, **extras):
     image = nib.Nifti1Image(mask.astype(np.uint8), affine)
     image.set_sform(affine, "mni" if in_mni else "scanner")
     mean = (mask * (2 - radius)).astype(np.float32)
-    return Space(
-        "volume",
-        int(mask.sum()),
-        geometry=Geometry.of_volume(image),
-        mask=mask,
-        mean=mean,
-        in_mni=in_mni,
-        **extras,
-    )
+    return VolumeLayout(volume_geometry(image), mask, mean=mean, in_mni=in_mni, **extras)
 
 
 def table_space(n_features=30):
-    return Space("table", n_features, [f"gene{i}" for i in range(n_features)])
+    return TableLayout(n_features, [f"gene{i}" for i in range(n_features)])
 
 
 def blob(space, centre, radius=14):

@@ -15,6 +15,7 @@ from PIL import Image
 from sklearn.metrics import roc_curve
 
 from neuroprct import InputError
+from neuroprct.layouts.region_means import RegionMeansLayout
 from neuroprct.report.figures import charts
 from neuroprct.report.figures.gallery import figures_for
 from neuroprct.report.figures.layers import effect_label
@@ -178,8 +179,9 @@ def test_options_that_cannot_apply_are_named_and_leave_no_figure(table):
 
 
 def test_region_means_are_painted_and_ranked(tmp_path):
-    space = volume_space(region_means=True, feature_names=["right", "left"])
-    space.n_features, space.atlas = 2, 1 + (np.indices(space.mask.shape)[0] > 9)
+    voxels = volume_space(region_names={1: "right", 2: "left"})
+    voxels.atlas = 1 + (np.indices(voxels.mask.shape)[0] > 9)
+    space = RegionMeansLayout(voxels)
     results = results_of(space, {"m": method(np.array([False, True]))}, np.array([0.1, np.inf]))
     assert hemispheres(*marks(results["m"].plot_glass_brain())) == {"left"}
     saved = {path.name for path in (results.save(tmp_path / "out") / "m").iterdir()}

@@ -2,19 +2,30 @@
 
 import numpy as np
 
+from neuroprct.core.spatial.places import Places
 
-def label_clusters(selected: np.ndarray, effect: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """Number the clusters from 1; features outside `selected` get 0.
 
-    Two features join when they share a face on `grid` (features x axes) and their effects share a sign.
+def label_clusters(features: np.ndarray, effect: np.ndarray, layout: Places) -> np.ndarray:
+    """Group features into clusters. Two join when they are neighbours and their effects share a sign.
+
+    Parameters
+    ----------
+    features : (k,) int
+        The indices of the selected features.
+    effect : (k,) float
+        The effect of each. Zero counts as positive.
+    layout : Places
+
+    Returns
+    -------
+    labels : (k,) int
+        The cluster of each feature, numbered from 0 without gaps.
     """
-    from scipy import ndimage  # tables have no use for it
-
-    labels = np.zeros(len(selected), np.int32)
-    for side in (selected & (effect >= 0), selected & (effect < 0)):
-        if side.any():
-            cells = grid[side] - grid[side].min(axis=0)
-            box = np.zeros(cells.max(axis=0) + 1, bool)
-            box[tuple(cells.T)] = True
-            labels[side] = ndimage.label(box)[0][tuple(cells.T)] + labels.max()
+    labels = np.zeros(len(features), np.int32)
+    negative = effect < 0
+    n_clusters = 0
+    for same_sign in (~negative, negative):
+        if same_sign.any():
+            labels[same_sign] = n_clusters + layout.components(features[same_sign])
+            n_clusters = labels.max() + 1
     return labels

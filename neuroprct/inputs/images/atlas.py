@@ -11,7 +11,7 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.images.label_files import labels_beside
-from neuroprct.inputs.images.overlay import ROUNDING, Overlay
+from neuroprct.inputs.images.label_image import ROUNDING, LabelImage
 from neuroprct.inputs.images.region_names import region_names
 from neuroprct.inputs.kinds import is_path
 from neuroprct.inputs.listing import listed
@@ -22,7 +22,7 @@ from neuroprct.inputs.tables.cells import fold
 class Atlas:
     """`chosen` restricts the analysis to some regions; `means` makes each region one feature."""
 
-    image: Overlay
+    image: LabelImage
     names: dict[int, str]
     chosen: list[int] | None
     means: bool
@@ -31,7 +31,7 @@ class Atlas:
 
     @classmethod
     def read(cls, atlas: Any, labels: Any, regions: Any) -> Atlas:
-        given = Overlay.read(atlas, "atlas")
+        given = LabelImage.read(atlas, "atlas")
         image = replace(given, values=_region_numbers(given))
         ids = np.unique(image.values[image.values != 0]).tolist()
         if labels is None and is_path(atlas):
@@ -51,7 +51,7 @@ class Atlas:
         return cls(image, names, chosen, means, label_file, notes)
 
 
-def _region_numbers(atlas: Overlay) -> np.ndarray:
+def _region_numbers(atlas: LabelImage) -> np.ndarray:
     """The atlas's values as integers, provided that only their storage kept them from being whole."""
     levels = np.unique(atlas.values[atlas.values != 0]).astype(np.float64)
     whole = np.rint(levels)

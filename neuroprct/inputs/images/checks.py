@@ -8,11 +8,11 @@ from collections import defaultdict
 from neuroprct.inputs.images.image_set import ImageSet
 from neuroprct.inputs.images.summary import Summary
 from neuroprct.inputs.listing import listed
-from neuroprct.inputs.space import Space
+from neuroprct.layouts.grid import GridLayout
 
 
 def image_problems(
-    images: ImageSet, summaries: dict[int, Summary], trained: Space | None = None
+    images: ImageSet, summaries: dict[int, Summary], trained: GridLayout | None = None
 ) -> list[str]:
     """All that is wrong with the files and with the images that were read, also beside training's."""
     problems = [
@@ -25,18 +25,18 @@ def image_problems(
     return list(dict.fromkeys(problems))
 
 
-def mixed_depths(images: ImageSet, trained: Space | None) -> list[str]:
+def mixed_depths(images: ImageSet, trained: GridLayout | None) -> list[str]:
     """8-bit and 16-bit pictures are on scales 257 times apart, which would pass for a difference."""
     shallow, deep = ([s.name for s in images.sources.values() if s.depth == bits] for bits in (8, 16))
-    if trained and trained.depth:
-        (shallow if trained.depth == 8 else deep).insert(0, "the training pictures")
+    if trained and trained.preprocessing.depth:
+        (shallow if trained.preprocessing.depth == 8 else deep).insert(0, "the training pictures")
     return [
         f"Grey levels are on two scales: 16-bit in {listed(deep)}, and 8-bit in {listed(shallow)}. "
         "Save every picture at one depth."
     ] * bool(shallow and deep)
 
 
-def mixed_marks(images: ImageSet, summaries: dict[int, Summary], trained: Space | None) -> list[str]:
+def mixed_marks(images: ImageSet, summaries: dict[int, Summary], trained: GridLayout | None) -> list[str]:
     """Some drawing tools mark a lesion with 1 and others with 255, which would pass for a difference."""
 
     def marked_with(level: int) -> list[str]:

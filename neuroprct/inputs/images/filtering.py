@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.images.sources import MAX_VOXELS
-
-_FWHM_IN_SIGMAS = math.sqrt(8 * math.log(2))
+from neuroprct.layouts.geometry import Geometry
+from neuroprct.layouts.grid import FWHM_IN_SIGMAS
 
 
 def resampled_geometry(source: Geometry, mm: float | None) -> Geometry:
@@ -56,7 +55,7 @@ class Filter:
             if smooth:
                 from scipy.ndimage import gaussian_filter1d
 
-                sigma = smooth / _FWHM_IN_SIGMAS / old.spacing[axis]
+                sigma = smooth / FWHM_IN_SIGMAS / old.spacing[axis]
                 weights = gaussian_filter1d(weights, sigma, axis=1)
             self.weights.append(weights.astype(dtype))
 

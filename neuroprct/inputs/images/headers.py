@@ -17,6 +17,7 @@ from nibabel.minc1 import MincImageArrayProxy
 
 from neuroprct.inputs.images.compression import open_unpacked, unpacked_length
 from neuroprct.inputs.images.streams import can_stream
+from neuroprct.layouts.geometry import ALIGNED, Geometry
 
 _HEADER_BYTES = 1024
 _QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
@@ -73,6 +74,25 @@ def voxels_of(image: Any) -> Any:
         # The caller's nibabel.load believed a vox_offset of 0, and would read the header as voxels.
         return load_volume(data.file_like, volume_format(data.file_like)).dataobj
     return data
+
+
+def volume_geometry(image: Any, shape: tuple[int, ...] | None = None) -> Geometry:
+    """The grid of a nibabel image, in mm. `shape` replaces the image's, whose first axis may be time."""
+    shape = tuple(int(length) for length in (*(shape or image.shape), 1, 1)[:3])
+    header = image.header
+    sform_code = ALIGNED
+    qform_code = 0
+    qform = None
+    if isinstance(header, nib.Nifti1Header):
+        header = header.copy()
+        mend_transforms(header)
+        sform_code = int(header["sform_code"])
+        qform, qform_code = header.get_qform(coded=True)
+    affine = np.array(header.get_best_affine() if image.affine is None else image.affine, float)
+    unit = unit_of_length(header, affine)
+    to_mm = np.diag([unit, unit, unit, 1])
+    qform = None if qform is None else to_mm @ qform
+    return Geometry(shape, to_mm @ affine, sform_code, int(qform_code), qform, unit == stated_unit(header))
 
 
 def spm_mat_gives_sides(image: Any) -> bool:

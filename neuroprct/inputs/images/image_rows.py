@@ -11,15 +11,15 @@ from neuroprct.core.errors import refuse
 from neuroprct.core.run import Run
 from neuroprct.inputs.dataset import Dataset, file_records
 from neuroprct.inputs.images.checks import image_problems
-from neuroprct.inputs.images.extraction import Extractor
+from neuroprct.inputs.images.extraction import Extractor, voxels_of_layout
 from neuroprct.inputs.images.filtering import resampled_geometry
+from neuroprct.inputs.images.image_options import ImageOptions
 from neuroprct.inputs.images.image_set import ImageSet
-from neuroprct.inputs.images.recipe import Recipe
-from neuroprct.inputs.images.space_fitting import fit_space
+from neuroprct.inputs.images.layout_fitting import fit_layout
 from neuroprct.inputs.images.summary import Summary, summarise
 from neuroprct.inputs.images.survey import Survey
-from neuroprct.inputs.space import Space
 from neuroprct.inputs.storage import Stash, allocate
+from neuroprct.layouts import Layout
 
 TASK = "Reading images"
 
@@ -27,52 +27,54 @@ _QUICK_VOXELS = 2**28
 """A cohort of this size reads in a second or two."""
 
 
-def find_space(
-    images: ImageSet, recipe: Recipe, run: Run, stash: Stash | None = None
-) -> tuple[Survey, Space, list[str], dict[str, Any]]:
+def find_layout(
+    images: ImageSet, options: ImageOptions, run: Run, stash: Stash | None = None
+) -> tuple[Survey, Layout, list[str], dict[str, Any]]:
     """Read every image once, and settle the mask. Also returns notes and facts."""
-    if recipe.problems or images.problems:
-        refuse(recipe.problems + all_problems(images, run))
+    if options.problems or images.problems:
+        refuse(options.problems + all_problems(images, run))
     notes = images.notes
-    within = recipe.within(images.geometry, notes)
-    resampled_geometry(images.geometry, recipe.resample)  # refuses an absurd size before the long work
-    survey = Survey(images, run, stash, None if recipe.filters else within)
+    within = options.within(images.geometry, notes)
+    resampled_geometry(images.geometry, options.resample)  # refuses an absurd size before the long work
+    survey = Survey(images, run, stash, None if options.filters else within)
     refuse(image_problems(images, survey.summaries))
-    space, facts = fit_space(survey, recipe, within, notes)
+    space, facts = fit_layout(survey, options, within, notes)
     return survey, space, notes, facts
 
 
-def read_images(images: ImageSet, recipe: Recipe, run: Run, plain: bool = False) -> Dataset:
+def read_images(images: ImageSet, options: ImageOptions, run: Run, plain: bool = False) -> Dataset:
     """Columns are in canonical order and binary maps take a byte a voxel, unless the matrix is `plain`."""
-    run, share = run.named(TASK), 0.4 if recipe.filters else 0.85
+    run, share = run.named(TASK), 0.4 if options.filters else 0.85
     with closing(Stash(len(images.rows))) as stash:
-        survey, space, notes, facts = find_space(images, recipe, run.part(0, share), stash)
+        survey, space, notes, facts = find_layout(images, options, run.part(0, share), stash)
         extract = Extractor(space, canonical=not plain)
-        binary = survey.binary and not (plain or recipe.filters or space.region_means)
-        matrix = allocate((survey.n, space.n_features), np.uint8 if binary else space.dtype)
+        binary = survey.binary and not plain and not extract.averages
+        matrix = allocate((survey.n, space.n_features), np.uint8 if binary else extract.dtype)
 
         def fill(position: int) -> None:
             matrix[position] = extract(survey.volume(position))
 
         images.paced(run).part(share, 1).each(fill, range(survey.n))
-    sources = _provenance(images, survey.summaries, recipe.checksums)
+    sources = _provenance(images, survey.summaries, options.checksums)
     return Dataset(matrix, space, extract.column_order, notes=notes, facts=facts, **sources)
 
 
-def read_images_like(space: Space, images: ImageSet, run: Run) -> Dataset:
+def read_images_like(space: Layout, images: ImageSet, run: Run) -> Dataset:
     """New images for a trained model: NaN stands wherever training would have dropped the voxel."""
     run = run.named(TASK)
     if images.problems:
         refuse(all_problems(images, run))
     extract = Extractor(space, canonical=False)
-    matrix = allocate((len(images.rows), space.n_features), space.dtype)
+    matrix = allocate((len(images.rows), space.n_features), extract.dtype)
     missing = np.zeros(len(matrix), int)
+    voxels = voxels_of_layout(space)
+    never_zero = voxels.preprocessing.never_zero
 
     def fill(position: int, volume: np.ndarray) -> Summary:
         reading = summarise(volume)
         volume = reading.volume
-        if space.never_zero is not None:
-            volume = np.where(space.never_zero & (volume == 0), np.float32("nan"), volume)
+        if never_zero is not None:
+            volume = np.where(never_zero & (volume == 0), np.float32("nan"), volume)
         matrix[position] = extract(volume)
         missing[position] = np.isnan(matrix[position]).sum()
         return reading.summary
@@ -84,7 +86,7 @@ def read_images_like(space: Space, images: ImageSet, run: Run) -> Dataset:
         for position in np.flatnonzero(missing > space.n_features / 2).tolist()
         if summaries[position].n_filled
     ]
-    refuse(image_problems(images, summaries, space) + gaps)
+    refuse(image_problems(images, summaries, voxels) + gaps)
     notes = images.notes
     if missing.any():
         notes.append(

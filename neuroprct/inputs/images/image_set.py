@@ -11,9 +11,9 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
-from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.images.sources import Source, header_notes, open_source
 from neuroprct.inputs.kinds import is_image, is_path
+from neuroprct.layouts.geometry import Geometry
 
 Result = TypeVar("Result")
 

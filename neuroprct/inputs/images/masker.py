@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -14,17 +15,17 @@ from sklearn.utils.validation import check_is_fitted
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.inputs.images.checks import mixed_depths, mixed_marks
-from neuroprct.inputs.images.extraction import Extractor
-from neuroprct.inputs.images.geometry import Geometry
-from neuroprct.inputs.images.image_rows import find_space, read_images
+from neuroprct.inputs.images.extraction import Extractor, voxels_of_layout
+from neuroprct.inputs.images.image_options import ImageOptions
+from neuroprct.inputs.images.image_rows import find_layout, read_images
 from neuroprct.inputs.images.image_set import ImageSet
-from neuroprct.inputs.images.recipe import Recipe
-from neuroprct.inputs.images.space_fitting import space_of_mask
+from neuroprct.inputs.images.layout_fitting import layout_of_mask
 from neuroprct.inputs.images.summary import Summary, summarise
 from neuroprct.inputs.kinds import count_rows, holds_images
 from neuroprct.inputs.listing import listed
-from neuroprct.inputs.space import Space
 from neuroprct.inputs.storage import allocate
+from neuroprct.layouts import Layout
+from neuroprct.layouts.geometry import Geometry
 
 
 class VoxelMasker(TransformerMixin, BaseEstimator):
@@ -51,7 +52,7 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
     Attributes
     ----------
     mask_img_ : Nifti1Image, or bool array of shape (height, width)
-    space_ : Space
+    space_ : VolumeLayout or PictureLayout
         `space_.coords` holds each column's place in mm.
     notes_ : list of str
         What was dropped or assumed in making the mask.
@@ -75,20 +76,20 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
     @single_threaded_blas()
     def fit(self, X: Any = None, y: Any = None) -> VoxelMasker:
         """Settle the mask. The images may be left out if `mask_img` is an image; labels are never used."""
-        recipe = self._recipe()
+        options = self._options()
         if X is None:
-            refuse(recipe.problems)
-            if not recipe.mask:
+            refuse(options.problems)
+            if not options.mask:
                 raise InputError("VoxelMasker needs images to fit, or an image as mask_img.")
             notes: list[str] = []
-            return self._fitted(space_of_mask(recipe.mask, recipe, notes), notes, lesions=False)
-        _, space, notes, facts = find_space(_open(X), recipe, self._run())
+            return self._fitted(layout_of_mask(options.mask, options, notes), notes, lesions=False)
+        _, space, notes, facts = find_layout(_open(X), options, self._run())
         return self._fitted(space, notes, facts["lesion_maps"])
 
     @single_threaded_blas()
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """`fit` and `transform`, reading each file once."""
-        rows = read_images(_open(X), self._recipe(), self._run(), plain=True)
+        rows = read_images(_open(X), self._options(), self._run(), plain=True)
         self._fitted(rows.space, rows.notes, rows.facts["lesion_maps"])
         return rows.matrix
 
@@ -98,13 +99,14 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
         A voxel that is not finite takes its mean in the images given to `fit`, or NaN if there were none.
         """
         check_is_fitted(self)
-        images = _open(X, self.space_.source)
+        images = _open(X, self.space_.preprocessing.source)
         refuse(images.problems + mixed_depths(images, self.space_))
         space = self.space_
         if space.mean is None:  # `fit` saw no images to judge by, so all digits are kept
-            space = replace(space, double=not images.fit_float32)
+            space = copy(space)
+            space.preprocessing = replace(space.preprocessing, double=not images.fit_float32)
         extract = Extractor(space, canonical=False)
-        matrix = allocate((len(images.rows), space.n_features), space.dtype)
+        matrix = allocate((len(images.rows), space.n_features), extract.dtype)
 
         def fill(position: int, volume: np.ndarray) -> tuple[Summary, bool]:
             reading = summarise(volume)
@@ -132,7 +134,7 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
     def inverse_transform(self, X: Any) -> Any:
         """One row gives a 3-D image or a picture; a matrix gives a 4-D image or a stack of pictures."""
         check_is_fitted(self)
-        return self.space_.to_image(X, self.space_.dtype)
+        return self.space_.to_image(X, self.space_.preprocessing.dtype)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns by their indices in `mask_img_`, as in "voxel_12_30_7" or "pixel_4_9".
@@ -146,8 +148,7 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
         names : array of str, of shape (n_voxels,)
         """
         check_is_fitted(self)
-        assert self.space_.grid is not None
-        noun = "voxel" if self.space_.kind == "volume" else "pixel"
+        noun = self.space_.feature_noun
         return np.array(["_".join(map(str, [noun, *place])) for place in self.space_.grid.tolist()], object)
 
     def __sklearn_tags__(self) -> Tags:
@@ -157,10 +158,10 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _recipe(self) -> Recipe:
+    def _options(self) -> ImageOptions:
         # Only a mask of the template needs to know whether the images lie on it.
         space = None if isinstance(self.mask_img, str) and self.mask_img.lower() == "mni" else "native"
-        return Recipe.read(
+        return ImageOptions.read(
             mask=self.mask_img,
             smooth=self.smooth,
             resample=self.resample,
@@ -171,9 +172,11 @@ class VoxelMasker(TransformerMixin, BaseEstimator):
     def _run(self) -> Run:
         return Run.start(n_jobs=self.n_jobs)
 
-    def _fitted(self, space: Space, notes: list[str], lesions: bool) -> VoxelMasker:
-        self.space_, self.notes_, self._lesions = space, notes, lesions
-        self.mask_img_ = space.mask_img if space.kind == "volume" else space.mask
+    def _fitted(self, space: Layout, notes: list[str], lesions: bool) -> VoxelMasker:
+        self.space_ = voxels_of_layout(space)
+        self.mask_img_ = self.space_.mask_img
+        self.notes_ = notes
+        self._lesions = lesions
         return self
 
 

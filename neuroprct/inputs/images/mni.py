@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from nibabel.affines import apply_affine
 
-from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.images.sources import open_source
+from neuroprct.layouts.geometry import Geometry
 
 _STEP = 4
 _BOX_MARGIN_MM = 36

@@ -18,13 +18,13 @@ from nibabel.spatialimages import SpatialImage
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.images.headers import (
     header_path,
     load_volume,
     places_voxels,
     spm_mat_gives_sides,
     volume_format,
+    volume_geometry,
     voxels_of,
 )
 from neuroprct.inputs.images.rounding import fits_float32
@@ -32,6 +32,7 @@ from neuroprct.inputs.images.streams import can_stream, check_length, sha256_of,
 from neuroprct.inputs.images.surfaces import is_freesurfer_surface, lists_vertices, surface_error
 from neuroprct.inputs.kinds import is_path, split_frame
 from neuroprct.inputs.listing import listed
+from neuroprct.layouts.geometry import Geometry
 
 MAX_VOXELS = 2**28
 """The most voxels in one volume: 645 to a side, or a head at 0.4 mm."""
@@ -198,7 +199,7 @@ def _open_volume(image: Any, name: str) -> Source:
     if can_stream(data):
         _require(data.file_like, name)
         check_length(data, name)
-    geometry = Geometry.of_volume(image, shape)
+    geometry = volume_geometry(image, shape)
     if lists_vertices(geometry.shape):
         raise surface_error(name, f"a list of vertices ({sized})")
     affines = [geometry.affine] if geometry.qform is None else [geometry.affine, geometry.qform]

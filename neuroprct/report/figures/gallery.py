@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -18,11 +18,8 @@ from neuroprct.report.figures.style import own_style
 from neuroprct.report.figures.tables import TableFigures, draw_ranking
 from neuroprct.report.protocols import ReportedMethod
 
-if TYPE_CHECKING:
-    from neuroprct.inputs.space import Space
 
-
-def figures_for(space: Space) -> Figures:
+def figures_for(space: Any) -> Figures:
     """Choose the figures that suit the data. The imports wait, since tables have no need of nibabel."""
     if space.kind == "volume":
         from neuroprct.report.figures.volumes import VolumeFigures
@@ -76,7 +73,7 @@ def method_plates(figures: Figures, method: ReportedMethod) -> Iterator[Plate]:
     """One method's figures, with the chief one first."""
     name = w.shorten(method.name, 40)
     yield from figures.map_plates(method)
-    if method.space.grid is None:
+    if not method.space.has_neighbours:
         order = (
             "how reliably they were selected, then by effect size" if method.selects else "effect size alone"
         )

@@ -12,19 +12,19 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.images.atlas import Atlas
-from neuroprct.inputs.images.geometry import Geometry
+from neuroprct.inputs.images.label_image import LabelImage, read_mask
 from neuroprct.inputs.images.mni import mni_brain
-from neuroprct.inputs.images.overlay import Overlay, read_mask
 from neuroprct.inputs.images.streams import sha256_of
+from neuroprct.layouts.geometry import Geometry
 
 MAX_MM = 100
 
 
 @dataclass
-class Recipe:
+class ImageOptions:
     """How images become features. `mni` keeps the default mask inside the template's brain."""
 
-    mask: Overlay | None = None
+    mask: LabelImage | None = None
     mni: bool = False
     smooth: float | None = None
     resample: float | None = None
@@ -45,24 +45,26 @@ class Recipe:
         atlas: Any = None,
         atlas_labels: Any = None,
         regions: Any = None,
-    ) -> Recipe:
+    ) -> ImageOptions:
         """What is wrong goes into `problems`, to be reported along with the images' own."""
-        recipe = cls(mni=isinstance(mask, str) and mask.lower() == "mni")
-        recipe.smooth = recipe._number("--smooth", smooth, 0, MAX_MM, "a width in mm") or None
-        recipe.resample = recipe._number("--resample", resample, 0.01, MAX_MM, "a size in mm")
-        recipe.lesion_share = recipe._number("--lesion-share", lesion_share, 0, 1, "a share")
-        recipe.space = None if space is None else str(space).lower()
-        if recipe.space not in (None, "mni", "native"):
-            recipe.problems.append(f"--space must be mni or native; got {space!r}.")
-        if recipe.mni and recipe.space == "native":
-            recipe.problems.append("--mask mni cannot fit images in --space native. Give a mask file.")
-        if mask is not None and not recipe.mni:
-            recipe.mask = recipe._attempt("--mask", lambda: read_mask(mask))
+        options = cls(mni=isinstance(mask, str) and mask.lower() == "mni")
+        options.smooth = options._number("--smooth", smooth, 0, MAX_MM, "a width in mm") or None
+        options.resample = options._number("--resample", resample, 0.01, MAX_MM, "a size in mm")
+        options.lesion_share = options._number("--lesion-share", lesion_share, 0, 1, "a share")
+        options.space = None if space is None else str(space).lower()
+        if options.space not in (None, "mni", "native"):
+            options.problems.append(f"--space must be mni or native; got {space!r}.")
+        if options.mni and options.space == "native":
+            options.problems.append("--mask mni cannot fit images in --space native. Give a mask file.")
+        if mask is not None and not options.mni:
+            options.mask = options._attempt("--mask", lambda: read_mask(mask))
         if atlas is not None:
-            recipe.atlas = recipe._attempt("--atlas", lambda: Atlas.read(atlas, atlas_labels, regions))
+            options.atlas = options._attempt("--atlas", lambda: Atlas.read(atlas, atlas_labels, regions))
         elif regions is not None or atlas_labels is not None:
-            recipe.problems.append("--regions and --atlas-labels need an image of regions: add --atlas FILE.")
-        return recipe
+            options.problems.append(
+                "--regions and --atlas-labels need an image of regions: add --atlas FILE."
+            )
+        return options
 
     def within(self, geometry: Geometry, notes: list[str]) -> np.ndarray | None:
         """The voxels that the mask and the chosen regions allow; None for all."""
@@ -72,7 +74,7 @@ class Recipe:
         if self.mask:
             allowed.append(self.mask.onto(geometry, notes))
         if self.mni:
-            allowed.append(Overlay("The MNI brain", *mni_brain()).onto(geometry, []))
+            allowed.append(LabelImage("The MNI brain", *mni_brain()).onto(geometry, []))
         if self.atlas:
             regions = self.atlas.image.onto(geometry, [])
             if self.atlas.means or self.atlas.chosen:

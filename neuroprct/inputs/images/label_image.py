@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.images.geometry import Geometry
 from neuroprct.inputs.images.sources import header_notes, open_source
+from neuroprct.layouts.geometry import Geometry
 
 ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
-class Overlay:
+class LabelImage:
     """A mask or an atlas, on its own grid."""
 
     name: str
@@ -25,7 +25,7 @@ class Overlay:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def read(cls, item: Any, role: str) -> Overlay:
+    def read(cls, item: Any, role: str) -> LabelImage:
         """Read one volume or picture; whatever is not finite lies outside."""
         source = open_source(item, f"The {role}")
         name = source.name if source.name == f"The {role}" else f"The {role} {source.name}"
@@ -52,9 +52,9 @@ class Overlay:
         return sampled
 
 
-def read_mask(item: Any) -> Overlay:
+def read_mask(item: Any) -> LabelImage:
     """A mask holds zero and one other value, give or take rounding."""
-    given = Overlay.read(item, "mask")
+    given = LabelImage.read(item, "mask")
     marked = given.values[given.values != 0].astype(np.float64)
     level = marked[np.abs(marked).argmax()]
     if np.minimum(np.abs(marked / level), np.abs(marked / level - 1)).max() > ROUNDING:

@@ -13,8 +13,6 @@ import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation, ornt_transform
 
-from neuroprct.inputs.images.headers import mend_transforms, stated_unit, unit_of_length
-
 SAME_GRID = 0.025
 """Two grids are one if their corners lie within this share of a voxel."""
 
@@ -36,24 +34,6 @@ class Geometry:
     @classmethod
     def of_picture(cls, shape: tuple[int, ...]) -> Geometry:
         return cls(shape, np.eye(3))
-
-    @classmethod
-    def of_volume(cls, image: Any, shape: tuple[int, ...] | None = None) -> Geometry:
-        """The grid of a nibabel image, in mm. `shape` replaces the image's, whose first axis may be time."""
-        shape = tuple(int(length) for length in (*(shape or image.shape), 1, 1)[:3])
-        header = image.header
-        qform = None
-        sform_code, qform_code = ALIGNED, 0
-        if isinstance(header, nib.Nifti1Header):
-            header = header.copy()
-            mend_transforms(header)
-            sform_code = int(header["sform_code"])
-            qform, qform_code = header.get_qform(coded=True)
-        affine = np.array(header.get_best_affine() if image.affine is None else image.affine, float)
-        unit = unit_of_length(header, affine)
-        to_mm = np.diag([unit, unit, unit, 1])
-        qform = None if qform is None else to_mm @ qform
-        return cls(shape, to_mm @ affine, sform_code, int(qform_code), qform, unit == stated_unit(header))
 
     @property
     def is_volume(self) -> bool:
@@ -142,11 +122,10 @@ class Geometry:
         return onto.from_canonical(sampled)
 
     def image(self, array: np.ndarray) -> Any:
-        """A NIfTI image on this grid; for pictures, the array itself."""
-        if not self.is_volume:
-            return array
-        kind = nib.Nifti1Image if max(array.shape) < 2**15 else nib.Nifti2Image
-        image = kind(array, self.affine)
+        """A 3-D or 4-D array as a NIfTI image on this grid."""
+        # NIfTI-1 stores each length in a signed 16-bit number.
+        image_class = nib.Nifti1Image if max(array.shape) < 2**15 else nib.Nifti2Image
+        image = image_class(array, self.affine)
         image.header.set_qform(self.affine if self.qform is None else self.qform, self.qform_code)
         image.header.set_sform(self.affine, self.sform_code)
         image.header.set_xyzt_units("mm")

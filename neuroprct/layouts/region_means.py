@@ -1,0 +1,73 @@
+"""The means of an atlas's regions."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.spatial.places import NoNeighbours, Places
+from neuroprct.layouts.base import Layout
+from neuroprct.layouts.grid import GridLayout
+
+
+class RegionMeansLayout(Layout):
+    """A feature for each atlas region in a mask, in the order of the regions' numbers.
+
+    Regions have no neighbours. A map is painted by giving every voxel its region's value.
+
+    Parameters
+    ----------
+    voxels : GridLayout
+        The voxels that are averaged. Each lies in a region of `voxels.atlas`.
+
+    Attributes
+    ----------
+    feature_of_voxel : (n_voxels,) int
+    """
+
+    feature_noun = "region"
+    has_images = True
+
+    def __init__(self, voxels: Layout) -> None:
+        if not isinstance(voxels, GridLayout) or voxels.atlas is None:
+            raise ValueError("Region means need a volume or a picture with an atlas.")
+        regions, self.feature_of_voxel = np.unique(voxels.atlas[voxels.mask], return_inverse=True)
+        super().__init__(len(regions), [voxels.region_names[region] for region in regions.tolist()])
+        self.voxels = voxels
+        # Regions are read, saved and drawn as their voxels are.
+        self.kind = voxels.kind
+        self.row_noun = voxels.row_noun
+        self.preprocessing = voxels.preprocessing
+        self.mask = voxels.mask
+        self.in_mni = voxels.in_mni
+
+    @property
+    def mask_img(self) -> Any:
+        """The mask of all the regions, as an image."""
+        return self.voxels.mask_img
+
+    @property
+    def mean_image(self) -> Any:
+        """The mean of the images, voxel by voxel."""
+        return self.voxels.mean_image
+
+    def _bare(self) -> Places:
+        return NoNeighbours()
+
+    def region_of_feature(self) -> np.ndarray:
+        return np.array(self.feature_names, object)
+
+    def to_image(self, values: Any, dtype: type = np.float32) -> Any:
+        by_region = self._as_maps(values, dtype)
+        return self.voxels.to_image(by_region[..., self.feature_of_voxel], dtype)
+
+    def save_map(self, values: np.ndarray, folder: Path, name: str) -> list[Path]:
+        return self.voxels.save_map(values[self.feature_of_voxel], folder, name)
+
+    def save_mask(self, folder: Path) -> None:
+        self.voxels.save_mask(folder)
+
+    def to_saved(self) -> dict[str, Any]:
+        return self.voxels.to_saved() | {"region_means": True}

@@ -1,0 +1,40 @@
+"""The voxels of a volume."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neuroprct.layouts.grid import GridLayout
+
+
+class VolumeLayout(GridLayout):
+    """The voxels of a 3-D mask. Its images are NIfTI, with the affine and space codes of the input."""
+
+    kind = "volume"
+    feature_noun = "voxel"
+    row_noun = "image"
+    axis_names = ("x", "y", "z")
+
+    @cached_property
+    def mask_img(self) -> Any:
+        return self._image(self.mask.astype(np.uint8))
+
+    def extents(self, features: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+        return {"volume_mm3": np.round(np.bincount(labels) * self.geometry.voxel_volume, 3)}
+
+    def save_map(self, values: np.ndarray, folder: Path, name: str) -> list[Path]:
+        path = folder / f"{name}.nii.gz"
+        self.to_image(values).to_filename(path)
+        return [path]
+
+    def save_mask(self, folder: Path) -> None:
+        self.mask_img.to_filename(folder / "mask.nii.gz")
+
+    def _image(self, array: np.ndarray) -> Any:
+        if array.ndim == 4:  # NIfTI stacks volumes along the last axis
+            array = np.moveaxis(array, 0, -1)
+        return self.geometry.image(array)
