@@ -31,10 +31,10 @@ from neuroprct.inputs.study import StudyRecord
 from neuroprct.layouts import Layout
 from neuroprct.results.results import Results
 from neuroprct.validation.baseline import BASELINE
-from neuroprct.validation.loop import Jobs
+from neuroprct.validation.cross_validation import CrossValidation
+from neuroprct.validation.jobs import Jobs
 from neuroprct.validation.pipelines import Pipelines, PipelineSet, Tunable
 from neuroprct.validation.schemes import LEAST_UNITS, Scheme
-from neuroprct.validation.trial import Trial
 from neuroprct.validation.tuning import inner_folds
 
 
@@ -66,7 +66,9 @@ class Analysis:
                 else folds
             )
             fewest = min(
-                len(job.train) for jobs in Jobs(cohort, fitted, self.balance, run).by_pool for job in jobs
+                len(job.train)
+                for jobs in Jobs(cohort.design, fitted, self.balance, run).by_pool
+                for job in jobs
             )
             found += pipelines.limits(name, cohort, fewest)
             halves = any(method.fits_half_samples for method in pipelines.method.variants)
@@ -92,20 +94,22 @@ class Analysis:
         self, cohort: Cohort, run: Run, rows: tables.RowNames, space: Layout, record: StudyRecord
     ) -> Results:
         folds = self.scheme.folds(cohort.design, run)
-        trials = {
-            name: Trial.run(subject, pipelines, folds, run.named(name), balance=self.balance, models=True)
+        validations = {
+            name: CrossValidation.run(
+                subject, pipelines, folds, run.named(name), balance=self.balance, models=True
+            )
             for name, (subject, pipelines) in self._entrants(cohort).items()
         }
         quiet = run.silent()
         effect = cohens_d(cohort, quiet)
         paired_effect = paired_d(cohort, quiet)
         results = Results(
-            performance=tables.performance(trials, self.scheme.n_repeats),
-            predictions=tables.predictions(trials, rows),
-            comparisons=tables.comparisons(trials),
+            performance=tables.performance(validations, self.scheme.n_repeats),
+            predictions=tables.predictions(validations, rows),
+            comparisons=tables.comparisons(validations),
             tables={}
             if cohort.design.confounds is None
-            else {"confounds": tables.confound_following(trials, cohort, rows)},
+            else {"confounds": tables.confound_following(validations, cohort, rows)},
             effect=effect,
             paired_effect=paired_effect,
             space=space,
@@ -113,14 +117,14 @@ class Analysis:
             methods={
                 name: method_result(
                     name,
-                    trial,
+                    validation,
                     quiet,
                     space=space,
                     labels=record.labels,
                     effect=effect,
                     paired_effect=paired_effect,
                 )
-                for name, trial in trials.items()
+                for name, validation in validations.items()
                 if name != BASELINE
             },
             settings={
@@ -133,26 +137,27 @@ class Analysis:
                 "balanced_subsets": self.balance
                 * max(subsets_needed(cohort.design, fold.pool) for fold in [*folds, Fold.whole(cohort)]),
                 "matched": any(
-                    jobs[0].matching is not None for jobs in Jobs(cohort, folds, self.balance, run).by_pool
+                    jobs[0].matching is not None
+                    for jobs in Jobs(cohort.design, folds, self.balance, run).by_pool
                 ),
                 "classifiers": {
-                    name: describe_classifier(trial, name)
-                    for trial in trials.values()
-                    for name in trial.classifiers
+                    name: describe_classifier(validation, name)
+                    for validation in validations.values()
+                    for name in validation.classifiers
                 },
             },
         )
         if self.show_leak:
             biased = [
                 score_tested(cohort.design.y, decisions)
-                for name, trial in trials.items()
-                for decisions in trial.biased_decisions(run.named(f"{name}, biased"))
+                for name, validation in validations.items()
+                for decisions in validation.biased_decisions(run.named(f"{name}, biased"))
             ]
             for score in "accuracy", "balanced_accuracy":
                 results.performance[f"biased_{score}"] = [row[score] for row in biased]
         if self.false_positives:
             for name, found in results.methods.items():
-                found.facts |= false_positive_facts(trials[name], run.named(f"{name}, false positives"))
+                found.facts |= false_positive_facts(validations[name], run.named(f"{name}, false positives"))
         if self.permutations:
             self._test(cohort, results, run.named("Permutations"))
         return results
@@ -195,11 +200,13 @@ class Analysis:
             scores, maxima = [], {}
             for index, (name, (subject, pipelines)) in enumerate(entrants.items()):
                 part = step.share(index, len(entrants))
-                trial = Trial.run(subject, pipelines, folds, part, balance=self.balance, models=False)
+                validation = CrossValidation.run(
+                    subject, pipelines, folds, part, balance=self.balance, models=False
+                )
                 scores += [
-                    score_tested(subject.design.y, row)["balanced_accuracy"] for row in trial.decisions
+                    score_tested(subject.design.y, row)["balanced_accuracy"] for row in validation.decisions
                 ]
-                maxima[name] = trial.largest_finding(part.part(1, 1))
+                maxima[name] = permutations.largest_finding(subject, validation.stable, part.silent())
             return {"scores": scores, "maxima": maxima}
 
         nulls = repeat(measure, self.permutations, run, self.checkpoint, self._identity(results))

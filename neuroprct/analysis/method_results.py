@@ -1,4 +1,4 @@
-"""One method's maps, models and notes, from its trial."""
+"""One method's maps, models and notes, from its validation."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ from neuroprct.estimators.base import Extras
 from neuroprct.layouts import Layout
 from neuroprct.results.method_result import MethodResult
 from neuroprct.results.results import Results
-from neuroprct.validation.trial import Trial
+from neuroprct.validation.cross_validation import CrossValidation
 from neuroprct.validation.tuning import INNER_FOLDS
 
 
 def method_result(
     name: str,
-    trial: Trial,
+    validation: CrossValidation,
     run: Run,
     *,
     space: Layout,
@@ -37,7 +37,7 @@ def method_result(
     Parameters
     ----------
     name : str
-    trial : Trial
+    validation : CrossValidation
         The method's cross-validation on the true labels.
     run : Run
     space, labels, effect, paired_effect
@@ -48,31 +48,31 @@ def method_result(
     MethodResult
         Its features are in the order of the cohort's columns, until `with_features_reordered`.
     """
-    extras = _extras(trial)
+    extras = _extras(validation)
     perc = extras.maps.pop("perc", None)
-    kept = [outcome.kept for outcome in trial.outcomes if outcome.kept is not None]
+    kept = [outcome.kept for outcome in validation.outcomes if outcome.kept is not None]
 
-    final_models = zip(trial.classifiers, trial.final.models, strict=True)
+    final_models = zip(validation.classifiers, validation.final.models, strict=True)
     models = {classifier: model for classifier, model in final_models if model}
-    patterns = haufe_patterns(trial.cohort, list(models.values()), run)
+    patterns = haufe_patterns(validation.cohort, list(models.values()), run)
 
     own_tables = {title: pd.DataFrame(columns) for title, columns in extras.tables.items()}
-    if len(trial.tuned.every) > 1 or trial.pipelines.tuned:
+    if len(validation.by_setting) > 1 or validation.pipelines.tuned:
         # Picking the best of the single settings' scores would be a leak, so the table carries a warning.
-        own_tables["tuning"] = tables.tuning(trial).assign(status="exploratory")
+        own_tables["tuning"] = tables.tuning(validation).assign(status="exploratory")
 
     return MethodResult(
         name=name,
-        description=trial.method.describe() + _describe_tuning(trial),
-        settings=_final_settings(trial),
+        description=validation.method.describe() + _describe_tuning(validation),
+        settings=_final_settings(validation),
         space=space,
         labels=labels,
         effect=effect,
         paired_effect=paired_effect,
-        nsel=np.array([outcome.nsel for outcome in trial.outcomes]),
+        nsel=np.array([outcome.nsel for outcome in validation.outcomes]),
         kept=np.array(kept) if kept else None,
         perc=perc,
-        stable=trial.stable,
+        stable=validation.stable,
         models=models,
         patterns=dict(zip(models, patterns, strict=True)),
         own_maps=extras.maps,
@@ -81,27 +81,27 @@ def method_result(
     )
 
 
-def _final_settings(trial: Trial) -> dict[str, Any]:
+def _final_settings(validation: CrossValidation) -> dict[str, Any]:
     """The parameters of the final model: the method's, then each classifier's as "classifier.parameter"."""
-    settings = trial.method.parameters()
-    for name, classifier in trial.classifiers.items():
+    settings = validation.method.parameters()
+    for name, classifier in validation.classifiers.items():
         settings |= {f"{name}.{key}": value for key, value in classifier.parameters().items()}
     return json_value(settings)
 
 
-def _extras(trial: Trial) -> Extras:
+def _extras(validation: CrossValidation) -> Extras:
     """The method's extras and then each classifier's, under the classifier's name where one is taken."""
-    final = trial.final
-    tested = [notes for outcome in trial.outcomes for notes in outcome.notes]
-    whole = trial.method.merge_notes(final.notes) | {"nsel": final.nsel, "n_subsets": len(final.notes)}
-    extras = trial.method.summarise(trial.cohort, tested, whole)
+    final = validation.final
+    tested = [notes for outcome in validation.outcomes for notes in outcome.notes]
+    whole = validation.method.merge_notes(final.notes) | {"nsel": final.nsel, "n_subsets": len(final.notes)}
+    extras = validation.method.summarise(validation.cohort, tested, whole)
     if final.perc is not None:
         extras.maps["perc"] = final.perc
     if "note" in whole:
         extras.facts.setdefault("note", whole["note"])
-    for index, (name, classifier) in enumerate(trial.classifiers.items()):
-        notes = [note for outcome in trial.outcomes for note in outcome.classifier_notes[index]]
-        more = classifier.summarise(trial.cohort, notes, trial.final.classifier_notes[index][0])
+    for index, (name, classifier) in enumerate(validation.classifiers.items()):
+        notes = [note for outcome in validation.outcomes for note in outcome.classifier_notes[index]]
+        more = classifier.summarise(validation.cohort, notes, validation.final.classifier_notes[index][0])
         for part, ours in vars(extras).items():
             ours.update(
                 {f"{name}_{key}" if key in ours else key: value for key, value in vars(more)[part].items()}
@@ -109,16 +109,16 @@ def _extras(trial: Trial) -> Extras:
     return extras
 
 
-def describe_classifier(trial: Trial, name: str) -> str:
-    """The trial's classifier called `name`, in words that give no tuned value as if every fold had it."""
-    classifier = trial.classifiers[name]
-    tuned = list(trial.pipelines.classifiers[name].grid[0])
+def describe_classifier(validation: CrossValidation, name: str) -> str:
+    """The validation's classifier called `name`, in words that give no tuned value as if every fold had it."""
+    classifier = validation.classifiers[name]
+    tuned = list(validation.pipelines.classifiers[name].grid[0])
     return classifier.describe_tuned(tuned) if tuned else classifier.describe()
 
 
-def _describe_tuning(trial: Trial) -> str:
-    parts = {"": trial.pipelines.method} | {
-        f"{name}.": part for name, part in trial.pipelines.classifiers.items()
+def _describe_tuning(validation: CrossValidation) -> str:
+    parts = {"": validation.pipelines.method} | {
+        f"{name}.": part for name, part in validation.pipelines.classifiers.items()
     }
     tried = {
         prefix + key: dict.fromkeys(str(json_value(setting[key])) for setting in part.grid)

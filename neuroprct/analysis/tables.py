@@ -1,4 +1,4 @@
-"""The tables of an analysis, from its trials."""
+"""The tables of an analysis, from its validations."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from neuroprct.core.design.scores import CHANCE, performance_row, score_tested
 from neuroprct.core.json_values import json_value
 from neuroprct.inference.comparisons import compare
 from neuroprct.validation.baseline import BASELINE
-from neuroprct.validation.loop import mean_decisions
-from neuroprct.validation.trial import Trial
+from neuroprct.validation.cross_validation import CrossValidation
+from neuroprct.validation.outcome import mean_decisions
 
 COMPARISON_COLUMNS = [
     *("method_a", "classifier_a", "method_b", "classifier_b"),
@@ -38,7 +38,7 @@ class _Pipeline:
     """One method with one classifier; `index` is the classifier's, and `rows` are those that were tested."""
 
     names: dict[str, str]
-    trial: Trial
+    validation: CrossValidation
     index: int
     rows: np.ndarray
     truth: np.ndarray
@@ -53,22 +53,27 @@ class _Pipeline:
         )
 
 
-def _pipelines(trials: Mapping[str, Trial]) -> Iterator[_Pipeline]:
-    for method, trial in trials.items():
-        for index, classifier in enumerate(trial.pipelines.classifiers):
-            rows = np.unique(np.concatenate([fold.test for fold in trial.folds]))
+def _pipelines(validations: Mapping[str, CrossValidation]) -> Iterator[_Pipeline]:
+    for method, validation in validations.items():
+        for index, classifier in enumerate(validation.pipelines.classifiers):
+            rows = np.unique(np.concatenate([fold.test for fold in validation.folds]))
             names = {"method": method, "classifier": classifier}
             yield _Pipeline(
-                names, trial, index, rows, trial.cohort.design.y[rows], trial.decisions[index, rows]
+                names,
+                validation,
+                index,
+                rows,
+                validation.cohort.design.y[rows],
+                validation.decisions[index, rows],
             )
 
 
-def performance(trials: Mapping[str, Trial], n_repeats: int) -> pd.DataFrame:
+def performance(validations: Mapping[str, CrossValidation], n_repeats: int) -> pd.DataFrame:
     table = []
-    for pipeline in _pipelines(trials):
-        trial = pipeline.trial
-        nsel = np.array([outcome.n_used(pipeline.index) for outcome in trial.outcomes])
-        units = trial.cohort.design.units[pipeline.rows]
+    for pipeline in _pipelines(validations):
+        validation = pipeline.validation
+        nsel = np.array([outcome.n_used(pipeline.index) for outcome in validation.outcomes])
+        units = validation.cohort.design.units[pipeline.rows]
         scores = list(
             performance_row(pipeline.truth, pipeline.decisions, units, cross_validated=True).items()
         )
@@ -79,13 +84,14 @@ def performance(trials: Mapping[str, Trial], n_repeats: int) -> pd.DataFrame:
         ]
         row: dict[str, Any] = pipeline.names | dict(scores)
         if n_repeats > 1:
-            size = len(trial.folds) // n_repeats
-            repeats = [slice(start, start + size) for start in range(0, len(trial.folds), size)]
+            size = len(validation.folds) // n_repeats
+            repeats = [slice(start, start + size) for start in range(0, len(validation.folds), size)]
             decisions = [
-                mean_decisions(trial.cohort, trial.folds[part], trial.outcomes[part]) for part in repeats
+                mean_decisions(validation.cohort.n_rows, validation.folds[part], validation.outcomes[part])
+                for part in repeats
             ]
             each = [
-                score_tested(trial.cohort.design.y, own[pipeline.index])["balanced_accuracy"]
+                score_tested(validation.cohort.design.y, own[pipeline.index])["balanced_accuracy"]
                 for own in decisions
             ]
             row |= {"repeat_mean": np.mean(each), "repeat_sd": np.std(each, ddof=1)}
@@ -93,8 +99,8 @@ def performance(trials: Mapping[str, Trial], n_repeats: int) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def predictions(trials: Mapping[str, Trial], names: RowNames) -> pd.DataFrame:
-    pipelines, labels = list(_pipelines(trials)), pd.Series(list(names.labels)).to_numpy()
+def predictions(validations: Mapping[str, CrossValidation], names: RowNames) -> pd.DataFrame:
+    pipelines, labels = list(_pipelines(validations)), pd.Series(list(names.labels)).to_numpy()
     rows, size = np.concatenate([pipeline.rows for pipeline in pipelines]), len(pipelines[0].rows)
     decisions = np.concatenate([pipeline.decisions for pipeline in pipelines])
     return pd.DataFrame(
@@ -112,11 +118,13 @@ def predictions(trials: Mapping[str, Trial], names: RowNames) -> pd.DataFrame:
     )
 
 
-def comparisons(trials: Mapping[str, Trial]) -> pd.DataFrame:
+def comparisons(validations: Mapping[str, CrossValidation]) -> pd.DataFrame:
     table = []
-    for a, b in combinations(_pipelines(trials), 2):
+    for a, b in combinations(_pipelines(validations), 2):
         test = compare(
-            (a.decisions > 0) == a.truth, (b.decisions > 0) == b.truth, a.trial.cohort.design.units[a.rows]
+            (a.decisions > 0) == a.truth,
+            (b.decisions > 0) == b.truth,
+            a.validation.cohort.design.units[a.rows],
         )
         if a.is_failed_baseline or b.is_failed_baseline:
             test |= {"test": "untested", "p_value": np.nan}
@@ -124,14 +132,18 @@ def comparisons(trials: Mapping[str, Trial]) -> pd.DataFrame:
     return pd.DataFrame(table, columns=COMPARISON_COLUMNS)
 
 
-def confound_following(trials: Mapping[str, Trial], cohort: Cohort, names: RowNames) -> pd.DataFrame:
+def confound_following(
+    validations: Mapping[str, CrossValidation], cohort: Cohort, names: RowNames
+) -> pd.DataFrame:
     """The correlation of decisions with each confound, overall and within the classes.
 
     For a category it is the multiple correlation with its levels, which has no sign.
     """
     assert cohort.design.confounds is not None
     terms, table = np.array(names.confound_terms), []
-    for pipeline in _pipelines({name: trial for name, trial in trials.items() if name != BASELINE}):
+    for pipeline in _pipelines(
+        {name: validation for name, validation in validations.items() if name != BASELINE}
+    ):
         for term in dict.fromkeys(names.confound_terms):
             both = np.column_stack(
                 [pipeline.decisions, cohort.design.confounds.values[pipeline.rows][:, terms == term]]
@@ -153,20 +165,22 @@ def _correlation(centred: np.ndarray) -> float:
     return float(np.copysign(size, slopes[0])) if len(slopes) == 1 else size
 
 
-def tuning(trial: Trial) -> pd.DataFrame:
+def tuning(validation: CrossValidation) -> pd.DataFrame:
     """Each single setting's score. Picking the best of these would be a leak, so they are exploratory."""
     variants = [
         (name, setting)
-        for name, classifier in trial.pipelines.classifiers.items()
+        for name, classifier in validation.pipelines.classifiers.items()
         for setting in classifier.grid
     ]
-    tuned, table = trial.tuned, []
-    grid = tuned.explored or trial.pipelines.method.grid
-    for number, (setting, outcomes) in enumerate(zip(grid, tuned.every[-len(grid) :], strict=True)):
-        decisions = mean_decisions(trial.cohort, trial.folds, outcomes[:-1])
+    table = []
+    grid = validation.explored or validation.pipelines.method.grid
+    for number, (setting, outcomes) in enumerate(zip(grid, validation.by_setting[-len(grid) :], strict=True)):
+        decisions = mean_decisions(validation.cohort.n_rows, validation.folds, outcomes)
         for index, (classifier, own) in enumerate(variants):
-            scores = score_tested(trial.cohort.design.y, decisions[index])
-            chosen = (tuned.settings[:-1] == number) & (tuned.variants[:-1] == index).any(axis=1)
+            scores = score_tested(validation.cohort.design.y, decisions[index])
+            chosen = (validation.method_settings[:-1] == number) & (
+                validation.classifier_variants[:-1] == index
+            ).any(axis=1)
             table.append(
                 {key: json_value(value) for key, value in setting.items()}
                 | {f"{classifier}.{key}": json_value(value) for key, value in own.items()}
@@ -175,7 +189,7 @@ def tuning(trial: Trial) -> pd.DataFrame:
                     key: scores[key]
                     for key in ("balanced_accuracy", "sensitivity", "specificity", "accuracy")
                 }
-                | {"n_features": np.mean([outcome.n_used(index) for outcome in outcomes[:-1]])}
-                | ({} if tuned.explored else {"times_chosen": chosen.sum()})
+                | {"n_features": np.mean([outcome.n_used(index) for outcome in outcomes])}
+                | ({} if validation.explored else {"times_chosen": chosen.sum()})
             )
     return pd.DataFrame(table)

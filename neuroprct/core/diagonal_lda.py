@@ -27,42 +27,72 @@ def _write_weights(
     difference: np.ndarray, within: np.ndarray, counts: np.ndarray, weights: np.ndarray
 ) -> None:
     for index in range(len(weights)):
-        d, squares, out = difference[index], within[index], weights[index]
+        d = difference[index]
+        squares = within[index]
+        out = weights[index]
         size = counts[index, 0] + counts[index, 1]
-        floor, dof = VARIANCE_FLOOR * counts[index, 0] * counts[index, 1] / size, max(size - 2, 1.0)
+        dof = max(size - 2, 1.0)
+        # With W = 0 the total sum of squares is h d^2, where h = n1 n2 / n.
+        floor = VARIANCE_FLOOR * counts[index, 0] * counts[index, 1] / size
         for j in range(len(out)):
             least = floor * d[j] * d[j]
             out[j] = d[j] * dof / (squares[j] if squares[j] > least else least) if d[j] else 0.0
 
 
 def class_midpoints(counts: np.ndarray, moments: ClassMoments) -> np.ndarray:
-    """(sets, columns) half way between the class means, counted from the block's centre."""
-    midpoints = moments.difference * ((counts[:, 0] - counts[:, 1]) / (2 * counts.sum(axis=1)))[:, None]
-    return np.add(midpoints, moments.mean, out=midpoints)
+    """(n_sets, n_columns) half way between the class means, counted from the block's centre."""
+    # The mean of all rows lies nearer the larger class, by d (n_negative - n_positive) / 2n.
+    lean = (counts[:, 0] - counts[:, 1]) / (2 * counts.sum(axis=1))
+    midpoints = moments.difference * lean[:, None]
+    midpoints += moments.mean
+    return midpoints
 
 
 def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decisions]:
-    """Decisions are log-likelihood ratios: sum of d / variance * (x - midpoint)."""
+    """Fit and apply diagonal LDA on each fold's selected features.
+
+    A decision is the log-likelihood ratio: the sum over features of (x - midpoint) d / variance.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    fits : sequence of Selection
+        Of folds that share a pool.
+    run : Run
+
+    Returns
+    -------
+    list of Decisions
+    """
     folds = [fit.fold for fit in fits]
-    sets, supports = RowSets.training(cohort, folds), Supports(fits)
-    sizes = [len(fold.test) for fold in folds]
-    owners, tested = np.repeat(np.arange(len(folds)), sizes), np.concatenate([fold.test for fold in folds])
+    sets = RowSets.training(cohort, folds)
+    supports = Supports(fits)
+    # All folds' test rows go in one list, each with the number of its fold.
+    n_tested = [len(fold.test) for fold in folds]
+    tested = np.concatenate([fold.test for fold in folds])
+    fold_of_tested = np.repeat(np.arange(len(folds)), n_tested)
     finals = [index for index, fold in enumerate(folds) if fold.final]
 
     def decide(block: tuple[slice, Columns]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        moments = sets.moments(block[1])
+        """One block's part of the decisions, and of the final models' weights and intercepts."""
+        place, columns = block
+        moments = sets.moments(columns)
         weights = lda_weights(sets.counts, moments)
-        weights *= supports.at(block[0])
+        weights *= supports.at(place)
         offsets = np.einsum("sj,sj->s", weights, class_midpoints(sets.counts, moments))
-        terms = paired_dots(weights, owners, moments.block.values, tested) - offsets[owners]
-        if moments.block.missing is not None:
-            terms += paired_dots(weights * moments.mean, owners, moments.block.missing, tested)
+        terms = paired_dots(weights, fold_of_tested, moments.block.values, tested) - offsets[fold_of_tested]
+        if moments.block.missing is not None:  # a missing cell counts as the fold's mean
+            terms += paired_dots(weights * moments.mean, fold_of_tested, moments.block.missing, tested)
         if sets.regression is not None and moments.slopes is not None:
-            slopes = np.einsum("skj,sj->sk", moments.slopes, weights)
-            terms -= np.einsum("ik,ik->i", sets.regression.design[owners, tested], slopes[owners])
+            # Adjusting every feature and then weighting them is the same as adjusting the decision.
+            decision_slopes = np.einsum("skj,sj->sk", moments.slopes, weights)
+            confounds = sets.regression.design[fold_of_tested, tested]
+            terms -= np.einsum("ik,ik->i", confounds, decision_slopes[fold_of_tested])
         return terms, weights[finals], -offsets[finals] - weights[finals] @ moments.block.centre
 
-    decisions, intercepts, weights = np.zeros(len(tested)), np.zeros(len(finals)), []
+    decisions = np.zeros(len(tested))
+    intercepts = np.zeros(len(finals))
+    weights = []
     for terms, block_weights, block_intercepts in run.map(decide, sets.blocks(supports.columns)):
         decisions += terms
         intercepts += block_intercepts
@@ -72,7 +102,7 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
         index: (row[np.searchsorted(supports.columns, fits[index].columns)], float(intercept))
         for index, row, intercept in zip(finals, np.hstack(weights), intercepts, strict=True)
     }
-    by_fold = np.split(decisions, np.cumsum(sizes)[:-1])
+    by_fold = np.split(decisions, np.cumsum(n_tested)[:-1])
     return [Decisions(values, models.get(index)) for index, values in enumerate(by_fold)]
 
 

@@ -1,7 +1,10 @@
 """Class means and sums of squares of every feature, for many sets of rows in one pass.
 
-Each set (a half-sample or a fold's training rows) fills missing cells with its own means and removes
+A set is a half-sample, or a fold's training rows. Each fills missing cells with its own means and removes
 the confounds by its own regression. Both are done on the sums, so the data are never rewritten.
+
+The sums come in *channels*: the sum of the negative rows, of the positive rows, of all rows' squares, and of
+all rows times each confound.
 """
 
 from __future__ import annotations
@@ -16,9 +19,10 @@ from neuroprct.core.adjust.confounds import Regression
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
-from neuroprct.core.sums import kernels as sum_kernels
+from neuroprct.core.sums import kernels
 from neuroprct.core.sums.kernels import CROSS, NEGATIVE, POSITIVE, SQUARES
-from neuroprct.core.sums.subset_sums import LANES, subset_sums, table_entries
+from neuroprct.core.sums.set_sums import SetSums
+from neuroprct.core.sums.subset_sums import LANES
 
 CACHED_CELLS = 2**19
 """Sums held at a time, so that a block stays in the processor's cache between its steps."""
@@ -26,7 +30,16 @@ CACHED_CELLS = 2**19
 
 @dataclass(frozen=True)
 class CentredBlock:
-    """Columns of every row, less `centre`. Missing cells are 0 in `values` and 1 in `missing`."""
+    """Some columns of every row, less a typical value of each.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_columns)
+        0 at missing cells.
+    centre : ndarray of shape (n_columns,)
+    missing : ndarray of shape (n_rows, n_columns), or None
+        1 at missing cells, and 0 elsewhere.
+    """
 
     values: np.ndarray
     centre: np.ndarray
@@ -34,6 +47,7 @@ class CentredBlock:
 
     @classmethod
     def read(cls, pool: Pool, columns: Columns) -> CentredBlock:
+        """Read columns of the pool's cohort."""
         values = pool.cohort.block(columns)
         centre = pool.centre(values)
         values -= centre
@@ -46,9 +60,15 @@ class CentredBlock:
 
 @dataclass(frozen=True)
 class ClassMoments:
-    """(sets, columns) the mean, the positive class mean less the negative, and the within-class squares.
+    """Each set's moments of each feature, as arrays of shape (n_sets, n_columns).
 
-    The last two are exactly zero for a constant feature.
+    Attributes
+    ----------
+    mean : ndarray
+    difference : ndarray
+        d, the positive class mean less the negative.
+    within : ndarray
+        W, the sum of squares about the class means. Like d, it is exactly zero for a constant feature.
     """
 
     mean: np.ndarray
@@ -58,57 +78,59 @@ class ClassMoments:
 
 @dataclass(frozen=True)
 class Moments(ClassMoments):
-    """After the confounds are removed, by (sets, k, columns) `slopes`. `mean` counts from `block.centre`."""
+    """`ClassMoments` after the confounds are removed, with the block that they were taken from.
+
+    Attributes
+    ----------
+    block : CentredBlock
+        `mean` counts from its centre.
+    slopes : ndarray of shape (n_sets, n_confounds, n_columns), or None
+    """
 
     block: CentredBlock
     slopes: np.ndarray | None
 
     def filled(self, index: int) -> np.ndarray:
-        """The block's values, with missing cells at one set's means."""
-        values, missing = self.block.values, self.block.missing
-        return values if missing is None else values + missing * self.mean[index]
+        """The block's values, with missing cells at the means of set `index`."""
+        if self.block.missing is None:
+            return self.block.values
+        return self.block.values + self.block.missing * self.mean[index]
 
 
 class RowSets:
-    """Sets of whole units of one pool; `members` is (sets, units).
+    """Sets of whole units of one pool.
+
+    Parameters
+    ----------
+    pool : Pool
+    members : ndarray of bool, of shape (n_sets, n_pool_units)
 
     Attributes
     ----------
-    counts : (sets, 2) negative and positive rows.
-    size, balance, dof : (sets,) n; n1 n2 / n; and n - 2 less the confounds' rank.
+    counts : ndarray of shape (n_sets, 2)
+        Negative and positive rows.
+    size : ndarray of shape (n_sets,)
+        n, the number of rows.
+    balance : ndarray of shape (n_sets,)
+        h = n1 n2 / n. The class means explain h d^2 of a feature's sum of squares.
+    dof : ndarray of shape (n_sets,)
+        The residual degrees of freedom: n - 2, less the confounds' rank.
+    regression : Regression or None
     """
 
     def __init__(self, pool: Pool, members: np.ndarray) -> None:
-        self.pool, self.cohort, self.members = pool, pool.cohort, members
+        self.pool = pool
+        self.cohort = pool.cohort
+        self.members = members
         self.counts = members.astype(np.float64) @ pool.counts
         self.size = self.counts.sum(axis=1)
         self.balance = self.counts.prod(axis=1) / np.maximum(self.size, 1)
         self.dof = self.size - 2
 
-        # Rows are first summed into atoms, which no set divides: as few as can be had cheaply.
-        atom_of_unit: np.ndarray = np.arange(len(pool.units))
-        self._left_out: np.ndarray | None = None
-        if len(members) == 1:
-            atom_of_unit = members[0].astype(int) - 1
-        elif members.sum(axis=1).min() >= len(pool.units) - 1:
-            sometimes_out = members.sum(axis=0) < len(members)
-            atom_of_unit = np.cumsum(sometimes_out) * sometimes_out
-            self._left_out = np.where(members.all(axis=1), -1, atom_of_unit[members.argmin(axis=1)])
-        self._atoms = np.where(pool.place >= 0, atom_of_unit[pool.place], -1)
-        self._n_atoms = max(atom_of_unit.max(), 0) + 1
-
-        self.regression: Regression | None = None
-        self._confounds = np.empty((self.cohort.n_rows, 0))
-        if (confounds := self.cohort.design.confounds) is not None:
-            inside = pool.inside(members)
-            self.regression = Regression(confounds, inside)
+        confounds = self.cohort.design.confounds
+        self.regression = None if confounds is None else Regression(confounds, pool.inside(members))
+        if self.regression is not None:
             self.dof = self.dof - self.regression.rank
-            centre = pool.centre(confounds.values)
-            self._confounds = np.ascontiguousarray(confounds.values - centre)
-            self._confound_means = self.regression.mean - centre
-            self._positive_confounds = np.einsum(
-                "sn,snk->sk", inside & self.cohort.design.y, self.regression.design, order="C"
-            )
 
     @classmethod
     def training(cls, cohort: Cohort, folds: Sequence[Fold]) -> RowSets:
@@ -121,70 +143,103 @@ class RowSets:
 
     def blocks(self, columns: np.ndarray | None = None) -> list[tuple[slice, Columns]]:
         """`Cohort.blocks`, at a width that suits these sets."""
-        cells = (CROSS + self._confounds.shape[1]) * (len(self) + self._n_atoms) + self.cohort.n_rows
-        return self.cohort.blocks(columns, max(272, CACHED_CELLS // cells // LANES * LANES))
+        n_channels = CROSS + self._centred_confounds.shape[1]
+        cells_per_column = n_channels * len(self) + 4 * self.cohort.n_rows
+        width = CACHED_CELLS // cells_per_column // LANES * LANES
+        return self.cohort.blocks(columns, max(17 * LANES, width))
 
     def scores(self, run: Run) -> np.ndarray:
-        """(sets, features) |z| = |d| / sqrt(W); -1 for a constant feature.
+        """Score every feature on every set.
 
-        Sums are float64. Rounding the result to float32 halves the memory, and makes features that tie
-        in exact arithmetic tie here too.
+        Returns
+        -------
+        ndarray of shape (n_sets, n_features)
+            |z| = |d| / sqrt(W), and -1 for a constant feature. Sums are float64. Rounding the result to
+            float32 halves the memory, and makes features that tie in exact arithmetic tie here too.
         """
         scores = np.empty((len(self), self.cohort.n_features), np.float32)
 
         def score(block: tuple[slice, Columns]) -> None:
-            sums, magnitude, _ = self._adjusted_sums(CentredBlock.read(self.pool, block[1]))
-            sum_kernels.write_scores(sums, magnitude, self.counts, scores, block[0].start)
+            place, columns = block
+            sums = self._filled_sums(CentredBlock.read(self.pool, columns))
+            raw_squares = self._remove_confounds(sums)
+            kernels.write_scores(sums, raw_squares, self.counts, scores, place.start)
 
         run.each(score, self.blocks())
         return scores
 
     def moments(self, columns: Columns) -> Moments:
+        """Every set's moments of some columns, which should be one of `blocks`."""
         block = CentredBlock.read(self.pool, columns)
-        sums, magnitude, slopes = self._adjusted_sums(block)
-        mean, difference, within = sum_kernels.moments_from_sums(sums, magnitude, self.counts)
+        sums = self._filled_sums(block)
+        raw_squares = self._remove_confounds(sums)
+        mean, difference, within = kernels.moments_from_sums(sums, raw_squares, self.counts)
+        slopes = None
+        if self.regression is not None:
+            # The slopes are (C'C)^-1 C'x = R'(R C'x), and the channels now hold R C'x.
+            slopes = self.regression.whitener.mT @ sums[CROSS:].transpose(1, 0, 2)
         return Moments(mean, difference, within, block, slopes)
 
     def total(self, moments: Moments) -> np.ndarray:
-        """(sets, columns) the sum of squares about the mean."""
+        """(n_sets, n_columns) the sum of squares about the mean: h d^2 + W."""
         total = np.square(moments.difference)
         total *= self.balance[:, None]
-        return np.add(total, moments.within, out=total)
+        total += moments.within
+        return total
 
     @cached_property
-    def _channel_units(self) -> list[tuple[slice, np.ndarray]]:
-        """For each channel the units that count, with their table entries. A class sum skips the other's."""
-        first_positive, after_negatives = np.searchsorted(self.pool.strata, [1, 2])
-        spans = slice(after_negatives), slice(first_positive, None), slice(None)
-        plans = [(units, table_entries(self.members[:, units])) for units in spans]
-        return plans + plans[SQUARES:] * self._confounds.shape[1]
+    def _confound_centre(self) -> np.ndarray:
+        """A typical value of each confound. A category's 0/1 columns stay as they are: mostly zero."""
+        confounds = self.cohort.design.confounds
+        assert confounds is not None
+        return np.where(confounds.category < 0, self.pool.centre(confounds.values), 0)
 
-    def _sums(self, values: np.ndarray) -> np.ndarray:
-        """(channels, sets, columns)."""
-        channels, width = CROSS + self._confounds.shape[1], values.shape[1]
-        by_atom = np.zeros((channels, self._n_atoms, width + -width % LANES))
-        sum_kernels.sum_by_unit(values, self._atoms, self.cohort.design.y, self._confounds, by_atom)
-        sums = by_atom if len(self) == 1 else np.empty((channels, len(self), by_atom.shape[2]))
-        if self._left_out is not None:
-            sum_kernels.sum_all_but_one(by_atom, self._left_out, self._left_out.argsort(), sums)
-        elif len(self) > 1:
-            for channel, (units, entries) in enumerate(self._channel_units):
-                subset_sums(by_atom[channel, units], entries, sums[channel])
-        return np.ascontiguousarray(sums[:, :, :width])
+    @cached_property
+    def _centred_confounds(self) -> np.ndarray:
+        confounds = self.cohort.design.confounds
+        if confounds is None:
+            return np.empty((self.cohort.n_rows, 0))
+        return confounds.values - self._confound_centre
 
-    def _adjusted_sums(self, block: CentredBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The sums of filled, confound-free data; the sums of squares before that; and the slopes."""
-        sums = self._sums(block.values)
+    @cached_property
+    def _set_sums(self) -> SetSums:
+        positive = self.cohort.design.y
+        weights = np.vstack([~positive, positive, np.ones(len(positive)), self._centred_confounds.T])
+        return SetSums(self.pool, self.members, weights, squared=SQUARES)
+
+    def _filled_sums(self, block: CentredBlock) -> np.ndarray:
+        """(n_channels, n_sets, n_columns) the sums, as if each set had filled the missing cells."""
+        sums = self._set_sums(block.values)
         if block.missing is not None:
-            gaps = self._sums(block.missing)
-            fill = (sums[NEGATIVE] + sums[POSITIVE]) / np.maximum(self.size[:, None] - gaps[SQUARES], 1)
-            gaps[SQUARES] *= fill
+            # The same channels of the 0/1 indicators say how often a fill counts in each sum.
+            gaps = self._set_sums(block.missing)
+            n_present = np.maximum(self.size[:, None] - gaps[SQUARES], 1)
+            fill = (sums[NEGATIVE] + sums[POSITIVE]) / n_present
+            gaps[SQUARES] *= fill  # a fill is squared in this channel
             sums += gaps * fill
-        if self.regression is None:
-            return sums, sums[SQUARES], None
+        return sums
 
-        magnitude, slopes = sums[SQUARES].copy(), np.zeros((len(self), *sums[CROSS:, 0].shape))
-        sum_kernels.remove_confounds(
-            sums, self._confound_means, self._positive_confounds, self.regression.inverse, slopes
+    def _remove_confounds(self, sums: np.ndarray) -> np.ndarray:
+        """Make `sums` those of the residuals.
+
+        Returns the sums of squares before, which set the rounding error.
+        """
+        if self.regression is None:
+            return sums[SQUARES]
+        raw_squares = sums[SQUARES].copy()
+        kernels.remove_confounds(sums, *self._regression_terms)
+        return raw_squares
+
+    @cached_property
+    def _regression_terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What `kernels.remove_confounds` needs to know of each set."""
+        regression = self.regression
+        assert regression is not None
+        positive_rows = regression.inside & self.cohort.design.y
+        positive_sums = np.einsum("sn,snk->sk", positive_rows, regression.design)
+        means = regression.mean - self._confound_centre
+        whitened_means, whitened_positive = (
+            np.einsum("sab,sb->sa", regression.whitener, vectors, order="C")
+            for vectors in (means, positive_sums)
         )
-        return sums, magnitude, slopes
+        return regression.whitener, whitened_means, whitened_positive

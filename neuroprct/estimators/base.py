@@ -123,8 +123,8 @@ class Method(Step):
         self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterator[Iterable[FoldFit]]:
         """`fit_folds` under each setting of the parameters. Override it where settings can share work."""
-        for index, setting in enumerate(grid):
-            yield self.with_setting(setting).fit_folds(cohort, folds, run.share(index, len(grid)))
+        for setting, step in run.in_turn(grid):
+            yield self.with_setting(setting).fit_folds(cohort, folds, step)
 
 
 class Selector(SelectorMixin, Method):
@@ -181,7 +181,7 @@ class Classifier(Step):
     """Decides each fold's test rows from that fold's reduced features."""
 
     def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Decisions]:
-        """One verdict for each fit. The fits of one call come from one method and share their pool."""
+        """The decisions of each fit. The fits of one call come from one method and share their pool."""
         raise NotImplementedError
 
     def describe_tuned(self, tuned: Sequence[str]) -> str:
@@ -214,12 +214,11 @@ class LinearClassifier(ClassifierMixin, Classifier):
 
     def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Decisions]:
         ways: dict[type, Any] = {Selection: self.decide_selections, Components: self.decide_components}
-        verdicts: list[Decisions] = []
-        for kind, group in groupby(fits, type):
-            alike = list(group)
-            step = run.part(len(verdicts) / len(fits), (len(verdicts) + len(alike)) / len(fits))
-            verdicts += ways.get(kind, self._decide_rows)(cohort, alike, step)
-        return verdicts
+        runs_of_fits = [list(alike) for _, alike in groupby(fits, type)]
+        decided: list[Decisions] = []
+        for alike, step in zip(runs_of_fits, run.split(*map(len, runs_of_fits)), strict=True):
+            decided += ways.get(type(alike[0]), self._decide_rows)(cohort, alike, step)
+        return decided
 
     @single_threaded_blas()
     def fit(self, X: Any, y: Any, groups: Any = None, confounds: Any = None) -> Self:
@@ -229,20 +228,20 @@ class LinearClassifier(ClassifierMixin, Classifier):
         """
         cohort, run = self._prepare(X, y, groups, confounds)
         everything = Selection.of(Fold.whole(cohort), np.ones(cohort.n_features, bool))
-        (verdict,) = self.decide_selections(cohort, [everything], run)
-        assert verdict.model is not None
-        self.coef_, intercept = verdict.model[0][None], verdict.model[1]
+        (decided,) = self.decide_selections(cohort, [everything], run)
+        assert decided.model is not None
+        self.coef_, intercept = decided.model[0][None], decided.model[1]
         self.confound_coef_ = np.empty(0)
-        self._without_confounds: Linear | None = verdict.model
+        self._without_confounds: Linear | None = decided.model
         if cohort.design.confounds is not None:
-            model = collapse(cohort, everything.fold, *verdict.model)
+            model = collapse(cohort, everything.fold, *decided.model)
             self.confound_coef_, intercept = model.confound_weights, model.intercept
-            self._without_confounds = blind_to_confounds(cohort, verdict.model[0])
+            self._without_confounds = blind_to_confounds(cohort, decided.model[0])
         self.intercept_ = np.array([intercept])
-        self._remember(verdict, cohort)
+        self._remember(decided, cohort)
         return self
 
-    def _remember(self, verdict: Decisions, cohort: Cohort) -> None:
+    def _remember(self, decided: Decisions, cohort: Cohort) -> None:
         """Set the fitted attributes that are particular to this classifier."""
 
     def decision_function(self, X: Any, confounds: Any = None) -> np.ndarray:

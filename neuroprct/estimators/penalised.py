@@ -68,11 +68,11 @@ class PenalisedSelector(Selector):
         halves, used = self.draw(Pool.of(cohort, folds), folds, run)
         variants = [self.with_setting(setting) for setting in grid]
         rules = list(dict.fromkeys(variant.rule() for variant in variants))
-        votes = apply_rules(rules, halves.pool, halves.members, run.part(0, 0.9))
+        voting, counting = run.split(9, 1)
+        votes = apply_rules(rules, halves.pool, halves.members, voting)
         lam_range = None
-        for index, variant in enumerate(variants):
+        for variant, step in counting.in_turn(variants):
             which = rules.index(variant.rule())
-            step = run.part(0.9, 1).share(index, len(grid))
             fits = stable_selections(votes.bits[which], used, variant.prob, cohort, folds, step)
             notes: Notes = {"q": np.bitwise_count(votes.bits[which]).sum() / len(halves.members)}
             nsel = np.array([fit.nsel for fit in fits])
@@ -178,8 +178,14 @@ class StabilityPLDA(PenalisedSelector):
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.penalty, self.n_features, self.lam, self.prob = penalty, n_features, lam, prob
-        self.n_pairs, self.thresh, self.random_state, self.n_jobs = n_pairs, thresh, random_state, n_jobs
+        self.penalty = penalty
+        self.n_features = n_features
+        self.lam = lam
+        self.prob = prob
+        self.n_pairs = n_pairs
+        self.thresh = thresh
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def threshold(self, strength: float, relative: bool) -> PenalisedLDA:
         return PenalisedLDA(strength, relative, self.thresh)
@@ -212,8 +218,13 @@ class StabilityPLR(PenalisedSelector):
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.penalty, self.n_features, self.lam, self.prob = penalty, n_features, lam, prob
-        self.n_pairs, self.random_state, self.n_jobs = n_pairs, random_state, n_jobs
+        self.penalty = penalty
+        self.n_features = n_features
+        self.lam = lam
+        self.prob = prob
+        self.n_pairs = n_pairs
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def threshold(self, strength: float, relative: bool) -> PenalisedRegression:
         return PenalisedRegression(strength, relative)

@@ -12,19 +12,17 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort, Columns
-from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.inference.permutations import shuffled_rows
+from neuroprct.validation.cross_validation import CrossValidation
 from neuroprct.validation.pipelines import Pipelines, Tunable
-from neuroprct.validation.trial import Trial
-from neuroprct.validation.tuning import tune
 
 LEAST_SHUFFLED = 10
 """A share of fewer features says too little, so further tenths take their turn until there are this many."""
 
 
 @dataclass(frozen=True)
-class Overlay:
+class _Patched:
     """Stands in for a cohort's matrix, uncopied, with other `values` in the sorted `columns`."""
 
     cohort: Cohort
@@ -51,25 +49,27 @@ def with_shuffled(cohort: Cohort, columns: np.ndarray, random: np.random.Generat
     values = np.array(cohort.stored(columns))
     for column in values.T:
         column[:] = column[shuffled_rows(cohort.design, None, random)]
-    return replace(cohort, matrix=Overlay(cohort, columns, values), cache={})
+    return replace(cohort, matrix=_Patched(cohort, columns, values), cache={})
 
 
-def false_positive_facts(trial: Trial, run: Run) -> dict[str, Any]:
+def false_positive_facts(validation: CrossValidation, run: Run) -> dict[str, Any]:
     """Nothing for a method that selects no feature, or every one."""
-    if trial.stable is None or not trial.stable.any() or trial.stable.all():
+    if validation.stable is None or not validation.stable.any() or validation.stable.all():
         return {}
-    selected = run.stream("false positives").permutation(np.flatnonzero(trial.stable))
+    selected = run.stream("false positives").permutation(np.flatnonzero(validation.stable))
     size = -(-len(selected) // 10)
     tenths = [selected[start : start + size] for start in range(0, min(LEAST_SHUFFLED, len(selected)), size)]
-    classifiers = {name: Tunable(step, [{}]) for name, step in trial.classifiers.items()}
-    pipelines = Pipelines(Tunable(trial.method, [{}]), classifiers)
+    classifiers = {name: Tunable(step, [{}]) for name, step in validation.classifiers.items()}
+    pipelines = Pipelines(Tunable(validation.method, [{}]), classifiers)
 
-    again = 0
-    for number, tenth in enumerate(tenths):
-        cohort = with_shuffled(trial.cohort, np.sort(tenth), run.stream("false positives", number + 1))
-        step = run.share(number, len(tenths))
-        (outcome,) = tune(cohort, pipelines, [Fold.whole(cohort)], step, trial.balance).outcomes
-        assert outcome.kept is not None
-        again += int(np.unpackbits(outcome.kept)[tenth].sum())
-    shuffled = sum(map(len, tenths))
-    return {"false_positive_share": again / shuffled, "features_shuffled": shuffled}
+    n_again = 0
+    for number, step in run.in_turn(range(len(tenths))):
+        tenth = tenths[number]
+        cohort = with_shuffled(validation.cohort, np.sort(tenth), run.stream("false positives", number + 1))
+        again = CrossValidation.run(
+            cohort, pipelines, [], step, balance=validation.balance, models=False
+        ).stable
+        assert again is not None
+        n_again += int(again[tenth].sum())
+    n_shuffled = sum(map(len, tenths))
+    return {"false_positive_share": n_again / n_shuffled, "features_shuffled": n_shuffled}

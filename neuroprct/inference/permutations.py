@@ -8,6 +8,9 @@ import numpy as np
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
+from neuroprct.core.run import Run
+from neuroprct.core.spatial.clusters import label_clusters
+from neuroprct.core.sums.effects import cohens_d
 
 
 def shuffled_rows(design: Design, sites: np.ndarray | None, random: np.random.Generator) -> np.ndarray:
@@ -46,3 +49,15 @@ def p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
     """(1 + null values at least as large) / (1 + N). A tie that rounding has split still counts."""
     smaller = np.searchsorted(np.sort(null), np.nan_to_num(observed) * (1 - 1e-6))
     return (1 + len(null) - smaller) / (1 + len(null))
+
+
+def largest_finding(cohort: Cohort, stable: np.ndarray | None, run: Run) -> float | None:
+    """The size of the largest cluster of `stable`; without neighbours, the largest effect of all."""
+    if stable is None:
+        return None
+    if not cohort.layout.has_neighbours:
+        return float(np.abs(cohens_d(cohort, run)).max())
+    columns = np.flatnonzero(stable)
+    effect = cohens_d(cohort, run, columns)
+    labels = label_clusters(columns, effect, cohort.layout)
+    return float(np.bincount(labels, minlength=1).max())

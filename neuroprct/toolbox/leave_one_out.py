@@ -23,7 +23,8 @@ from neuroprct.toolbox.arguments import Sample, patients, setting, settings
 from neuroprct.toolbox.selection import independent_halves, warn
 from neuroprct.toolbox.votes import chosen_classifiers, cperformance
 from neuroprct.validation.leak import Leaky
-from neuroprct.validation.loop import Outcome, cross_validate, mean_decisions
+from neuroprct.validation.loop import cross_validate
+from neuroprct.validation.outcome import Outcome, mean_decisions
 from neuroprct.validation.schemes import LEAST_UNITS, LeaveOneOut
 
 BIASED = (
@@ -181,7 +182,7 @@ class _Job:
             folds = LeaveOneOut().folds(cohort.design, run)
             outcomes = list(cross_validate(cohort, method, self.classifiers, folds, run, grid=grid))
         warn([BIASED * self.biased, *map(_note, grid, outcomes)], depth=2)
-        decisions = np.array([mean_decisions(cohort, folds, own) for own in outcomes])
+        decisions = np.array([mean_decisions(cohort.n_rows, folds, own) for own in outcomes])
         return _Done(self, outcomes, self.sample.votes(decisions).reshape(*axes, *decisions.shape[1:]))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from itertools import product
 from numbers import Real
@@ -45,6 +46,11 @@ class Pipelines:
     @property
     def tuned(self) -> bool:
         return any(len(part.grid) > 1 for part in (self.method, *self.classifiers.values()))
+
+    @cached_property
+    def classifier_variants(self) -> list[Classifier]:
+        """Every classifier under each of its settings, in one list."""
+        return [variant for classifier in self.classifiers.values() for variant in classifier.variants]
 
     def limits(self, name: str, cohort: Cohort, fewest_rows: int) -> list[str]:
         methods = self.method.variants

@@ -132,16 +132,16 @@ class Stratified(Scheme):
         pool = Pool(Cohort(None, design), np.arange(design.n_rows))
         alike = len(np.unique(pool.counts, axis=0)) == len(np.unique(pool.strata))
         for repeat in range(self.n_repeats):
-            lots = run.stream("folds", repeat).permutation(len(pool.units))
+            rank_of_unit = run.stream("folds", repeat).permutation(len(pool.units))
             if alike:  # dealing them in turn is as even as can be, and a hundred times quicker
-                parts = pool.deal(lots[pool.units], self.n_folds)
+                parts = pool.deal(rank_of_unit[pool.units], self.n_folds)
                 yield from (_split(parts == part) for part in range(self.n_folds))
             else:
                 from sklearn.model_selection import StratifiedGroupKFold
 
                 # Renumbering the units shuffles them; the splitter's own shuffle loses the stratification
                 # in some scikit-learn releases.
-                shuffled = lots[design.units]
+                shuffled = rank_of_unit[design.units]
                 yield from StratifiedGroupKFold(self.n_folds).split(shuffled, design.y, shuffled)
 
 

@@ -7,111 +7,98 @@ outer fold's held-out unit. So leave-one-out needs five more pools of half-sampl
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import Setting
-from neuroprct.validation.loop import Outcome, cross_validate
+from neuroprct.estimators.base import Classifier
+from neuroprct.validation.loop import cross_validate
 from neuroprct.validation.pipelines import Pipelines
 
 INNER_FOLDS = 5
 
 
-@dataclass(frozen=True)
-class Tuned:
-    """The outcome of each fold under the settings that it chose, and how it came to them.
+def choose_settings(
+    cohort: Cohort, pipelines: Pipelines, folds: Sequence[Fold], run: Run, balance: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Let each fold choose the settings that do best within its own training rows.
 
-    Attributes
-    ----------
-    every : by the method's setting and then by fold, the outcome with every variant of every classifier.
-    settings : (folds,) the method's setting that each fold chose.
-    variants : (folds, classifiers) the variant that each fold chose, counted over all classifiers.
-    explored : the method's `alternatives` that were scored too. They follow its grid in `every`.
+    The first classifier picks the method's setting, and ties go to the one that keeps fewer features. Each
+    classifier then picks its own.
+
+    Returns
+    -------
+    method_settings : ndarray of shape (n_folds,)
+        Places in the method's grid.
+    classifier_variants : ndarray of shape (n_folds, n_classifiers)
+        Places in `pipelines.classifier_variants`.
     """
+    variants = pipelines.classifier_variants
+    grid_sizes = [len(classifier.grid) for classifier in pipelines.classifiers.values()]
+    places_by_classifier = np.split(np.arange(len(variants)), np.cumsum(grid_sizes)[:-1])
+    method_settings = np.zeros(len(folds), int)
+    chosen = np.tile([places[0] for places in places_by_classifier], (len(folds), 1))
+    if not pipelines.tuned:
+        return method_settings, chosen
 
-    outcomes: list[Outcome]
-    every: list[list[Outcome]]
-    settings: np.ndarray
-    variants: np.ndarray
-    explored: list[Setting]
-
-
-def tune(
-    cohort: Cohort,
-    pipelines: Pipelines,
-    folds: Sequence[Fold],
-    run: Run,
-    balance: bool,
-    *,
-    explore: bool = False,
-) -> Tuned:
-    """Run the folds, each with the settings that did best within its own training rows."""
-    variants = [variant for classifier in pipelines.classifiers.values() for variant in classifier.variants]
-    sizes = [len(classifier.grid) for classifier in pipelines.classifiers.values()]
-    spans = np.split(np.arange(len(variants)), np.cumsum(sizes)[:-1])
-    settings, chosen = np.zeros(len(folds), int), np.tile([span[0] for span in spans], (len(folds), 1))
-
-    if pipelines.tuned:
-        # The first classifier picks the method's setting. Others take part only to tune themselves.
-        contested = [span for index, span in enumerate(spans) if index == 0 or len(span) > 1]
-        judges = np.concatenate(contested)
-        scores = np.zeros((len(folds), len(pipelines.method.grid), len(variants)))
-        scores[:, :, judges], nsel = _inner_scores(
-            cohort, pipelines, [variants[index] for index in judges], folds, run.part(0, 0.8), balance
-        )
-        for index, by_setting in enumerate(scores):
-            settings[index] = np.lexsort((nsel[index], -by_setting[:, spans[0]].max(axis=1)))[0]
-            chosen[index] = [span[by_setting[settings[index], span].argmax()] for span in spans]
-        run = run.part(0.8, 1)
-
-    method, grid = pipelines.method.step, pipelines.method.grid
-    explored = method.alternatives() if explore and not pipelines.tuned else []
-    every = list(cross_validate(cohort, method, variants, folds, run, grid=grid + explored, balance=balance))
-    outcomes = [every[settings[index]][index].of_classifiers(chosen[index]) for index in range(len(folds))]
-    if not method.reduces and len(spans) == 1:
-        outcomes = [outcome.selected_by_classifier(cohort) for outcome in outcomes]
-    return Tuned(outcomes, every, settings, chosen, explored)
+    # A later classifier with a single setting has nothing to decide, so it need not run.
+    first, *later = places_by_classifier
+    needed = np.concatenate([first, *(places for places in later if len(places) > 1)])
+    scores = np.zeros((len(folds), len(pipelines.method.grid), len(variants)))
+    scores[:, :, needed], n_kept = _inner_scores(
+        cohort, pipelines, [variants[place] for place in needed], folds, run, balance
+    )
+    for fold, by_setting in enumerate(scores):
+        best_scores = by_setting[:, first].max(axis=1)
+        method_settings[fold] = np.lexsort((n_kept[fold], -best_scores))[0]
+        by_variant = by_setting[method_settings[fold]]
+        chosen[fold] = [places[by_variant[places].argmax()] for places in places_by_classifier]
+    return method_settings, chosen
 
 
 def _inner_scores(
-    cohort: Cohort, pipelines: Pipelines, classifiers: list, folds: Sequence[Fold], run: Run, balance: bool
+    cohort: Cohort,
+    pipelines: Pipelines,
+    classifiers: list[Classifier],
+    folds: Sequence[Fold],
+    run: Run,
+    balance: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(folds, settings, classifiers) balanced accuracy, and (folds, settings) features kept."""
-    method, grid = pipelines.method.step, pipelines.method.grid
-    inner = inner_folds(cohort, folds, run)
-    right = np.zeros((len(folds), len(grid), len(classifiers), 2))
-    nsel = np.zeros((len(folds), len(grid)))
-    classes = np.column_stack([~cohort.design.y, cohort.design.y]).astype(float)
+    """(folds, settings, classifiers) pooled inner scores, and (folds, settings) features kept."""
+    method = pipelines.method
+    target = cohort.design.target
+    scores = np.zeros((len(folds), len(method.grid), len(classifiers)))
+    n_kept = np.zeros((len(folds), len(method.grid)))
 
     # One part at a time, since the selections of all inner folds at once would be large.
-    for part, by_outer in enumerate(inner):
-        step = run.share(part, len(inner))
-        by_setting = cross_validate(cohort, method, classifiers, by_outer, step, grid=grid, balance=balance)
+    for inner, step in run.in_turn(inner_folds(cohort, folds, run)):
+        by_setting = cross_validate(
+            cohort, method.step, classifiers, inner, step, grid=method.grid, balance=balance
+        )
         for setting, outcomes in enumerate(by_setting):
-            for index, (fold, outcome) in enumerate(zip(by_outer, outcomes, strict=True)):
-                right[index, setting] += ((outcome.decisions > 0) == cohort.design.y[fold.test]) @ classes[
-                    fold.test
-                ]
-                nsel[index, setting] += outcome.nsel
-    totals = np.array([classes[fold.train].sum(axis=0) for fold in folds])
-    return (right / totals[:, None, None]).mean(axis=-1).round(12), nsel
+            for fold, outcome in enumerate(outcomes):
+                scores[fold, setting] += target.partial_score(
+                    outcome.decisions, inner[fold].test, folds[fold].train
+                )
+                n_kept[fold, setting] += outcome.nsel
+    return scores.round(12), n_kept  # equal scores must tie, in whatever order they were added up
 
 
 def inner_folds(cohort: Cohort, folds: Sequence[Fold], run: Run) -> list[list[Fold]]:
-    """By part and then by outer fold."""
-    dealt: dict[bytes, np.ndarray] = {}
+    """For each of the `INNER_FOLDS` parts, the inner fold of each outer fold that tests it."""
+    parts_of_pool: dict[bytes, np.ndarray] = {}
     inner: list[list[Fold]] = [[] for _ in range(INNER_FOLDS)]
     for fold in folds:
-        if (key := fold.pool.tobytes()) not in dealt:
+        key = fold.pool.tobytes()
+        if key not in parts_of_pool:
             pool = Pool(cohort, fold.pool)
-            lots = run.stream("inner folds").random(len(cohort.design.class_counts))[pool.units]
-            dealt[key] = pool.deal(lots, INNER_FOLDS)
-        part_of = dealt[key]
-        for part, by_outer in enumerate(inner):
-            held = part_of[fold.train] == part
-            by_outer.append(Fold(fold.train[~held], fold.train[held], fold.pool[part_of[fold.pool] != part]))
+            key_of_unit = run.stream("inner folds").random(cohort.design.n_units)
+            parts_of_pool[key] = pool.deal(key_of_unit[pool.units], INNER_FOLDS)
+        part_of_row = parts_of_pool[key]
+        for part in range(INNER_FOLDS):
+            tested = part_of_row[fold.train] == part
+            inner_pool = fold.pool[part_of_row[fold.pool] != part]
+            inner[part].append(Fold(fold.train[~tested], fold.train[tested], inner_pool))
     return inner

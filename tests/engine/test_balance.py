@@ -12,7 +12,7 @@ from neuroprct.core.design import Design
 from neuroprct.core.folds import Pool
 from neuroprct.core.run import Run
 from neuroprct.core.stability.half_samples import HalfSamples
-from neuroprct.validation.loop import Jobs
+from neuroprct.validation.jobs import Jobs
 from neuroprct.validation.schemes import LeaveOneOut, Stratified
 from tests.cohorts import KINDS, planted
 
@@ -36,7 +36,7 @@ DESIGNS = {
 def test_leave_one_out_trains_on_equal_classes_and_on_halves_of_its_own_rows(design):
     cohort = cohort_of(*DESIGNS[design])
     folds = LeaveOneOut().folds(cohort.design, Run())
-    jobs = Jobs(cohort, folds, True, Run())
+    jobs = Jobs(cohort.design, folds, True, Run())
     for fold, parts in zip(folds, jobs.of_fold, strict=True):
         assert all(np.isin(jobs.by_pool[pool][job].train, fold.train).all() for pool, job in parts)
     for shared in jobs.by_pool:
@@ -50,7 +50,7 @@ def test_leave_one_out_trains_on_equal_classes_and_on_halves_of_its_own_rows(des
 @pytest.mark.parametrize("sizes", [(13, 12), (24, 20), (20, 20)])
 def test_k_folds_train_on_equal_classes(sizes):
     cohort = cohort_of([1] * sizes[0], [1] * sizes[1])
-    jobs = Jobs(cohort, Stratified(3).folds(cohort.design, Run()), True, Run())
+    jobs = Jobs(cohort.design, Stratified(3).folds(cohort.design, Run()), True, Run())
     assert all(cohort.design.y[job.train].mean() == 0.5 for shared in jobs.by_pool for job in shared)
 
 
@@ -59,7 +59,7 @@ def test_a_matched_fold_selects_as_scipy_does_on_its_rows(kind):
     sample = KINDS[kind](0)
     cohort = sample.cohort
     selected = evaluate(sample.X, sample.y, groups=sample.groups, methods="ttest")["ttest"].selected.toarray()
-    jobs = Jobs(cohort, LeaveOneOut().folds(cohort.design, Run()), True, Run())
+    jobs = Jobs(cohort.design, LeaveOneOut().folds(cohort.design, Run()), True, Run())
     for kept, ((pool, job),) in zip(selected, jobs.of_fold, strict=True):
         units = [
             cohort.design.units == unit

@@ -12,9 +12,9 @@ from neuroprct.core.svm import fit as svm_fit
 from neuroprct.core.svm import linear_svm
 from neuroprct.core.svm import refinement as svm_refinement
 from neuroprct.core.svm import solver as svm_solver
+from neuroprct.validation.cross_validation import CrossValidation
 from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import LeaveOneOut
-from neuroprct.validation.tuning import tune
 from tests import oracle
 from tests.cohorts import Sample
 
@@ -141,7 +141,7 @@ def tune_folds(sample, method):
     folds = [
         replace(fold, final=index < 2) for index, fold in enumerate(LeaveOneOut().folds(cohort.design, Run()))
     ]
-    return tune(cohort, pipelines, folds, Run(), balance=True)
+    return CrossValidation.run(cohort, pipelines, folds, Run(), balance=True, models=False)
 
 
 @pytest.mark.parametrize(("method", "p"), [("none", 3000), ("ttest", 400), ("ispca", 200)])

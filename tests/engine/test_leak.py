@@ -11,10 +11,10 @@ from neuroprct.core.run import Run
 from neuroprct.estimators.names import METHODS
 from neuroprct.layouts.geometry import Geometry
 from neuroprct.layouts.volume import VolumeLayout
+from neuroprct.validation.cross_validation import CrossValidation
 from neuroprct.validation.leak import Leaky
 from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import LeaveOneOut, Stratified
-from neuroprct.validation.tuning import tune
 from tests.cohorts import KINDS
 
 RUN = Run(seed=1)
@@ -43,19 +43,19 @@ def assert_sealed(pipelines, kind, scheme, distance):
     # The first unit is one of the rows that sums are centred on, so it is the hardest case.
     index = next(index for index, fold in enumerate(folds) if cohort.design.row_order[0] in fold.test)
     folds = [replace(folds[index], final=True), folds[index - 1]]
-    before = tune(cohort, pipelines, folds, RUN, balance=True)
+    before = CrossValidation.run(cohort, pipelines, folds, RUN, balance=True, models=False)
 
     random, held = np.random.default_rng(5), folds[0].test
     sample.X = sample.X.astype(np.result_type(sample.X, np.float32))
     sample.X[held] = distance * random.normal(size=sample.X[held].shape)
     if sample.confounds is not None:
         sample.confounds[held] = 10 * distance * random.normal(size=sample.confounds[held].shape)
-    after = tune(cohort_of(sample), pipelines, folds, RUN, balance=True)
+    after = CrossValidation.run(cohort_of(sample), pipelines, folds, RUN, balance=True, models=False)
 
     first, second = before.outcomes[0], after.outcomes[0]
     assert first.nsel > 0
     assert not np.allclose(first.decisions, second.decisions)
-    assert (first.nsel, before.settings[0]) == (second.nsel, after.settings[0])
+    assert (first.nsel, before.method_settings[0]) == (second.nsel, after.method_settings[0])
     np.testing.assert_array_equal(first.kept, second.kept)
     for one, other in zip(first.models, second.models, strict=True):
         scale = np.abs(one.weights).max()

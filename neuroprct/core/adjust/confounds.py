@@ -1,8 +1,9 @@
-"""Least squares on the confounds, without the label, for many sets of rows at once."""
+"""Least squares on the confounds, without the target, for many sets of rows at once."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,27 +13,43 @@ NEGLIGIBLE = 1e-12
 
 @dataclass(frozen=True)
 class Confounds:
-    """`values` is (n, k). The 0/1 columns of one category share a number in `category`; others have -1."""
+    """The columns that the features are regressed on.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_confounds)
+    category : ndarray of shape (n_confounds,)
+        The 0/1 columns of one category share a number here. Other columns have -1.
+    """
 
     values: np.ndarray
     category: np.ndarray
 
     def of_rows(self, rows: np.ndarray) -> Confounds:
+        """The confounds of some rows."""
         return Confounds(self.values[rows], self.category)
 
 
 class Regression:
-    """The confounds' least squares fit on each set of rows in `inside`, (sets, n) booleans.
+    """The confounds' side of a least squares fit, on each of some sets of rows.
 
     Rows outside a set are multiplied by zero before anything is summed, so they leave no trace in it.
 
+    Parameters
+    ----------
+    confounds : Confounds
+    inside : ndarray of bool, of shape (n_sets, n_rows)
+
     Attributes
     ----------
-    mean : (sets, k).
-    design : (sets, n, k) every row, centred on the set. A category that the set has not seen is zero,
-        and so gets no adjustment.
-    inverse : (sets, k, k) the pseudo-inverse of the set's centred cross-products.
-    rank : (sets,) the degrees of freedom that the fit uses up.
+    mean : ndarray of shape (n_sets, n_confounds)
+    design : ndarray of shape (n_sets, n_rows, n_confounds)
+        C: every row, centred on the set. A category is zero in a row whose level the set has not seen, so
+        that the row is not adjusted for it.
+    whitener : ndarray of shape (n_sets, n_confounds, n_confounds)
+        Upper triangular R, such that R'R is the pseudo-inverse of C'C over the set's own rows.
+    rank : ndarray of shape (n_sets,)
+        The degrees of freedom that the fit uses up.
     """
 
     def __init__(self, confounds: Confounds, inside: np.ndarray) -> None:
@@ -42,21 +59,29 @@ class Regression:
         self.design = values - self.mean[:, None, :]
         for category in np.unique(confounds.category[confounds.category >= 0]):
             levels = confounds.category == category
-            seen = (self.mean * levels) @ values.T > 0
-            self.design[:, :, levels] *= seen[:, :, None]
+            level_is_seen = (self.mean * levels) @ values.T > 0
+            self.design[:, :, levels] *= level_is_seen[:, :, None]
 
-        own = self.design * inside[:, :, None]
-        products = own.transpose(0, 2, 1) @ own
-        squares = np.einsum("skk->sk", products)
+        own_rows = self.design * inside[:, :, None]
+        cross_products = own_rows.mT @ own_rows
+        # Scaled to correlations, the eigenvalues tell dependent columns whatever their units.
+        squares = np.einsum("skk->sk", cross_products)
         varies = squares > NEGLIGIBLE**2 * (inside @ values**2)
         scale = np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=varies)
-        eigenvalues, vectors = np.linalg.eigh(products * scale[:, :, None] * scale[:, None, :])
+        correlations = cross_products * scale[:, :, None] * scale[:, None, :]
+        eigenvalues, eigenvectors = np.linalg.eigh(correlations)
         independent = eigenvalues > 1e-10
-        vectors *= scale[:, :, None]
-        reciprocals = np.divide(1, eigenvalues, out=np.zeros_like(eigenvalues), where=independent)
-        self.inverse = (vectors * reciprocals[:, None, :]) @ vectors.transpose(0, 2, 1)
         self.rank = independent.sum(axis=1)
 
+        # Any square root of the inverse would do. A triangular one halves the work of applying it.
+        root = eigenvectors.mT / np.sqrt(np.where(independent, eigenvalues, np.inf))[:, :, None]
+        self.whitener = np.ascontiguousarray(np.linalg.qr(root, mode="r") * scale[:, None, :])
+
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        """(n_sets, n_confounds, n_confounds) the pseudo-inverse of each set's C'C."""
+        return self.whitener.mT @ self.whitener
+
     def solver(self, index: int) -> np.ndarray:
-        """(k, n): times a column of all rows, it gives that column's slopes on one set."""
+        """(n_confounds, n_rows) times a column of all rows, it gives that column's slopes on set `index`."""
         return self.inverse[index] @ (self.design[index].T * self.inside[index])

@@ -29,7 +29,7 @@ class LamRange:
     ) -> LamRange:
         """Judged from the first few sets of `members`."""
         sets = RowSets(pool, members[:TRIAL_SETS])
-        return cls(rule, Scores.of(sets, sets.scores(run.part(1, 1))))
+        return cls(rule, Scores.of(sets, sets.scores(run.silent())))
 
     @staticmethod
     def in_doubt(nsel: np.ndarray, votes: np.ndarray) -> bool:

@@ -3,6 +3,9 @@
 With z = d / sqrt(W), each step is u <- soft(z (z.u), lam), normalised. Every such u is proportional to
 soft(z, tau), so only tau = lam / (z.u) has to be iterated, and the support is |z| > tau.
 
+With e = soft(|z|, tau), `first` is the sum of e and `second` the sum of e^2. Since |z| = e + tau on the
+support, z.u = (second + tau first) / sqrt(second).
+
 The functions take rows of |z|. Constant features (-1) and perfect ones (infinite) stay out of the norms.
 """
 
@@ -29,14 +32,17 @@ def _excess(scores: np.ndarray, tau: float) -> tuple[float, float]:
 @kernel
 def cutoffs(scores: np.ndarray, lam: np.ndarray, thresh: float) -> tuple[np.ndarray, np.ndarray]:
     """For each row and its lam: the final tau, and the number of iterations."""
-    taus, iterations = np.zeros(len(scores)), np.zeros(len(scores), np.int64)
+    taus = np.zeros(len(scores))
+    iterations = np.zeros(len(scores), np.int64)
     spare = np.empty(scores.shape[1], scores.dtype)
     for row in range(len(scores)):
-        tau, active = 0.0, scores[row]
+        tau = 0.0
+        active = scores[row]
         first, second = _excess(active, tau)
         while second > 0 and iterations[row] < MAX_ITERATIONS:
             iterations[row] += 1
-            previous_tau, previous_norm = tau, np.sqrt(second)
+            previous_tau = tau
+            previous_norm = np.sqrt(second)
             tau = lam[row] * previous_norm / (second + tau * first)
             if iterations[row] == 1:  # tau only rises, so what it has passed can be dropped
                 count = 0
@@ -45,6 +51,7 @@ def cutoffs(scores: np.ndarray, lam: np.ndarray, thresh: float) -> tuple[np.ndar
                     count += score > tau
                 active = spare[:count]
             first, second = _excess(active, tau)
+            # On the new support, the previous excess is the new one plus the rise in tau.
             cosine = (second + (tau - previous_tau) * first) / (np.sqrt(second) * previous_norm)
             if abs(1 - cosine) < thresh:
                 break
@@ -78,26 +85,33 @@ def lambda_max(scores: np.ndarray) -> np.ndarray:
 
 @kernel
 def _highest_peaks(scores: np.ndarray, top: np.ndarray) -> np.ndarray:
-    peaks, ticks = np.zeros(len(scores)), np.empty(scores.shape[1], np.int32)
+    """The largest tau (z.u(tau)) of each row, in units of a bin's width until the last line."""
+    peaks = np.zeros(len(scores))
+    ticks = np.empty(scores.shape[1], np.int32)
     for row in range(len(scores)):
         if not top[row] > 0:
             continue
-        # A step is 2^16 ticks. One word holds a bin's count (high bits) and its ticks above the lower edge.
-        bins, own, per_step = np.zeros(BINS + 1, np.int64), scores[row], BINS / top[row]
+        # A bin is 2^16 ticks wide. One word holds its count (from bit 39 up) and the sum of its scores'
+        # ticks above its lower edge, so that a score costs one addition.
+        bins = np.zeros(BINS + 1, np.int64)
+        own = scores[row]
+        bins_per_unit = BINS / top[row]
         for j in range(len(own)):
-            ticks[j] = np.int32((own[j] if 0 < own[j] < np.inf else 0) * (65536 * per_step))
+            ticks[j] = np.int32((own[j] if 0 < own[j] < np.inf else 0) * (65536 * bins_per_unit))
         for tick in ticks:
             bins[np.uint32(tick >> 16)] += (1 << 39) + (tick & 65535)
 
+        # Lowering tau by one bin adds 1 to every excess e = |z| - tau, and (e + 1)^2 = e^2 + 2e + 1.
         count = first = second = 0.0
-        highest = float(BINS) ** 4
+        highest = float(BINS) ** 4  # the square of the curve at the top score, where z.u = z
         for tau in range(BINS, 0, -1):
-            new, excess = bins[tau] >> 39, (bins[tau] & ((1 << 39) - 1)) / 65536
-            second += 2 * first + count + (excess * excess / new if new else 0.0)
-            first += count + excess
-            count += new
+            n_new = bins[tau] >> 39
+            new_excess = (bins[tau] & ((1 << 39) - 1)) / 65536
+            second += 2 * first + count + (new_excess * new_excess / n_new if n_new else 0.0)
+            first += count + new_excess
+            count += n_new
             height = (tau * (second + tau * first)) ** 2
             if height > highest * second and second > 0:
                 highest = height / second
-        peaks[row] = np.sqrt(highest) / per_step**2
+        peaks[row] = np.sqrt(highest) / bins_per_unit**2
     return peaks

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -174,27 +175,45 @@ class Votes:
 
 
 def apply_rules(rules: Sequence[Rule], pool: Pool, members: np.ndarray, run: Run) -> Votes:
-    """Score each set of units in `members` once, and apply every rule to it."""
-    matrix, memory = pool.cohort.matrix, SCORE_BYTES
+    """Score each set of units once, and apply every rule to it.
+
+    Parameters
+    ----------
+    rules : sequence of Rule
+    pool : Pool
+    members : ndarray of bool, of shape (n_sets, n_pool_units)
+    run : Run
+
+    Returns
+    -------
+    Votes
+    """
+    matrix = pool.cohort.matrix
+    memory = SCORE_BYTES
     if run.n_jobs > 1 and isinstance(matrix, np.ndarray) and matrix.flags.owndata:
         memory = max(memory, matrix.nbytes)  # it is not mapped from disk, and no other step is running
-    passes = max(-(-4 * len(members) * matrix.shape[1] // memory), run.cluster.size if run.cluster else 1)
+    n_passes = math.ceil(4 * len(members) * matrix.shape[1] / memory)
+    n_passes = max(n_passes, run.cluster.size if run.cluster else 1)
 
     def apply(batch: np.ndarray, step: Run) -> Votes:
+        scoring, selecting = step.split(4, 1)
         sets = RowSets(pool, batch)
-        z = sets.scores(step.part(0, 0.8))
-        height = max(1, 2**20 // z.shape[1])
+        z = sets.scores(scoring)
+        height = max(
+            1, 2**20 // z.shape[1]
+        )  # a rule reads its rows several times, so they must fit the cache
         parts = [Scores.of(sets, z, slice(start, start + height)) for start in range(0, len(z), height)]
-        return Votes.joined(step.part(0.8, 1).map(partial(_vote, rules), parts))
+        return Votes.joined(selecting.map(partial(_vote, rules), parts))
 
-    batches = np.array_split(members, min(passes, len(members)))
+    batches = np.array_split(members, min(n_passes, len(members)))
     return Votes.joined(run.steps(apply, batches, side_by_side=False))
 
 
 def _vote(rules: Sequence[Rule], scores: Scores) -> Votes:
     n_sets, n_features = scores.z.shape
-    bits = np.empty((len(rules), n_sets, -(-n_features // 8)), np.uint8)
+    bits = np.empty((len(rules), n_sets, math.ceil(n_features / 8)), np.uint8)
     iterations = np.empty((len(rules), n_sets), int)
     for index, rule in enumerate(rules):
-        bits[index], iterations[index] = np.packbits(rule(scores), axis=1), scores.iterations
+        bits[index] = np.packbits(rule(scores), axis=1)
+        iterations[index] = scores.iterations
     return Votes(bits, iterations, scores.z.argmax(axis=1))

@@ -31,10 +31,11 @@ def count_votes(votes: np.ndarray, n_features: int) -> np.ndarray:
 
 @kernel
 def _reached(votes: np.ndarray, used: np.ndarray, needed: np.ndarray) -> np.ndarray:
-    """(folds, features) whether a fold's `used` rows of 0/1 `votes` add up to what it `needed`."""
+    """(n_folds, n_columns) whether a fold's `used` rows of 0/1 `votes` add up to what it `needed`."""
     width = votes.shape[1]
     reached = np.empty((len(used), width), np.bool_)
-    counts, recent = np.zeros(width, np.int32), np.zeros(width, np.uint8)  # bytes add four times as fast
+    counts = np.zeros(width, np.int32)
+    recent = np.zeros(width, np.uint8)  # bytes add four times as fast, but hold only 255 votes
     for fold in range(len(used)):
         for first in range(0, len(votes), 255):
             for half in range(first, min(first + 255, len(votes))):
@@ -44,7 +45,8 @@ def _reached(votes: np.ndarray, used: np.ndarray, needed: np.ndarray) -> np.ndar
             for j in range(width):
                 counts[j] += recent[j]
                 recent[j] = 0
-        out, least = reached[fold], needed[fold]
+        out = reached[fold]
+        least = needed[fold]
         for j in range(width):
             out[j] = counts[j] >= least
             counts[j] = 0
@@ -54,36 +56,48 @@ def _reached(votes: np.ndarray, used: np.ndarray, needed: np.ndarray) -> np.ndar
 def stable_selections(
     votes: np.ndarray, used: np.ndarray, prob: float, cohort: Cohort, folds: Sequence[Fold], run: Run
 ) -> list[Selection]:
-    """Each fold keeps the features that a share `prob` of its own halves voted for.
+    """Let each fold keep the features that a share `prob` of its own halves voted for.
 
-    `votes` is (halves, features) packed bits, and `used` is `HalfSamples.used_by(folds)`.
+    Parameters
+    ----------
+    votes : ndarray of shape (n_halves, ceil(n_features / 8))
+        What each half selected, as packed bits.
+    used : ndarray of shape (n_folds, n_halves)
+        `HalfSamples.used_by(folds)`.
+    prob : float
+    cohort : Cohort
+    folds : sequence of Fold
+    run : Run
+
+    Returns
+    -------
+    list of Selection
     """
     n_features = cohort.n_features
     needed = votes_needed(prob, used.sum(axis=1))
-    # The bytes, of eight features each, in which any fold could keep something.
-    candidates = np.flatnonzero(np.packbits(count_votes(votes, n_features) >= needed.min()))
+    # No fold can count more votes than all halves gave. That rules out most bytes, of eight features each.
+    within_reach = count_votes(votes, n_features) >= needed.min()
+    candidate_bytes = np.flatnonzero(np.packbits(within_reach))
     kept = np.zeros((len(folds), votes.shape[1]), np.uint8)
 
-    def tally(start: int) -> None:
-        some = candidates[start : start + 256]
-        kept[:, some] = np.packbits(
-            _reached(np.unpackbits(votes.take(some, axis=1), axis=1), used, needed), axis=1
-        )
+    def count(start: int) -> None:
+        some_bytes = candidate_bytes[start : start + 256]
+        unpacked = np.unpackbits(votes.take(some_bytes, axis=1), axis=1)
+        kept[:, some_bytes] = np.packbits(_reached(unpacked, used, needed), axis=1)
 
-    run.each(tally, range(0, len(candidates), 256))
+    run.each(count, range(0, len(candidate_bytes), 256))
 
     fits, unranked = [], []
     for index, (fold, halves) in enumerate(zip(folds, used, strict=True)):
         fit = Selection.of_bits(fold, kept[index])
         if fold.final or not fit.nsel:
             counts = count_votes(votes[halves], n_features)
-            fit = replace(
-                fit, fallback=int(counts.argmax()), perc=counts / halves.sum() if fold.final else None
-            )
+            perc = counts / halves.sum() if fold.final else None
+            fit = replace(fit, fallback=int(counts.argmax()), perc=perc)
             if not counts.any():
                 unranked.append(index)
         fits.append(fit)
-    return with_fallbacks(fits, unranked, cohort, run.part(1, 1))
+    return with_fallbacks(fits, unranked, cohort, run.silent())
 
 
 def counted_selections(

@@ -1,4 +1,4 @@
-"""The compiled loops under `row_sets`. Sums come in channels: see NEGATIVE and its neighbours."""
+"""The compiled loops under `row_sets`."""
 
 import numpy as np
 
@@ -6,53 +6,60 @@ from neuroprct.core.adjust.confounds import NEGLIGIBLE
 from neuroprct.core.compiled import kernel, summing_kernel
 
 NEGATIVE, POSITIVE, SQUARES, CROSS = range(4)
-"""Sums of the negative rows, of the positive rows, of all squares, and of products with each confound."""
+"""The channels of the sums: negative rows, positive rows, squares, and then one for each confound."""
 
 CONSTANT = -1.0
 """The score of a feature that does not vary, below every threshold."""
 
 
 @kernel
-def sum_by_unit(
-    block: np.ndarray, place: np.ndarray, y: np.ndarray, confounds: np.ndarray, sums: np.ndarray
+def add_rows(
+    block: np.ndarray,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    squared: bool,
+    subtotal_of_row: np.ndarray,
+    subtotals: np.ndarray,
 ) -> None:
-    """Add each row of the pool to its unit in `sums`, (channels, units, columns)."""
-    for row in range(block.shape[0]):
-        unit = place[row]
-        if unit < 0:
-            continue
-        values, total, squares = block[row], sums[POSITIVE if y[row] else NEGATIVE, unit], sums[SQUARES, unit]
-        for j in range(len(values)):
-            total[j] += values[j]
-            squares[j] += values[j] * values[j]
-        for k in range(confounds.shape[1]):
-            cross, confound = sums[CROSS + k, unit], confounds[row, k]
+    """Write the `subtotals` of some weighted `rows` of `block`, or of their squares."""
+    for subtotal in subtotals:
+        for j in range(len(subtotal)):
+            subtotal[j] = 0.0
+    for i in range(len(rows)):
+        values = block[rows[i]]
+        weight = weights[i]
+        total = subtotals[subtotal_of_row[i]]
+        if squared:
             for j in range(len(values)):
-                cross[j] += confound * values[j]
+                total[j] += values[j] * values[j]
+        else:
+            for j in range(len(values)):
+                total[j] += weight * values[j]
 
 
 @kernel
-def sum_all_but_one(by_unit: np.ndarray, left_out: np.ndarray, order: np.ndarray, sums: np.ndarray) -> None:
-    """Sum the units before and after each left-out one; -1 leaves none out. `order` sorts `left_out`.
+def sum_all_but_one(subtotals: np.ndarray, left_out: np.ndarray, order: np.ndarray, sums: np.ndarray) -> None:
+    """Write each set's `sums` as the subtotals before its left-out one, plus those after it.
 
-    Subtracting a unit from the total instead would leave its rounding error behind: a leak.
+    `left_out` is -1 for a set that leaves none out, and `order` sorts it.
     """
-    n_units, width = by_unit.shape[1:]
-    for channel in range(by_unit.shape[0]):
-        running, unit = np.zeros(width), 0
-        for index in order:
-            while unit < left_out[index]:
-                _add(running, by_unit[channel, unit])
-                unit += 1
-            out = sums[channel, index]
-            for j in range(width):
-                out[j] = running[j]
-        running, unit = np.zeros(width), n_units - 1
-        for index in order[::-1]:
-            while unit > left_out[index]:
-                _add(running, by_unit[channel, unit])
-                unit -= 1
-            _add(sums[channel, index], running)
+    n_subtotals, width = subtotals.shape
+    before = np.zeros(width)
+    position = 0
+    for index in order:
+        while position < left_out[index]:
+            _add(before, subtotals[position])
+            position += 1
+        out = sums[index]
+        for j in range(width):
+            out[j] = before[j]
+    after = np.zeros(width)
+    position = n_subtotals - 1
+    for index in order[::-1]:
+        while position > left_out[index]:
+            _add(after, subtotals[position])
+            position -= 1
+        _add(sums[index], after)
 
 
 @kernel
@@ -61,88 +68,126 @@ def _add(total: np.ndarray, values: np.ndarray) -> None:
         total[j] += values[j]
 
 
-@kernel
-def remove_confounds(
-    sums: np.ndarray, means: np.ndarray, positive_sums: np.ndarray, inverse: np.ndarray, slopes: np.ndarray
-) -> None:
-    """Make `sums` those of the residuals, and add each set's regression to the zeroed `slopes`.
+@summing_kernel
+def remove_confounds(sums: np.ndarray, whitener: np.ndarray, means: np.ndarray, positive: np.ndarray) -> None:
+    """Make `sums` those of the residuals from each set's regression on the confounds.
 
-    `means` and `positive_sums`, (sets, k), are the confounds' means and their centred positive rows' sums.
+    Let C be the set's centred confounds, and R its upper triangular `whitener`, so that the columns of C R'
+    are orthonormal. A feature x has the coordinates u = R C'x in them. Its residual has lost |u|^2 of its sum
+    of squares, and u . (R C'1) of its sum over any rows that 1 marks. The confounds' channels end as u.
+
+    Parameters
+    ----------
+    sums : ndarray of shape (n_channels, n_sets, n_columns)
+    whitener : ndarray of shape (n_sets, n_confounds, n_confounds)
+    means, positive : ndarray of shape (n_sets, n_confounds)
+        R times the confounds' means, and R times the sum of C's positive rows.
     """
-    k, width = means.shape[1], sums.shape[2]
+    n_confounds = means.shape[1]
+    width = sums.shape[2]
+    last = CROSS + n_confounds - 1
+    total = np.empty(width)
+    coordinate = np.empty(width)
     for index in range(sums.shape[1]):
-        negative, positive, squares = sums[NEGATIVE, index], sums[POSITIVE, index], sums[SQUARES, index]
-        for a in range(k):
-            cross, mean = sums[CROSS + a, index], means[index, a]
+        negative_sum = sums[NEGATIVE, index]
+        positive_sum = sums[POSITIVE, index]
+        squares = sums[SQUARES, index]
+        for j in range(width):
+            total[j] = negative_sum[j] + positive_sum[j]
+        for a in range(n_confounds):
+            # The channels hold products with uncentred confounds, which exceed C'x by mean * total.
+            mean = means[index, a]
             for j in range(width):
-                cross[j] -= mean * (negative[j] + positive[j])
-        for a in range(k):
-            slope, own, share = slopes[index, a], sums[CROSS + a, index], positive_sums[index, a]
-            for b in range(k):
-                cross, factor = sums[CROSS + b, index], inverse[index, a, b]
+                coordinate[j] = -mean * total[j]
+            factors = whitener[index, a]
+            for b in range(a, n_confounds, 3):  # three at a time spares loads and stores
+                first = sums[CROSS + b, index]
+                second = sums[min(CROSS + b + 1, last), index]
+                third = sums[min(CROSS + b + 2, last), index]
+                f1 = factors[b]
+                f2 = factors[b + 1] if b + 1 < n_confounds else 0.0
+                f3 = factors[b + 2] if b + 2 < n_confounds else 0.0
                 for j in range(width):
-                    slope[j] += factor * cross[j]
+                    coordinate[j] += f1 * first[j] + f2 * second[j] + f3 * third[j]
+            # R is triangular, so no later coordinate needs this confound's channel.
+            out = sums[CROSS + a, index]
+            share = positive[index, a]
             for j in range(width):
-                squares[j] -= slope[j] * own[j]
-                positive[j] -= share * slope[j]
-                negative[j] += share * slope[j]
+                out[j] = coordinate[j]
+                squares[j] -= coordinate[j] * coordinate[j]
+            for j in range(width):
+                positive_sum[j] -= share * coordinate[j]
+                negative_sum[j] += share * coordinate[j]  # centred confounds sum to zero over both classes
 
 
 @kernel
 def _separation(
-    negative: float,
-    positive: float,
+    negative_sum: float,
+    positive_sum: float,
     squares: float,
-    magnitude: float,
+    raw_squares: float,
     per_negative: float,
     per_positive: float,
 ) -> tuple[float, float]:
-    """The difference of class means and the within-class sum of squares, with rounding error as zero."""
-    negative_mean, positive_mean = negative * per_negative, positive * per_positive
+    """The difference of class means, d, and the within-class sum of squares, W.
+
+    Rounding error counts as 0.
+    """
+    negative_mean = negative_sum * per_negative
+    positive_mean = positive_sum * per_positive
     difference = positive_mean - negative_mean
-    within = squares - negative * negative_mean - positive * positive_mean
-    noise = NEGLIGIBLE * magnitude
-    flat = not within > noise
-    least = noise * (per_negative + per_positive) * (1.0 if flat else NEGLIGIBLE)
-    return (difference if difference * difference > least else 0.0), (0.0 if flat else within)
+    within = squares - negative_sum * negative_mean - positive_sum * positive_mean
+
+    rounding = NEGLIGIBLE * raw_squares
+    no_spread = not within > rounding
+    # Without spread, any d would separate the classes perfectly, so d must then be clear of rounding too.
+    least_squared_difference = rounding * (per_negative + per_positive) * (1.0 if no_spread else NEGLIGIBLE)
+    if not difference * difference > least_squared_difference:
+        difference = 0.0
+    return difference, 0.0 if no_spread else within
 
 
 @kernel
 def write_scores(
-    sums: np.ndarray, magnitude: np.ndarray, counts: np.ndarray, scores: np.ndarray, start: int
+    sums: np.ndarray, raw_squares: np.ndarray, counts: np.ndarray, scores: np.ndarray, start: int
 ) -> None:
-    """|d| / sqrt(W) for each set and column: infinite where the classes separate perfectly."""
+    """Write |d| / sqrt(W) into `scores`, from column `start` on. It is infinite for perfect separation."""
     for index in range(sums.shape[1]):
-        per_negative, per_positive = 1 / counts[index, 0], 1 / counts[index, 1]
-        negative, positive, squares = sums[NEGATIVE, index], sums[POSITIVE, index], sums[SQUARES, index]
-        size, out = magnitude[index], scores[index, start:]
-        for j in range(len(size)):
+        per_negative = 1 / counts[index, 0]
+        per_positive = 1 / counts[index, 1]
+        negative = sums[NEGATIVE, index]
+        positive = sums[POSITIVE, index]
+        squares = sums[SQUARES, index]
+        raw = raw_squares[index]
+        out = scores[index, start:]
+        for j in range(len(raw)):
             difference, within = _separation(
-                negative[j], positive[j], squares[j], size[j], per_negative, per_positive
+                negative[j], positive[j], squares[j], raw[j], per_negative, per_positive
             )
             score = np.sqrt(np.float32(difference * difference / within))
-            out[j] = score if score >= 0 else np.float32(CONSTANT)
+            out[j] = score if score >= 0 else np.float32(CONSTANT)  # 0 / 0 is NaN
 
 
 @kernel
-def moments_from_sums(sums: np.ndarray, magnitude: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """(3, sets, columns): the mean, d and W."""
-    moments = np.empty((3, *magnitude.shape))
+def moments_from_sums(sums: np.ndarray, raw_squares: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(3, n_sets, n_columns) the mean, d and W."""
+    moments = np.empty((3, *raw_squares.shape))
     for index in range(sums.shape[1]):
-        per_negative, per_positive = 1 / counts[index, 0], 1 / counts[index, 1]
+        per_negative = 1 / counts[index, 0]
+        per_positive = 1 / counts[index, 1]
         per_row = 1 / (counts[index, 0] + counts[index, 1])
-        negative, positive, squares = sums[NEGATIVE, index], sums[POSITIVE, index], sums[SQUARES, index]
-        size, mean, difference, within = (
-            magnitude[index],
-            moments[0, index],
-            moments[1, index],
-            moments[2, index],
-        )
-        for j in range(len(size)):
+        negative = sums[NEGATIVE, index]
+        positive = sums[POSITIVE, index]
+        squares = sums[SQUARES, index]
+        raw = raw_squares[index]
+        mean = moments[0, index]
+        difference = moments[1, index]
+        within = moments[2, index]
+        for j in range(len(raw)):
             mean[j] = (negative[j] + positive[j]) * per_row
-        for j in range(len(size)):
+        for j in range(len(raw)):
             difference[j], within[j] = _separation(
-                negative[j], positive[j], squares[j], size[j], per_negative, per_positive
+                negative[j], positive[j], squares[j], raw[j], per_negative, per_positive
             )
     return moments
 
@@ -152,7 +197,8 @@ def paired_dots(weights: np.ndarray, sets: np.ndarray, block: np.ndarray, rows: 
     """weights[sets[i]] . block[rows[i]] for each i."""
     dots = np.empty(len(sets))
     for i in range(len(sets)):
-        left, right = weights[sets[i]], block[rows[i]]
+        left = weights[sets[i]]
+        right = block[rows[i]]
         total = 0.0
         for j in range(len(left)):
             total += left[j] * right[j]

@@ -64,15 +64,21 @@ def _add(typing: Any, left: Any, right: Any) -> Any:
 
 def table_entries(members: np.ndarray) -> np.ndarray:
     """For (subsets, rows) booleans: where in the table each subset finds its part of each group of rows."""
-    groups = np.pad(members, ((0, 0), (0, -members.shape[1] % GROUP))).reshape(len(members), -1, GROUP)
-    entries = (groups << np.arange(GROUP)).sum(axis=2) + (np.arange(groups.shape[1]) % TABLE_GROUPS << GROUP)
-    return np.ascontiguousarray(LANES * entries, np.int32)
+    n_groups = max(1, -(-members.shape[1] // GROUP))
+    padded = np.zeros((len(members), n_groups * GROUP), np.int32)
+    padded[:, : members.shape[1]] = members
+    # Read as a binary number, a subset's membership of a group is its entry in that group's part of the
+    # table.
+    within_group = padded.reshape(len(members), n_groups, GROUP) @ 2 ** np.arange(GROUP)
+    group_starts = np.arange(n_groups) % TABLE_GROUPS * 2**GROUP
+    return np.ascontiguousarray(LANES * (group_starts + within_group), np.int32)
 
 
 @kernel
 def subset_sums(rows: np.ndarray, entries: np.ndarray, sums: np.ndarray) -> None:
     """Write (subsets, columns) `sums`. Both matrices are C-ordered, and a multiple of `LANES` wide."""
-    width, n_groups = rows.shape[1], entries.shape[1]
+    width = rows.shape[1]
+    n_groups = entries.shape[1]
     spacious = np.zeros(LANES * (1 + (TABLE_GROUPS << GROUP)))
     table = spacious[(-spacious.ctypes.data % 64) // 8 :]  # starts on a cache line
     for first in range(0, n_groups, TABLE_GROUPS):
@@ -80,7 +86,9 @@ def subset_sums(rows: np.ndarray, entries: np.ndarray, sums: np.ndarray) -> None
         for column in range(0, width, LANES):
             for row in range(GROUP * first, min(GROUP * after, len(rows))):
                 values = _load(rows, row * width + column)
-                start, known = (row // GROUP - first) << GROUP, 1 << row % GROUP
+                start = (row // GROUP - first) << GROUP
+                # The subsets with this row are those tabulated so far, each plus the row.
+                known = 1 << row % GROUP
                 for entry in range(start, start + known):
                     _store(table, LANES * (entry + known), _add(_load(table, LANES * entry), values))
             for subset in range(len(entries)):

@@ -1,0 +1,105 @@
+"""From the folds that users asked for to the distinct fits that they need."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neuroprct.core.design import Design
+from neuroprct.core.design.balance import balanced_subsets, match_units, subsets_needed
+from neuroprct.core.folds import Fold
+from neuroprct.core.run import Run
+
+
+class Jobs:
+    """The distinct fits, or *jobs*, that some folds need.
+
+    A fold of unequal classes needs one for each balanced subset. Folds that train on the same rows, as two
+    matched units' folds do, share one, which tests the rows of both.
+
+    Parameters
+    ----------
+    design : Design
+    folds : sequence of Fold
+    balance : bool
+        Whether every job must train on equal classes.
+    run : Run
+
+    Attributes
+    ----------
+    by_pool : list of list of Fold
+        The jobs, grouped by their pool.
+    of_fold : list of list of tuple
+        For each fold, the (pool, job) numbers of its jobs.
+    """
+
+    def __init__(self, design: Design, folds: Sequence[Fold], balance: bool, run: Run) -> None:
+        self.by_pool: list[list[Fold]] = []
+        self.of_fold: list[list[tuple[int, int]]] = []
+        self._pool_numbers: dict[bytes, int] = {}
+        self._job_numbers: dict[tuple[int, bytes], int] = {}
+
+        leaves_one_out = any(len(fold.train) < len(fold.pool) for fold in folds)
+        subsets_of_pool: dict[bytes, list[_BalancedPool]] = {}
+        for fold in folds:
+            key = fold.pool.tobytes()
+            if balance and key not in subsets_of_pool:
+                subsets_of_pool[key] = _BalancedPool.draw(design, fold.pool, leaves_one_out, run)
+            jobs = [subset.restrict(fold) for subset in subsets_of_pool[key]] if balance else [fold]
+            self.of_fold.append([self._add(job) for job in jobs])
+
+    @property
+    def fewest_rows(self) -> int:
+        """The size of the smallest training set."""
+        return min(len(job.train) for jobs in self.by_pool for job in jobs)
+
+    @property
+    def matched(self) -> bool:
+        """Whether held-out units take their matches with them."""
+        return any(jobs[0].matching is not None for jobs in self.by_pool)
+
+    def _add(self, job: Fold) -> tuple[int, int]:
+        pool_number = self._pool_numbers.setdefault(job.pool.tobytes(), len(self.by_pool))
+        if pool_number == len(self.by_pool):
+            self.by_pool.append([])
+        jobs = self.by_pool[pool_number]
+        job_number = self._job_numbers.setdefault((pool_number, job.train.tobytes()), len(jobs))
+        if job_number == len(jobs):
+            jobs.append(job)
+        else:
+            twin = jobs[job_number]
+            jobs[job_number] = replace(
+                job, test=np.union1d(job.test, twin.test), final=job.final or twin.final
+            )
+        return pool_number, job_number
+
+
+@dataclass(frozen=True)
+class _BalancedPool:
+    """Rows of equal classes, as numbers and as a mask, and their matched sets."""
+
+    rows: np.ndarray
+    inside: np.ndarray
+    matching: np.ndarray | None
+
+    @classmethod
+    def draw(cls, design: Design, pool: np.ndarray, matched: bool, run: Run) -> list[_BalancedPool]:
+        count = subsets_needed(design, pool)
+        masks = balanced_subsets(design, pool, count, run) if count else [design.mask(pool)]
+        pools = []
+        for inside in masks:
+            rows = np.flatnonzero(inside)
+            pools.append(cls(rows, inside, match_units(design, rows, run) if matched else None))
+        return pools
+
+    def restrict(self, fold: Fold) -> Fold:
+        """The fold, training only on these rows, and without the matched set of its held-out unit."""
+        train = fold.train[self.inside[fold.train]]
+        if self.matching is not None and len(train) < len(self.rows):
+            held_out = self.inside.copy()
+            held_out[train] = False
+            held_out_set = self.matching[held_out.argmax()]
+            train = train[self.matching[train] != held_out_set]
+        return replace(fold, train=train, pool=self.rows, matching=self.matching)
