@@ -7,8 +7,8 @@ import os
 import shlex
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -17,8 +17,9 @@ from nibabel.affines import apply_affine
 from scipy.ndimage import gaussian_filter
 
 from neuroprct.core.run import Progress, Run
-from neuroprct.evaluation import evaluate_table
+from neuroprct.evaluation import evaluate_plan
 from neuroprct.inputs.images.extraction import voxels_of_layout
+from neuroprct.plan import Plan
 from neuroprct.report.wording import count
 from neuroprct.results.destination import staged
 from neuroprct.results.results import Results
@@ -37,9 +38,9 @@ INTRODUCTION = (
 )
 
 
-def run_demo(out: str | os.PathLike[str], seed: int, n_jobs: int | None, progress: Progress) -> str:
+def run_demo(out: str | os.PathLike[str], plan: Plan, progress: Progress) -> str:
     """Simulate, analyse and save, replacing an earlier demo; return the outcome as text."""
-    run = Run.start(seed, n_jobs, progress)
+    run = Run.start(plan.random_state, plan.n_jobs, progress)
     with (
         staged(out, overwrite=True, kind="a demo's results") as folder,
         # In the hidden work folder, where the next demo clears it away if this one is killed.
@@ -48,12 +49,10 @@ def run_demo(out: str | os.PathLike[str], seed: int, n_jobs: int | None, progres
         # Relative paths stay true in the record after the cohort has moved in beside its results.
         with contextlib.chdir(work):
             planted = simulate(Path("cohort"), run)
-            options: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "progress": progress}
-            results: Any = evaluate_table(
-                "cohort/participants.tsv", target="group", positive="patient", **options
-            )
+            plan = replace(plan, table="cohort/participants.tsv", target="group", positive="patient")
+            results = evaluate_plan(plan, progress)
         results.record.notes.insert(0, INTRODUCTION.replace("\n", " "))
-        results.save(folder, n_jobs=n_jobs)
+        results.save(folder, n_jobs=plan.n_jobs)
         shutil.move(Path(work, "cohort"), folder)
     table = shlex.quote(Path(out, "cohort", "participants.tsv").as_posix())
     return (

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -20,117 +20,50 @@ from neuroprct.core.dask_cluster import Cluster
 from neuroprct.core.design import Design
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
-from neuroprct.estimators.names import DEFAULT_CLASSIFIERS, DEFAULT_METHODS
-from neuroprct.estimators.parameters import whole
 from neuroprct.inputs.array_study import prepare_study
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.table_study import read_study
+from neuroprct.plan import CHECKS, DATA, IMAGES, Plan
 from neuroprct.results.results import Results
+from neuroprct.signatures import shows_options
 from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import names_a_column, scheme_for
 
-_ANALYSIS_OPTIONS = (
-    *("methods", "classifiers", "settings", "cv"),
-    *("permutations", "show_leak", "false_positives", "balance", "checkpoint"),
-)
 
-
-def evaluate(
-    data: Any,
-    y: Any,
-    *,
-    positive: Any = None,
-    negative: Any = None,
-    methods: Any = DEFAULT_METHODS,
-    classifiers: Any = DEFAULT_CLASSIFIERS,
-    settings: Mapping[str, Any] | None = None,
-    groups: Any = None,
-    confounds: Any = None,
-    cv: Any = None,
-    permutations: int = 0,
-    show_leak: bool = False,
-    false_positives: bool = False,
-    balance: bool = True,
-    allow_outliers: bool = False,
-    allow_near_copies: bool = False,
-    checkpoint: str | PathLike[str] | None = None,
-    n_jobs: int | None = None,
-    random_state: Any = 0,
-    progress: Progress = no_progress,
-    **image_options: Any,
-) -> Results:
+@shows_options
+def evaluate(data: Any, y: Any, *, progress: Progress = no_progress, **options: Any) -> Results:
     """Cross-validate each method with each classifier, and map the features that they select.
 
     Parameters
     ----------
-    data : (n, p) array, memory map or DataFrame; a list of n paths or images; or a 4-D image.
-    y : (n,) labels.
-    positive, negative : the two labels. `positive` may be left out for 0/1 and booleans; `negative` picks
-        a pair out of more than two.
-    methods, classifiers : names, estimators, or a dict of name to either. Any scikit-learn selector,
-        transformer or classifier works.
-    settings : "name.parameter" to a value, or to a list of values for inner cross-validation to choose
-        among: ``{"plda.penalty": [0.7, 0.9], "svm.C": 0.1}``.
-    groups : (n,) ids of the rows that must stay together, such as one participant's; or "none", to say that
-        every row is a different person.
-    confounds : array, Series, DataFrame or dict, regressed out inside every fold and half-sample. Text
-        columns are categories.
-    cv : "loo" (one unit at a time, the default), 5, "5x10", a splitter, a list of (train, test) row
-        numbers, or (n,) sites to leave out in turn.
-    permutations : how many times to repeat everything on shuffled labels, for p-values.
-    show_leak : also score each pipeline with its reduction fitted on all rows, as `biased_` columns.
-    false_positives : shuffle a tenth of each method's selected features and select again; the share that
-        comes back is the method's ``facts["false_positive_share"]``.
-    balance : give every fold equal classes to train on. False gives plain cross-validation.
-    allow_outliers : go on, with a note, although some rows lie very far from the others.
-    allow_near_copies : go on, with a note, although rows of different groups look like repeat scans.
-    checkpoint : a file in which permutations are recorded, and from which the same call resumes.
-    n_jobs : threads; None takes every core that this process may use.
-    random_state : one seed gives one result for any `n_jobs`.
-    progress : called with a task's name and the share of it that is done.
-    **image_options : mask, smooth, resample, space, lesion_share, standardize_within, atlas,
-        atlas_labels and regions, as on the command line.
+    data : array or DataFrame of shape (n_rows, n_features), list of paths or images, or 4-D image
+        A row, image or volume for each scan. An array may be a memory map.
+    y : array-like of shape (n_rows,)
+        The labels.
+    **options
+    progress : callable, optional
+        Called with a task's name and the share of it that is done.
+
+    Returns
+    -------
+    Results
+        The scores, predictions and maps. `Results.save` writes them to a folder.
     """
-    run, sites = Run.start(random_state, n_jobs, progress), None
-    cv = list(cv) if isinstance(cv, Iterator) else cv
-    if hasattr(cv, "__len__") and not isinstance(cv, str) and np.isscalar(next(iter(cv), None)):
-        sites, cv = cv, str(getattr(cv, "name", None) or "site")
-    request = _Request(
-        run,
-        methods=methods,
-        classifiers=classifiers,
-        settings=settings,
-        cv=cv,
-        permutations=permutations,
-        show_leak=show_leak,
-        false_positives=false_positives,
-        balance=balance,
-        checkpoint=checkpoint,
-    )
-    with request.checking():
-        study = prepare_study(
-            data,
-            y,
-            positive=positive,
-            negative=negative,
-            groups=groups,
-            confounds=confounds,
-            sites=sites,
-            run=run,
-            check=request.check,
-            allow_outliers=allow_outliers,
-            allow_near_copies=allow_near_copies or (isinstance(groups, str) and groups.lower() == "none"),
-            **image_options,
-        )
-    return request.plan(study)()
+    plan = Plan.of("evaluate", options)
+    if isinstance(plan.cv, Iterator):
+        plan = replace(plan, cv=list(plan.cv))
+    sites = None
+    if _holds_sites(plan.cv):
+        sites = plan.cv
+        plan = replace(plan, cv=str(getattr(sites, "name", None) or "site"))
+    return _carry_out(plan, partial(prepare_study, data, y, sites=sites), progress)
 
 
+@shows_options
 def evaluate_table(
     table: str | PathLike[str],
     *,
     target: str,
-    n_jobs: int | None = None,
-    random_state: Any = 0,
     progress: Progress = no_progress,
     dry_run: bool = False,
     on_study: Callable[[Study], object] | None = None,
@@ -138,97 +71,113 @@ def evaluate_table(
 ) -> Any:
     """`evaluate` for a cohort described by a table on disk: what `neuroprct run` does.
 
-    The `options` are those of `evaluate`, and the command's for tables: images, features, where, recode
-    and sheet. `target`, `groups` and `confounds` name columns, and `cv` may. `on_study` is called with the
-    checked `Study` before the long work; `dry_run` returns that instead of `Results`.
+    Parameters
+    ----------
+    table : path
+        A TSV, CSV or workbook, with a row for each image or sample.
+    target : str
+        The column of labels.
+    **options
+    progress : callable, optional
+        Called with a task's name and the share of it that is done.
+    dry_run : bool, default=False
+        Read and check everything, and then stop.
+    on_study : callable, optional
+        Called with the checked `Study`, before the long work.
+
+    Returns
+    -------
+    Results or Study
+        The scores, predictions and maps; or, from a dry run, the checked study.
     """
-    run = Run.start(random_state, n_jobs, progress)
-    request = _Request(run, **{name: options.pop(name) for name in _ANALYSIS_OPTIONS if name in options})
-    sites = request.cv if names_a_column(request.cv) else None
-    with request.checking():
-        study = read_study(table, target=target, sites=sites, run=run, check=request.check, **options)
-    analyse = request.plan(study)
+    plan = Plan.of("evaluate_table", {"table": table, "target": target, **options})
+    return evaluate_plan(plan, progress, dry_run=dry_run, on_study=on_study)
+
+
+def evaluate_plan(plan: Plan, progress: Progress, **steps: Any) -> Any:
+    """Carry out a plan that names a table. `steps` and the result are as for `evaluate_table`."""
+    sites = plan.cv if names_a_column(plan.cv) else None
+    return _carry_out(plan, partial(read_study, sites=sites), progress, **steps)
+
+
+def _holds_sites(cv: Any) -> bool:
+    """Whether `cv` is the site of each row, rather than a name, a splitter or a list of splits."""
+    if isinstance(cv, str) or not hasattr(cv, "__len__"):
+        return False
+    return np.isscalar(next(iter(cv), None))
+
+
+def _carry_out(
+    plan: Plan,
+    read: Callable[..., Study],
+    progress: Progress,
+    dry_run: bool = False,
+    on_study: Callable[[Study], object] | None = None,
+) -> Any:
+    """Check the options, read the data with `read`, check the two together, and analyse."""
+    run = Run.start(plan.random_state, plan.n_jobs, progress)
+    problems = plan.problems()
+    try:
+        pipeline_set = PipelineSet.of(plan.methods, plan.classifiers, plan.settings)
+    except InputError as error:
+        problems.append(str(error))
+        pipeline_set = PipelineSet.of(None, None, None)  # the defaults, so that the rest can be checked
+    # From here on, the plan holds the seed and the folds that are really used.
+    plan = replace(plan, random_state=run.seed, cv=pipeline_set.cv if plan.cv is None else plan.cv)
+
+    study = _read_checked(plan, read, pipeline_set, problems, run)
+    analysis = Analysis(pipeline_set, scheme_for(plan.cv, study.sites), plan)
+    cohort = _cohort(study)
+    refuse(analysis.problems(cohort, run))
     if on_study is not None:
         on_study(study)
-    return study if dry_run else analyse()
+    if dry_run:
+        return study
+    return _analyse(analysis, study, cohort, run)
 
 
-class _Request:
-    """The analysis options, checked as early as what they depend on is known."""
+def _read_checked(
+    plan: Plan, read: Callable[..., Study], pipeline_set: PipelineSet, problems: list[str], run: Run
+) -> Study:
+    """Read the study. The options' `problems` are raised along with its own, before any image is read."""
 
-    def __init__(
-        self,
-        run: Run,
-        *,
-        methods: Any = None,
-        classifiers: Any = None,
-        settings: Mapping[str, Any] | None = None,
-        cv: Any = None,
-        **options: Any,
-    ) -> None:
-        """The further `options` are those of `Analysis`."""
-        self.run, self.options = run, options
-        self.problems = whole("permutations", options.get("permutations", 0), 0, 1_000_000)
-        try:
-            pipeline_set = PipelineSet.of(methods, classifiers, settings)
-        except InputError as error:
-            self.problems.append(str(error))
-            pipeline_set = PipelineSet.of(
-                DEFAULT_METHODS, DEFAULT_CLASSIFIERS, None
-            )  # so that the rest is checked
-        self.pipeline_set, self.cv = pipeline_set, pipeline_set.cv if cv is None else cv
-
-    def analysis(self, sites: np.ndarray | None) -> Analysis:
-        return Analysis(self.pipeline_set, scheme_for(self.cv, sites), **self.options)
-
-    @contextmanager
-    def checking(self) -> Iterator[None]:
-        """Add the options' problems to the inputs', even where those kept `check` from being called."""
-        try:
-            yield
-        except InputError as error:
-            raise InputError(
-                "\n".join([*(p for p in self.problems if p not in str(error)), str(error)])
-            ) from None
-
-    def check(self, y: np.ndarray, groups: np.ndarray | None, sites: np.ndarray | None) -> list[str]:
-        """What is wrong with the design, before any image is read."""
+    def check_design(y: np.ndarray, groups: np.ndarray | None, sites: np.ndarray | None) -> list[str]:
         design = Design.of(y, groups, sites=sites)
         try:
-            return self.problems + self.analysis(sites).design_problems(design, self.run)
+            analysis = Analysis(pipeline_set, scheme_for(plan.cv, sites), plan)
+            return problems + analysis.design_problems(design, run)
         except InputError as error:
-            return [*self.problems, str(error)]
+            return [*problems, str(error)]
 
-    def plan(self, study: Study) -> Callable[[], Results]:
-        """Check the rest, and return the long work."""
-        if study.record.left_out and isinstance(self.cv, list | tuple):
-            raise InputError(
-                "cv lists rows by number, but rows are left out for their labels or by where=, which "
-                "renumbers the rest. Drop them before making the splits, or give a splitter."
-            )
-        analysis, cohort = self.analysis(study.sites), _cohort(study)
-        refuse(analysis.problems(cohort, self.run))
-        dataset, record = study.dataset, study.record
-        groups = np.arange(cohort.n_rows) if study.groups is None else study.groups
-        rows = RowNames(record.labels, groups, [term for term, _ in record.confound_columns])
+    try:
+        study = read(run=run, check=check_design, **plan.values(DATA, IMAGES, CHECKS))
+    except InputError as error:
+        # Without usable labels, check_design was never called.
+        unreported = [problem for problem in problems if problem not in str(error)]
+        raise InputError("\n".join([*unreported, str(error)])) from None
+    if study.record.left_out and isinstance(plan.cv, list | tuple):
+        raise InputError(
+            "cv lists rows by number, but rows are left out for their labels or by where=, which "
+            "renumbers the rest. Drop them before making the splits, or give a splitter."
+        )
+    return study
 
-        def analyse() -> Results:
-            with single_threaded_blas():
-                results = analysis.run(
-                    cohort,
-                    replace(self.run, cluster=Cluster.configured(cohort.matrix)),
-                    rows,
-                    dataset.space,
-                    record,
-                )
-            if dataset.column_order is not None:
-                results = with_features_reordered(results, dataset.column_order)
-            for name, found in results.methods.items():
-                if "note" in found.facts:
-                    warnings.warn(f"{name}: {found.facts['note']}", stacklevel=3)
-            return results
 
-        return analyse
+def _analyse(analysis: Analysis, study: Study, cohort: Cohort, run: Run) -> Results:
+    """The long work."""
+    dataset = study.dataset
+    record = study.record
+    groups = np.arange(cohort.n_rows) if study.groups is None else study.groups
+    rows = RowNames(record.labels, groups, [term for term, _ in record.confound_columns])
+    with single_threaded_blas():
+        run = replace(run, cluster=Cluster.configured(cohort.matrix))
+        results = analysis.run(cohort, run, rows, dataset.space, record)
+    if dataset.column_order is not None:
+        results = with_features_reordered(results, dataset.column_order)
+    for name, found in results.methods.items():
+        if "note" in found.facts:
+            warnings.warn(f"{name}: {found.facts['note']}", stacklevel=4)
+    return results
 
 
 def _cohort(study: Study) -> Cohort:

@@ -17,78 +17,70 @@ from neuroprct.inputs.listing import counted, listed
 from neuroprct.inputs.loading import load_like
 from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.screening import check_new_rows
-from neuroprct.inputs.table_study import Several, images_option
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.labels import has_label
+from neuroprct.plan import CHECKS, DATA, Plan
 from neuroprct.results.predictions import Predictions
 from neuroprct.results.results import Results, load_results
+from neuroprct.signatures import shows_options
 
 Saved = Results | str | os.PathLike[str]
 
 
+@shows_options
 def predict(
-    results: Saved,
-    data: Any,
-    y: Any = None,
-    *,
-    groups: Any = None,
-    confounds: Any = None,
-    standardize_within: Any = None,
-    new_participants: bool = False,
-    allow_outliers: bool = False,
-    n_jobs: int | None = None,
-    progress: Progress = no_progress,
+    results: Saved, data: Any, y: Any = None, *, progress: Progress = no_progress, **options: Any
 ) -> Predictions:
     """Predict new rows with every pipeline of an analysis, on its mask and preprocessing.
 
     Parameters
     ----------
-    results : what `evaluate` returned, or the folder it was saved in.
-    data : as for `evaluate`. A DataFrame's columns are matched to training's by name.
-    y : the true labels, if the predictions are to be scored.
-    groups : participants' ids. Anyone who was in training, by id or by identical data, is not scored.
-    confounds : those of training, by name; a plain array, in training's order.
-    standardize_within : a key for each row, if training had one.
-    new_participants : an id that training also used stands for another person here.
-    allow_outliers : go on, with a note, although some rows lie very far from training's.
+    results : Results or path
+        What `evaluate` returned, or the folder that it was saved in.
+    data : array or DataFrame of shape (n_rows, n_features), list of paths or images, or 4-D image
+        Of the kind that `evaluate` was given. A DataFrame's columns are matched to training's by name.
+    y : array-like of shape (n_rows,), optional
+        The true labels, if the predictions are to be scored.
+    **options
+    progress : callable, optional
+        Called with a task's name and the share of it that is done.
+
+    Returns
+    -------
+    Predictions
+        Anyone who was in training, by id or by identical data, is predicted but not scored.
     """
+    plan = Plan.of("predict", options)
     loaded = _loaded(results)
-    by_role = {"y": y, "groups": groups, "standardize_within": standardize_within}
-    roster = new_rows.from_values(loaded.record, data, by_role, confounds, loaded.space.feature_names)
-    return _apply(results, loaded, roster, new_participants, allow_outliers, Run.start(0, n_jobs, progress))
+    roster = new_rows.from_values(loaded.record, loaded.space.feature_names, data, y, **plan.values(DATA))
+    return _apply(results, loaded, roster, plan, progress)
 
 
+@shows_options
 def predict_table(
-    results: Saved,
-    table: str | os.PathLike[str],
-    *,
-    target: str | None = None,
-    images: str | os.PathLike[str] | None = None,
-    groups: str | None = None,
-    where: Several = None,
-    recode: Several = None,
-    sheet: str | None = None,
-    standardize_within: str | None = None,
-    new_participants: bool = False,
-    allow_outliers: bool = False,
-    n_jobs: int | None = None,
-    progress: Progress = no_progress,
+    results: Saved, table: str | os.PathLike[str], *, progress: Progress = no_progress, **options: Any
 ) -> Predictions:
-    """`predict`, for the rows of a table. The options are those of `neuroprct predict`."""
+    """`predict` for the rows of a table on disk: what `neuroprct predict` does.
+
+    Parameters
+    ----------
+    results : Results or path
+        What `evaluate_table` returned, or the folder that it was saved in.
+    table : path
+        The new rows, with any confounds that were used in training. Columns' names default to training's.
+    **options
+    progress : callable, optional
+        Called with a task's name and the share of it that is done.
+
+    Returns
+    -------
+    Predictions
+        Anyone who was in training, by id or by identical data, is predicted but not scored.
+    """
+    plan = Plan.of("predict_table", {"table": table, **options})
     loaded = _loaded(results)
-    roster = new_rows.from_table(
-        loaded.record,
-        loaded.space,
-        table,
-        target=target,
-        images=images_option(images),
-        groups=groups,
-        where=where,
-        recode=recode,
-        sheet=sheet,
-        standardize_within=standardize_within,
-    )
-    return _apply(results, loaded, roster, new_participants, allow_outliers, Run.start(0, n_jobs, progress))
+    roster = new_rows.from_table(loaded.record, loaded.space, **plan.values(DATA))
+    return _apply(results, loaded, roster, plan, progress)
 
 
 def _loaded(results: Saved) -> Results:
@@ -99,9 +91,9 @@ def _loaded(results: Saved) -> Results:
 
 
 @single_threaded_blas()
-def _apply(
-    source: Saved, results: Results, roster: Roster, new_participants: bool, allow_outliers: bool, run: Run
-) -> Predictions:
+def _apply(source: Saved, results: Results, roster: Roster, plan: Plan, progress: Progress) -> Predictions:
+    refuse(plan.problems())
+    run = Run.start(0, plan.n_jobs, progress)
     record, keep = results.record, roster.keep
     truth, labelled = _truth(roster, record.labels)
     refuse(roster.problems())
@@ -110,13 +102,13 @@ def _apply(
         results.space, roster.data, keep=keep[roster.in_data], standardize_within=within, run=run
     )
     if reference := record.reference or _reference_of_models(results):
-        refuse(check_new_rows(roster, dataset, reference, allow_outliers))
+        refuse(check_new_rows(roster, dataset, reference, plan.allow_outliers))
     notes = roster.table.notes + dataset.notes
 
     ids = roster.participants()
-    seen = new_rows.in_training(record, ids, dataset.row_digests, by_id=not new_participants)
+    seen = new_rows.in_training(record, ids, dataset.row_digests, by_id=not plan.new_participants)
     scored = labelled & (seen == "")
-    if scored.any() and not (new_participants or (ids and record.participant_ids)):
+    if scored.any() and not (plan.new_participants or (ids and record.participant_ids)):
         notes.append("Without ids on both sides, only exact copies of training rows could be recognised.")
     numbers = np.arange(len(seen))
     units = numbers if ids is None else np.array(ids)
@@ -147,8 +139,7 @@ def _apply(
         pd.DataFrame(rows | {"in_training": seen, "scored": scored}),
         {
             "model": None if isinstance(source, Results) else os.fspath(source),
-            "new_participants": new_participants,
-            "allow_outliers": allow_outliers,
+            **plan.values(CHECKS),
             "has_ids": ids is not None,
             "files": roster.files() + dataset.files,
             "left_out": roster.left_out(),

@@ -20,11 +20,17 @@ LAYERS = [
     "analysis",
 ]
 BUILT_ON = {
-    "demo.py": {"evaluation"},
-    "cli": {"evaluation", "prediction", "demo"},
+    "results": {"plan"},
+    "analysis": {"plan"},
+    "signatures.py": {"plan"},
+    "evaluation.py": {"plan", "signatures"},
+    "prediction.py": {"plan", "signatures"},
+    "rerunning.py": {"plan", "evaluation"},
+    "demo.py": {"plan", "evaluation"},
+    "cli": {"plan", "evaluation", "prediction", "rerunning", "demo"},
     "__main__.py": {"cli"},
 }
-"""The only front doors that may use another."""
+"""What a part may import besides the layers below it."""
 FORBIDDEN = {
     "core": {"pandas", "nibabel", "nilearn", "PIL", "sklearn", "matplotlib", "pathlib"},
     "estimators": {"pandas", "nibabel", "nilearn", "PIL", "matplotlib", "pathlib"},

@@ -6,18 +6,17 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
 
-from neuroprct import __version__, evaluate, evaluate_table, load_results
+from neuroprct import __version__, evaluate, evaluate_table, load_results, predict, predict_table
 from neuroprct.cli import main
-from neuroprct.cli.arguments import build_parser
-from neuroprct.inputs.array_study import prepare_study
-from neuroprct.inputs.images.image_options import ImageOptions
-from neuroprct.inputs.table_study import read_study
+from neuroprct.cli.arguments import build_parser, plan_options
+from neuroprct.plan import OPTIONS, Plan, options_of
 from neuroprct.report.terminal import ProgressDisplay
 from tests.studies import changed, refusal, samples, scans, write
 
@@ -34,6 +33,12 @@ def run(tmp_path, monkeypatch):
         return main(["run", str(write(table, tmp_path / "t.tsv")), *usual, *options])
 
     return run
+
+
+def parsed(*words):
+    return plan_options(
+        build_parser().parse_args(["run", "t.tsv", "--target", "sex", *words]), "evaluate_table"
+    )
 
 
 def python(code):
@@ -280,18 +285,19 @@ def test_a_setting_that_only_some_data_allow_waits_for_the_data(run):
     assert run(table=samples(80, 90), usual=usual) == 0
 
 
-def test_python_takes_every_option_of_the_command():
-    def parameters(*functions):
-        return {name for function in functions for name in inspect.signature(function).parameters}
+@pytest.mark.parametrize("function", [evaluate, evaluate_table, predict, predict_table])
+def test_python_shows_and_documents_every_option(function):
+    parameters = inspect.signature(function).parameters
+    assert {option.name for option in options_of(function.__name__)} < set(parameters)
+    assert sorted(re.findall(r"^(\w+) : ", function.__doc__, re.MULTILINE)) == sorted(parameters)
+    assert parameters["allow_outliers"].default is False
 
-    options = set(vars(build_parser().parse_args(["run", "t", "--target", "y"])))
-    options -= {"command", "out", "overwrite", "quiet", "scheduler"}  # save(), and joblib's back end
-    names = {"method": "methods", "classifier": "classifiers", "set": "settings", "no_balance": "balance"}
-    names |= {"seed": "random_state", "jobs": "n_jobs"}
-    options = {names.get(option, option) for option in options}
-    assert options <= parameters(evaluate, evaluate_table, read_study, ImageOptions.read)
-    of_tables = {"table", "target", "images", "features", "where", "recode", "sheet", "dry_run"}
-    assert options - parameters(evaluate, prepare_study, ImageOptions.read) == of_tables
+
+def test_the_command_can_have_a_default_of_its_own(monkeypatch):
+    monkeypatch.setitem(OPTIONS, "permutations", replace(OPTIONS["permutations"], command_default=7))
+    assert parsed()["permutations"] == 7
+    assert parsed("--permutations", "0")["permutations"] == 0
+    assert Plan.of("evaluate_table", {}).permutations == 0
 
 
 def test_listed_splits_are_not_applied_to_renumbered_rows():
@@ -317,7 +323,14 @@ def test_a_pattern_that_the_shell_expanded_gets_a_short_hint(run, capsys):
 
 @pytest.mark.parametrize(
     ("wrong", "said"),
-    [({"method": "plda"}, "Use methods="), ({"seed": None}, "Use random_state="), ({"smoth": 8}, "'smoth'")],
+    [
+        ({"method": "plda"}, "Use methods="),
+        ({"seed": None}, "Use random_state="),
+        ({"smoth": 8}, "'smoth'"),
+        ({"no_balance": True}, "Use balance=False"),
+        ({"mask_img": "m.nii"}, "mask="),
+        ({"new_participants": True}, "belongs to predict"),
+    ],
 )
 def test_an_unknown_keyword_is_named_with_its_python_form(tmp_path, wrong, said):
     options = {"positive": "patient", **wrong}
@@ -332,12 +345,16 @@ def test_data_in_memory_are_sent_to_evaluate():
 
 
 @pytest.mark.parametrize(
-    ("option", "first", "second"),
-    [("--images", "gm", "wm"), ("--mask", "a.nii", "mni"), ("--target", "sex", "age"), ("--seed", "0", "1")],
+    "name", ["images", "mask", "atlas", "atlas_labels", "regions", "groups", "standardize_within"]
 )
-def test_an_option_of_one_value_cannot_be_given_two(capsys, option, first, second):
-    start = ["run", "t.tsv", "--target", "sex", option, first]
-    assert str(getattr(build_parser().parse_args([*start, option, first]), option[2:])) == first
+def test_an_option_that_names_data_cannot_be_given_two_values(capsys, name):
+    flag = "--" + name.replace("_", "-")
+    assert parsed(flag, "a", flag, "a")[name] == "a"
     with pytest.raises(SystemExit):
-        build_parser().parse_args([*start, option, second])
-    assert f"{option}: takes one value" in capsys.readouterr().err
+        parsed(flag, "a", flag, "b")
+    assert f"{flag}: takes one value" in capsys.readouterr().err
+
+
+def test_the_last_value_of_any_other_setting_wins():
+    options = parsed("--target", "age", "--seed", "1", "--seed", "2", "--cv", "5", "--cv", "loo")
+    assert (options["target"], options["random_state"], options["cv"]) == ("age", 2, "loo")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,7 @@ from neuroprct.inference.false_positives import false_positive_facts
 from neuroprct.inference.significance import raw_maximum_p_values
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.layouts import Layout
+from neuroprct.plan import Plan
 from neuroprct.results.results import Results
 from neuroprct.validation.baseline import BASELINE
 from neuroprct.validation.cross_validation import CrossValidation
@@ -44,11 +44,7 @@ class Analysis:
 
     pipeline_set: PipelineSet
     scheme: Scheme
-    permutations: int = 0
-    show_leak: bool = False
-    balance: bool = True
-    checkpoint: str | PathLike[str] | None = None
-    false_positives: bool = False
+    plan: Plan
 
     def design_problems(self, design: Design, run: Run) -> list[str]:
         """Those that labels and units alone reveal."""
@@ -67,7 +63,7 @@ class Analysis:
             )
             fewest = min(
                 len(job.train)
-                for jobs in Jobs(cohort.design, fitted, self.balance, run).by_pool
+                for jobs in Jobs(cohort.design, fitted, self.plan.balance, run).by_pool
                 for job in jobs
             )
             found += pipelines.limits(name, cohort, fewest)
@@ -87,7 +83,7 @@ class Analysis:
     def run(
         self, cohort: Cohort, run: Run, rows: tables.RowNames, space: Layout, record: StudyRecord
     ) -> Results:
-        with reserved_checkpoint(self.checkpoint if self.permutations else None):
+        with reserved_checkpoint(self.plan.checkpoint if self.plan.permutations else None):
             return self._results(cohort, run, rows, space, record)
 
     def _results(
@@ -96,7 +92,7 @@ class Analysis:
         folds = self.scheme.folds(cohort.design, run)
         validations = {
             name: CrossValidation.run(
-                subject, pipelines, folds, run.named(name), balance=self.balance, models=True
+                subject, pipelines, folds, run.named(name), balance=self.plan.balance, models=True
             )
             for name, (subject, pipelines) in self._entrants(cohort).items()
         }
@@ -133,12 +129,12 @@ class Analysis:
                 "cv_description": self.scheme.description,
                 "n_folds": len(folds),
                 "n_repeats": self.scheme.n_repeats,
-                "permutations": self.permutations,
-                "balanced_subsets": self.balance
+                "permutations": self.plan.permutations,
+                "balanced_subsets": self.plan.balance
                 * max(subsets_needed(cohort.design, fold.pool) for fold in [*folds, Fold.whole(cohort)]),
                 "matched": any(
                     jobs[0].matching is not None
-                    for jobs in Jobs(cohort.design, folds, self.balance, run).by_pool
+                    for jobs in Jobs(cohort.design, folds, self.plan.balance, run).by_pool
                 ),
                 "classifiers": {
                     name: describe_classifier(validation, name)
@@ -147,7 +143,7 @@ class Analysis:
                 },
             },
         )
-        if self.show_leak:
+        if self.plan.show_leak:
             biased = [
                 score_tested(cohort.design.y, decisions)
                 for name, validation in validations.items()
@@ -155,10 +151,10 @@ class Analysis:
             ]
             for score in "accuracy", "balanced_accuracy":
                 results.performance[f"biased_{score}"] = [row[score] for row in biased]
-        if self.false_positives:
+        if self.plan.false_positives:
             for name, found in results.methods.items():
                 found.facts |= false_positive_facts(validations[name], run.named(f"{name}, false positives"))
-        if self.permutations:
+        if self.plan.permutations:
             self._test(cohort, results, run.named("Permutations"))
         return results
 
@@ -201,7 +197,7 @@ class Analysis:
             for index, (name, (subject, pipelines)) in enumerate(entrants.items()):
                 part = step.share(index, len(entrants))
                 validation = CrossValidation.run(
-                    subject, pipelines, folds, part, balance=self.balance, models=False
+                    subject, pipelines, folds, part, balance=self.plan.balance, models=False
                 )
                 scores += [
                     score_tested(subject.design.y, row)["balanced_accuracy"] for row in validation.decisions
@@ -209,7 +205,7 @@ class Analysis:
                 maxima[name] = permutations.largest_finding(subject, validation.stable, part.silent())
             return {"scores": scores, "maxima": maxima}
 
-        nulls = repeat(measure, self.permutations, run, self.checkpoint, self._identity(results))
+        nulls = repeat(measure, self.plan.permutations, run, self.plan.checkpoint, self._identity(results))
         scores, performance = np.array([null["scores"] for null in nulls]), results.performance
         performance["p_value"] = list(map(permutations.p_values, performance["balanced_accuracy"], scores.T))
         names = pd.concat([performance[["method", "classifier"]]] * len(nulls), ignore_index=True)

@@ -27,9 +27,10 @@ _THREAD_SETTINGS = (
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for bad input, 128 plus the signal if stopped."""
     args = build_parser().parse_args(argv)
-    if args.jobs is not None and args.jobs > 0 and "numpy" not in sys.modules:
+    n_jobs = getattr(args, "n_jobs", 0)
+    if n_jobs > 0 and "numpy" not in sys.modules:
         # BLAS starts its threads as it loads, so a limit set afterwards would come too late.
-        os.environ.update(dict.fromkeys(_THREAD_SETTINGS, str(args.jobs)))
+        os.environ.update(dict.fromkeys(_THREAD_SETTINGS, str(n_jobs)))
     # It logs advice on its own caches, which a read-only home would bring up on every run.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     try:

@@ -8,13 +8,16 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from neuroprct.cli.arguments import plan_options
 from neuroprct.cli.importing import importing
 from neuroprct.cli.stopping import stoppable
-from neuroprct.core.errors import InputError, refuse
+from neuroprct.core.errors import InputError
 from neuroprct.estimators.names import METHODS
+from neuroprct.plan import Plan
 from neuroprct.report.input_summary import describe_left_out, describe_study
 from neuroprct.report.terminal import ProgressDisplay, say
 from neuroprct.results.destination import Destination, check_destination, reserved
@@ -23,35 +26,54 @@ if TYPE_CHECKING:
     from neuroprct.inputs.study import Study
     from neuroprct.results.results import Results
 
-_ROW_OPTIONS = (
-    *("target", "images", "groups", "where", "recode", "sheet"),
-    *("standardize_within", "allow_outliers"),
-)
-_STUDY_OPTIONS = (
-    *_ROW_OPTIONS,
-    "allow_near_copies",
-    *("positive", "negative", "features", "confounds", "cv", "permutations", "show_leak", "false_positives"),
-    *("mask", "smooth", "resample", "space", "lesion_share", "atlas", "atlas_labels", "regions"),
-)
-
 
 def run(args: Namespace) -> None:
+    """`neuroprct run`."""
+    plan = Plan.of("evaluate_table", plan_options(args, "evaluate_table"))
     if args.dry_run:
-        _dry_run(args)
-        return
-    if args.out is None:
+        _dry_run(args, plan)
+    elif args.out is None:
         raise InputError("Name a folder for the results with --out, or only check the inputs with --dry-run.")
+    else:
+        _analyse_and_save(args, plan)
+
+
+def predict(args: Namespace) -> None:
+    """`neuroprct predict`."""
+    with importing():
+        from neuroprct.prediction import predict_table
+    options = plan_options(args, "predict_table")
+    with reserved(args.out, args.overwrite, kind="predictions") as destination:
+        destination.check_inputs([args.results, args.table])
+        with ProgressDisplay(args.quiet) as progress:
+            found = predict_table(args.results, progress=progress, **options)
+        found.save(args.out, args.overwrite)
+    _tell(args, f"{found.summary()}\n\nSee {Path(args.out, 'predictions.tsv')}.", found.exclusions())
+
+
+def demo(args: Namespace) -> None:
+    """`neuroprct demo`."""
+    plan = Plan.of("evaluate_table", plan_options(args, "evaluate_table"))
+    with ProgressDisplay(args.quiet) as progress:
+        with importing():
+            from neuroprct.demo import INTRODUCTION, run_demo
+        _tell(args, INTRODUCTION)
+        outcome = run_demo(args.out, plan, progress)
+    _tell(args, f"\n{outcome}")
+
+
+def _analyse_and_save(args: Namespace, plan: Plan) -> None:
     with (
         reserved(args.out, args.overwrite) as destination,
-        _checkpoint(destination.path, args.permutations) as checkpoint,
+        _checkpoint(destination.path, plan) as checkpoint,
     ):
-        results = _analyse(args, destination, checkpoint)
+        results = _analyse(args, replace(plan, checkpoint=checkpoint), destination)
         _tell(args, f"\n{results.summary()}")
-        results.save(args.out, args.overwrite, n_jobs=args.jobs)
+        results.save(args.out, args.overwrite, n_jobs=plan.n_jobs)
     _tell(args, f"\nOpen {Path(args.out, 'report.html')}. The maps and tables are beside it.")
 
 
-def _analyse(args: Namespace, destination: Destination, checkpoint: Path | None) -> Results:
+def _analyse(args: Namespace, plan: Plan, destination: Destination) -> Results:
     if not args.quiet:  # The summary has the methods' notes.
         warnings.filterwarnings("ignore", f"({'|'.join(METHODS)}): ", UserWarning)
 
@@ -59,51 +81,27 @@ def _analyse(args: Namespace, destination: Destination, checkpoint: Path | None)
         destination.check_inputs(file["path"] for file in study.record.files)
         progress.clear()
         _tell(args, describe_study(study), describe_left_out(study.record.left_out))
-        if (args.cv or "loo").lower() == "loo" and study.record.n_units > 10:
+        if str(plan.cv or "loo").lower() == "loo" and study.record.n_units > 10:
             progress.advice = "--cv 5 may be much quicker than leaving out one at a time."
 
-    stopped = "Stopped." + " The same command will resume the permutations." * bool(checkpoint)
+    stopped = "Stopped. The same command will resume the permutations." if plan.checkpoint else "Stopped."
     with ProgressDisplay(args.quiet) as progress, _cluster(args.scheduler), stoppable(stopped, patience=2):
-        return _evaluate(args, checkpoint=checkpoint, progress=progress, on_study=introduce)
+        return _evaluate(plan, progress, on_study=introduce)
 
 
-def _dry_run(args: Namespace) -> None:
+def _dry_run(args: Namespace, plan: Plan) -> None:
     destination = None if args.out is None else check_destination(args.out, args.overwrite)
     with ProgressDisplay(args.quiet) as progress:
-        study = _evaluate(args, progress=progress, dry_run=True)
+        study = _evaluate(plan, progress, dry_run=True)
     if destination is not None:
         destination.check_inputs(file["path"] for file in study.record.files)
     say(f"{describe_study(study, in_full=True)}\nThe inputs are sound. Nothing was written.")
 
 
-def _evaluate(args: Namespace, **options: Any) -> Any:
+def _evaluate(plan: Plan, progress: ProgressDisplay, **steps: Any) -> Any:
     with importing():
-        from neuroprct.evaluation import evaluate_table
-    options |= {name: getattr(args, name) for name in _STUDY_OPTIONS}
-    options |= {"methods": args.method, "classifiers": args.classifier, "settings": _settings(args.set)}
-    options |= {"balance": not args.no_balance, "random_state": args.seed, "n_jobs": args.jobs}
-    return evaluate_table(args.table, **{name: value for name, value in options.items() if value is not None})
-
-
-def predict(args: Namespace) -> None:
-    with importing():
-        from neuroprct.prediction import predict_table
-    options = {name: getattr(args, name) for name in (*_ROW_OPTIONS, "new_participants")}
-    with reserved(args.out, args.overwrite, kind="predictions") as destination:
-        destination.check_inputs([args.results, args.table])
-        with ProgressDisplay(args.quiet) as progress:
-            found = predict_table(args.results, args.table, **options, n_jobs=args.jobs, progress=progress)
-        found.save(args.out, args.overwrite)
-    _tell(args, f"{found.summary()}\n\nSee {Path(args.out, 'predictions.tsv')}.", found.exclusions())
-
-
-def demo(args: Namespace) -> None:
-    with ProgressDisplay(args.quiet) as progress:
-        with importing():
-            from neuroprct.demo import INTRODUCTION, run_demo
-        _tell(args, INTRODUCTION)
-        outcome = run_demo(args.out, args.seed, args.jobs, progress)
-    _tell(args, f"\n{outcome}")
+        from neuroprct.evaluation import evaluate_plan
+    return evaluate_plan(plan, progress, **steps)
 
 
 def _tell(args: Namespace, text: str, even_if_quiet: str = "") -> None:
@@ -113,17 +111,10 @@ def _tell(args: Namespace, text: str, even_if_quiet: str = "") -> None:
         say(even_if_quiet, sys.stderr)
 
 
-def _settings(pairs: list[tuple[str, Any]] | None) -> dict[str, Any] | None:
-    names = [name for name, _ in pairs or []]
-    repeated = sorted({name for name in names if names.count(name) > 1})
-    refuse([f"--set gives {name} twice. To tune it, list the values: {name}=A,B." for name in repeated])
-    return dict(pairs) if pairs else None
-
-
 @contextmanager
-def _checkpoint(folder: Path, permutations: int) -> Iterator[Path | None]:
+def _checkpoint(folder: Path, plan: Plan) -> Iterator[Path | None]:
     """A hidden file beside the results, which outlives a stopped run and not a finished one."""
-    if permutations <= 0:
+    if not plan.permutations:
         yield None
         return
     if folder.parent.is_dir() and not os.access(folder.parent, os.W_OK):

@@ -1,15 +1,14 @@
 """Checks of parameters. Each returns a list of problems, so that they can be added up."""
 
+import math
 from numbers import Integral, Real
 from typing import Any
-
-import numpy as np
 
 MOST_DRAWS = 10_000
 """The most folds, repeats or pairs of half-samples. More would be a slip, and fill the memory."""
 
 
-def between(name: str, value: Any, low: float, high: float = np.inf, *, closed: str = "") -> list[str]:
+def between(name: str, value: Any, low: float, high: float = math.inf, *, closed: str = "") -> list[str]:
     """`closed` names the ends that are allowed: "low", "high" or "low high"."""
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)
@@ -20,12 +19,12 @@ def between(name: str, value: Any, low: float, high: float = np.inf, *, closed: 
         ):
             return []
     limits = f"{'at least' if 'low' in closed else 'above'} {low:g}"
-    if high < np.inf:
+    if high < math.inf:
         limits += f" and {'at most' if 'high' in closed else 'below'} {high:g}"
     return [f"{name} must be a number {limits}; got {value!r}."]
 
 
-def whole(name: str, value: Any, least: int | None = 1, most: float = np.inf) -> list[str]:
+def whole(name: str, value: Any, least: int | None = 1, most: float = math.inf) -> list[str]:
     is_whole = isinstance(value, Integral) and not isinstance(value, bool)
     if is_whole and value > most:
         return [f"{name} may be at most {most:,}; got {value:,}."]

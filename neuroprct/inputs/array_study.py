@@ -65,6 +65,8 @@ def prepare_study(
         roster.check_independent()
         table.problems += _ids_in_index(table, data if isinstance(data, pd.Series | pd.DataFrame) else y)
 
+    if isinstance(groups, str) and groups.lower() == "none":
+        loading["allow_near_copies"] = True
     study = assemble(roster, check, run, {"sites": None if sites is None else "site"}, loading)
     if isinstance(data, pd.DataFrame):
         refuse(_ids_among_features(study.dataset))

@@ -26,18 +26,7 @@ DesignCheck = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], list[
 _TELLING_VALUES = 20
 """Rows with fewer distinct values, such as counts or lesions, can be alike by chance."""
 
-_IMAGE_OPTIONS = ("mask", "smooth", "resample", "space", "lesion_share", "atlas", "atlas_labels", "regions")
 _ALLOWANCES = ("allow_outliers", "allow_near_copies")
-_IN_PYTHON = {
-    "method": "methods=",
-    "classifier": "classifiers=",
-    "set": "settings=",
-    "seed": "random_state=",
-    "jobs": "n_jobs=",
-    "no_balance": "balance=False",
-    "out": "results.save(folder)",
-    "mask_img": "mask=",
-}
 
 
 def assemble(
@@ -46,7 +35,6 @@ def assemble(
     """Check everything, then read the data. `given` and `loading` are the options, for the record."""
     given = given | {name: True for name in _ALLOWANCES if loading.get(name)}
     loading = {name: value for name, value in loading.items() if name not in _ALLOWANCES}
-    refuse([_unknown_argument(name) for name in loading if name not in _IMAGE_OPTIONS])
     groups, sites = roster.of_kept("groups"), roster.of_kept("cv")
     if roster.labels and roster.written_labels is not None:
         y = has_label(roster.written_labels[roster.keep], roster.labels[1])
@@ -147,9 +135,3 @@ def _labels_in_disguise(dataset: Dataset, y: np.ndarray) -> list[str]:
         f"These features take one value in each class: {listed(names[column] for column in columns)}. "
         "If they are the labels under another name, every score is void: leave them out of the features."
     ]
-
-
-def _unknown_argument(name: str) -> str:
-    """The front doors pass on every keyword that they do not know."""
-    way_out = f"Use {_IN_PYTHON[name]}." if name in _IN_PYTHON else "help(neuroprct.evaluate) lists them."
-    return f"There is no argument {name!r}. {way_out}"

@@ -17,6 +17,7 @@ from neuroprct.inputs.table_study import (
     as_list,
     attach_features,
     attach_images,
+    images_option,
     name_rows,
     open_roster,
 )
@@ -33,42 +34,44 @@ from neuroprct.layouts import Layout
 def from_table(
     record: StudyRecord,
     space: Layout,
-    path: str | os.PathLike[str],
+    table: str | os.PathLike[str],
     *,
     target: str | None,
-    images: str | None,
+    images: str | os.PathLike[str] | None,
     groups: str | None,
     where: Several,
     recode: Several,
     sheet: str | None,
     standardize_within: str | None,
 ) -> Roster:
-    table, trained = read_table(path, sheet), record.options
-    check_recoded_alike(table, as_list(recode), trained.get("recode", []))
-    roster = open_roster(table, recode, where)
+    images = images_option(images)
+    cells = read_table(table, sheet)
+    trained = record.options
+    check_recoded_alike(cells, as_list(recode), trained.get("recode", []))
+    roster = open_roster(cells, recode, where)
     if target is not None:
-        with table.checking():
-            roster.written_labels = table.cells[:, table.find(target, "target")]
+        with cells.checking():
+            roster.written_labels = cells.cells[:, cells.find(target, "target")]
     if groups is None:
         usual = (trained.get("groups", ""), DEFAULT_GROUPS)
-        groups = next((name for name in usual if name and table.matching(name)), "none")
+        groups = next((name for name in usual if name and cells.matching(name)), "none")
     if fold(usual_groups := trained.get("groups", "none")) not in ("none", fold(groups)):
-        table.notes.append(
+        cells.notes.append(
             f"Training's ids came from {usual_groups!r}, and these do not. Unless they are the same kind of "
             "id, only exact copies of training rows could be recognised."
         )
     roster.read_ids("groups", None if fold(groups) == "none" else groups)
     roster.read_ids("standardize_within", standardize_within or trained.get("standardize_within"))
-    roster.confounds = encode(table, record.confound_coding, roster.keep, training=False)
+    roster.confounds = encode(cells, record.confound_coding, roster.keep, training=False)
 
     # Training's column or pattern carries over; its 4-D file would only give the training rows again.
     usual_images = trained.get("images", "")
-    if images is None and usual_images and ("{" in usual_images or table.matching(usual_images)):
+    if images is None and usual_images and ("{" in usual_images or cells.matching(usual_images)):
         images = usual_images
     taken = set(
-        table.matching(images or DEFAULT_IMAGES) + table.matching(target or trained.get("target", ""))
+        cells.matching(images or DEFAULT_IMAGES) + cells.matching(target or trained.get("target", ""))
     )
-    with table.checking():
+    with cells.checking():
         if space.preprocessing is not None:
             attach_images(roster, images)
         elif images is not None:
@@ -76,15 +79,15 @@ def from_table(
         elif space.feature_names is None:
             raise InputError("The model was trained on an array without column names. Use neuroprct.predict.")
         else:
-            columns = find_features(table, space.feature_names)
+            columns = find_features(cells, space.feature_names)
             taken.update(columns)
             attach_features(roster, columns)
-    name_rows(roster, [column for column in range(len(table.names)) if column not in taken])
+    name_rows(roster, [column for column in range(len(cells.names)) if column not in taken])
     return roster
 
 
 def from_values(
-    record: StudyRecord, data: Any, by_role: dict[str, Any], confounds: Any, features: list[str] | None = None
+    record: StudyRecord, features: list[str] | None, data: Any, y: Any, *, confounds: Any, **ids: Any
 ) -> Roster:
     terms, columns = record.confound_coding, confound_columns(confounds)
     names = [term.column for term in terms]
@@ -98,7 +101,7 @@ def from_values(
         if len(columns) != len(terms):
             raise InputError(f"confounds has {len(columns)} columns, but the model takes {', '.join(names)}.")
         columns = dict(zip(names, columns.values(), strict=True))
-    roster = roster_of(data, by_role, columns)
+    roster = roster_of(data, {"y": y, **ids}, columns)
     for role in roster.table.names:
         if role == "y":
             roster.written_labels = roster.table.cells[:, 0]

@@ -1,0 +1,459 @@
+"""What was asked for. Each option is declared here once, as a field of `Plan`.
+
+The command's parser, the keyword arguments and docstrings of the Python functions, and the record in
+run.json are all made from these declarations. Only the standard library is loaded, so that `--help` is
+instant.
+"""
+
+# ruff: noqa: RUF009  (`option` returns a dataclass field, which ruff cannot see)
+
+from __future__ import annotations
+
+import difflib
+from argparse import ArgumentTypeError
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from os import PathLike
+from typing import Any, Literal
+
+from neuroprct.core.errors import refuse
+from neuroprct.estimators.names import CLASSIFIERS, DEFAULT_CLASSIFIERS, DEFAULT_METHODS, METHODS
+from neuroprct.estimators.parameters import whole
+
+# The functions that take options. `neuroprct run` is evaluate_table, and `neuroprct predict` predict_table.
+EVALUATING = ("evaluate", "evaluate_table")
+PREDICTING = ("predict", "predict_table")
+WITH_TABLES = ("evaluate_table", "predict_table")
+EVERYWHERE = EVALUATING + PREDICTING
+
+# The headings of --help. The options under DATA and IMAGES are handed to the readers in `inputs`.
+DATA = "labels and data"
+IMAGES = "images"
+CHECKS = "checks"
+ANALYSIS = "analysis"
+RUNNING = "running"
+
+
+@dataclass(frozen=True)
+class Option:
+    """One option of the command and of the Python functions.
+
+    Attributes
+    ----------
+    group : str
+        Its heading in ``--help``.
+    help : str
+        What it means, in ``--help`` and in the docstrings.
+    default : object
+        Its value where it is not given.
+    command_default : object
+        The command's default, where that differs from Python's.
+    taken_by, required_by : tuple of str
+        The functions that accept it, and those that need it.
+    name : str
+        Its name in Python, which is that of its field in `Plan`.
+    flag : str or None
+        Its name in the command: by default, `name` with hyphens. None keeps it out of the command.
+    metavar : str or None
+        What stands for its value in ``--help``. Without one it is a switch, which reverses the default.
+    parse : callable
+        Turns one word of the command into a value.
+    given_twice : {"last", "refuse", "extend", "append"}
+        What a repeated flag does. An option that names data refuses, since the user wanted both.
+        "extend" takes several values after each flag, and "append" one.
+    combine : callable, optional
+        Turns the list of a repeated flag's values into the option's value.
+    check : callable, optional
+        Given the name and the value, returns a list of problems.
+    python_type, python_help : str
+        For the docstrings, where the field's annotation or `help` would not do.
+    per_row_help : str
+        For `evaluate` and `predict`, where they take a value for each row in place of a column's name.
+    predict_help : str
+        For prediction, where the meaning differs there.
+    is_path : bool
+        Whether it may name input files, which a rerun must find again.
+    affects_results : bool
+        If False, a rerun does not take it from the saved folder.
+    """
+
+    group: str
+    help: str
+    default: Any = None
+    command_default: Any = None
+    taken_by: tuple[str, ...] = EVALUATING
+    required_by: tuple[str, ...] = ()
+    name: str = ""
+    flag: str | None = ""
+    metavar: str | None = None
+    parse: Callable[[str], Any] = str
+    given_twice: Literal["last", "refuse", "extend", "append"] = "last"
+    combine: Callable[[list[Any]], Any] | None = None
+    check: Callable[[str, Any], list[str]] | None = None
+    python_type: str = ""
+    python_help: str = ""
+    per_row_help: str = ""
+    predict_help: str = ""
+    is_path: bool = False
+    affects_results: bool = True
+
+
+def option(group: str, help: str, default: Any = None, **details: Any) -> Any:
+    """Declare a field of `Plan`. The arguments are the attributes of `Option`."""
+    details.setdefault("command_default", default)
+    return field(default=default, metadata={"option": Option(group, help, default, **details)})
+
+
+def _parse_setting(text: str) -> tuple[str, Any]:
+    """The name and the value in "plda.penalty=0.8". Several values, as in "svm.C=0.1,1", give a list."""
+    name, _, written = text.partition("=")
+    words = [word.strip() for word in written.split(",")]
+    if "." not in name or not all(words):
+        raise ArgumentTypeError(f"{text!r} should read METHOD.PARAM=VALUE, as in plda.penalty=0.8")
+    values = [_parse_value(word) for word in words]
+    return name.strip(), values if len(values) > 1 else values[0]
+
+
+def _parse_value(word: str) -> Any:
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(word)
+    return {"true": True, "false": False, "none": None}.get(word.lower(), word)
+
+
+def _combine_settings(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    names = [name for name, _ in pairs]
+    repeated = sorted({name for name in names if names.count(name) > 1})
+    refuse([f"--set gives {name} twice. To tune it, list the values: {name}=A,B." for name in repeated])
+    return dict(pairs)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Every option of one call, given or left at its default. `Plan.of` makes one.
+
+    `function` names the function that was called. An option that it does not take keeps its default.
+    """
+
+    function: str = "evaluate"
+
+    table: Any = option(
+        DATA,
+        "a TSV, CSV or workbook, with a row for each image or sample",
+        taken_by=WITH_TABLES,
+        flag="table",
+        metavar="TABLE",
+        python_type="path",
+        predict_help="the new rows, with any confounds that were used in training",
+        is_path=True,
+    )
+    target: str | None = option(
+        DATA,
+        "the column of labels",
+        taken_by=WITH_TABLES,
+        required_by=("evaluate_table",),
+        metavar="COLUMN",
+        predict_help="the column of true labels, to score the predictions",
+    )
+    positive: Any = option(
+        DATA,
+        "the positive class, such as the patients' label; optional for 0/1 and true/false",
+        metavar="LABEL",
+        python_type="label",
+    )
+    negative: Any = option(
+        DATA, "the other class, where there are more than two labels", metavar="LABEL", python_type="label"
+    )
+    images: str | PathLike[str] | None = option(
+        DATA,
+        "a column of paths (default: image), a pattern such as 'vbm/{participant_id}_*.nii.gz', or one 4-D "
+        "file; relative to the table",
+        taken_by=WITH_TABLES,
+        metavar="X",
+        given_twice="refuse",
+        predict_help="a column of paths, a pattern or one 4-D file (default: training's column or pattern)",
+        is_path=True,
+    )
+    features: str | list[str] | None = option(
+        DATA,
+        "for data in the table itself: names, a glob ('M*'), or a range by name or by number from 1 "
+        "(M1:M149, 3:)",
+        taken_by=("evaluate_table",),
+        metavar="X",
+        given_twice="extend",
+    )
+    groups: Any = option(
+        DATA,
+        "the column of ids whose rows must stay together, or none (default: participant_id, if there is one)",
+        taken_by=EVERYWHERE,
+        metavar="COLUMN",
+        given_twice="refuse",
+        python_type="str",
+        per_row_help="ids of the rows that must stay together, such as one participant's; or 'none', to say "
+        "that every row is a different person",
+        predict_help="participants' ids; any who were in training are not scored",
+    )
+    confounds: Any = option(
+        DATA,
+        "regressed out inside every fold: COLUMN, 'log(COLUMN)', or 'C(COLUMN)' for coded categories",
+        taken_by=(*EVALUATING, "predict"),
+        metavar="TERM",
+        given_twice="extend",
+        python_type="str or list of str",
+        per_row_help="an array, Series, DataFrame or dict, regressed out inside every fold and half-sample. "
+        "Text columns are categories",
+        predict_help="those of training, by name; or a plain array, with columns in training's order",
+    )
+    sheet: str | None = option(
+        DATA, "a workbook's sheet (default: the first)", taken_by=WITH_TABLES, metavar="NAME"
+    )
+    where: str | list[str] | None = option(
+        DATA,
+        "the rows to use: 'age >= 18 and site in (A, B)'",
+        taken_by=WITH_TABLES,
+        metavar="EXPR",
+        given_twice="append",
+    )
+    recode: str | list[str] | None = option(
+        DATA,
+        "change cells first: 'age:89+=90'",
+        taken_by=WITH_TABLES,
+        metavar="COLUMN:OLD=NEW",
+        given_twice="extend",
+    )
+    standardize_within: Any = option(
+        DATA,
+        "z-score within each value of this column, such as the run, before rows are dropped",
+        taken_by=EVERYWHERE,
+        metavar="COLUMN",
+        given_twice="refuse",
+        python_type="str",
+        per_row_help="z-score each feature among the rows that share a value, such as their run",
+        predict_help="what to z-score within, if the training rows were z-scored",
+    )
+
+    mask: Any = option(
+        IMAGES,
+        "the voxels to use: an image, or mni (default: found from the images)",
+        metavar="FILE|mni",
+        given_twice="refuse",
+        python_type="path, image or 'mni'",
+        is_path=True,
+    )
+    smooth: float | None = option(
+        IMAGES, "Gaussian smoothing, as full width at half maximum in mm", metavar="MM", parse=float
+    )
+    resample: float | None = option(IMAGES, "the voxel size to analyse at, in mm", metavar="MM", parse=float)
+    space: str | None = option(
+        IMAGES, "mni or native (default: judged by overlap with the MNI template)", metavar="mni|native"
+    )
+    lesion_share: float | None = option(
+        IMAGES,
+        "for lesion maps, keep voxels that are lesioned in this share of images (default: 0.05)",
+        metavar="SHARE",
+        parse=float,
+    )
+    atlas: Any = option(
+        IMAGES,
+        "an image of region numbers, to name clusters",
+        metavar="FILE",
+        given_twice="refuse",
+        python_type="path or image",
+        is_path=True,
+    )
+    atlas_labels: Any = option(
+        IMAGES,
+        "a table of the atlas's numbers and names",
+        metavar="FILE",
+        given_twice="refuse",
+        python_type="path, list or dict",
+        is_path=True,
+    )
+    regions: Any = option(
+        IMAGES,
+        "mean, to use the regions' means as features; or the only regions to use",
+        metavar="mean|ID,...",
+        given_twice="refuse",
+        python_type="'mean' or list",
+    )
+
+    allow_outliers: bool = option(
+        CHECKS,
+        "go on, with a note, although some rows lie very far from the rest",
+        default=False,
+        taken_by=EVERYWHERE,
+        predict_help="go on, with a note, although some rows lie very far from training's",
+    )
+    allow_near_copies: bool = option(
+        CHECKS,
+        "rows that look like repeat scans, but have different ids, really are different people",
+        default=False,
+    )
+    new_participants: bool = option(
+        CHECKS,
+        "these are other people, even where an id such as sub-01 was also used in training",
+        default=False,
+        taken_by=PREDICTING,
+    )
+
+    methods: Any = option(
+        ANALYSIS,
+        f"{', '.join(METHODS)} (default: {' '.join(DEFAULT_METHODS)})",
+        default=DEFAULT_METHODS,
+        flag="--method",
+        metavar="NAME",
+        given_twice="extend",
+        python_type="name, estimator, or a list or dict of them",
+        python_help=f"how to reduce the features: {', '.join(METHODS)}, or any scikit-learn transformer",
+    )
+    classifiers: Any = option(
+        ANALYSIS,
+        f"{', '.join(CLASSIFIERS)} (default: {' '.join(DEFAULT_CLASSIFIERS)})",
+        default=DEFAULT_CLASSIFIERS,
+        flag="--classifier",
+        metavar="NAME",
+        given_twice="extend",
+        python_type="name, estimator, or a list or dict of them",
+        python_help=f"what follows each method: {', '.join(CLASSIFIERS)}, or any scikit-learn classifier",
+    )
+    settings: Mapping[str, Any] | None = option(
+        ANALYSIS,
+        "such as plda.penalty=0.8 or svm.C=0.1,1; inner cross-validation chooses among several values",
+        flag="--set",
+        metavar="METHOD.PARAM=V[,V...]",
+        parse=_parse_setting,
+        given_twice="extend",
+        combine=_combine_settings,
+        python_type="dict",
+        python_help="'name.parameter' to a value, or to a list of values for inner cross-validation to "
+        "choose among: ``{'plda.penalty': [0.7, 0.9], 'svm.C': 0.1}``",
+    )
+    cv: Any = option(
+        ANALYSIS,
+        "loo (one unit at a time; the default), 5 (folds), 5x10 (repeated), or a column such as site",
+        metavar="X",
+        python_type="str, int, splitter or list",
+        python_help="'loo' (one unit at a time; the default), 5 (folds), '5x10' (repeated), a splitter, a "
+        "list of (train, test) row numbers, or sites to leave out in turn: a table's column, or each row's",
+    )
+    permutations: int = option(
+        ANALYSIS,
+        "how many times to repeat everything on shuffled labels, for p-values",
+        default=0,
+        metavar="N",
+        parse=int,
+        check=partial(whole, least=0, most=1_000_000),
+    )
+    balance: bool = option(
+        ANALYSIS,
+        "plain cross-validation: do not give each fold equal classes to train on",
+        default=True,
+        flag="--no-balance",
+        python_help="give each fold equal classes to train on. False gives plain cross-validation",
+    )
+    show_leak: bool = option(
+        ANALYSIS, "also show the biased scores of selecting features on all rows", default=False
+    )
+    false_positives: bool = option(
+        ANALYSIS, "shuffle a tenth of the selected features, and see how many return", default=False
+    )
+
+    random_state: Any = option(
+        RUNNING,
+        "the seed, which gives one result on any number of cores (default: 0)",
+        default=0,
+        flag="--seed",
+        metavar="N",
+        parse=int,
+        python_type="int, generator or None",
+        python_help="the seed, which gives one result for any `n_jobs`",
+    )
+    n_jobs: int | None = option(
+        RUNNING,
+        "cores to use (default: all that are allowed)",
+        taken_by=EVERYWHERE,
+        flag="--jobs",
+        metavar="N",
+        parse=int,
+        affects_results=False,
+    )
+    checkpoint: str | PathLike[str] | None = option(
+        RUNNING,
+        "a file in which permutations are recorded, and from which the same call resumes",
+        flag=None,
+        affects_results=False,
+    )
+
+    @classmethod
+    def of(cls, function: str, given: Mapping[str, Any]) -> Plan:
+        """Make the plan of one call, refusing any argument that the function does not take.
+
+        Parameters
+        ----------
+        function : {"evaluate", "evaluate_table", "predict", "predict_table"}
+        given : dict
+            The keyword arguments of the call.
+
+        Returns
+        -------
+        Plan
+        """
+        known = [option.name for option in options_of(function)]
+        unknown = [name for name in given if name not in known]
+        refuse([f"There is no argument {name!r}. {_way_out(name, function)}" for name in unknown])
+        return cls(function, **given)
+
+    def values(self, *groups: str) -> dict[str, Any]:
+        """By name, the options that this plan's function takes: all of them, or those in some `groups`."""
+        options = [option for option in options_of(self.function) if not groups or option.group in groups]
+        return {option.name: getattr(self, option.name) for option in options}
+
+    def problems(self) -> list[str]:
+        """What each option's own check finds. They are reported together with the data's problems."""
+        problems = []
+        for option in options_of(self.function):
+            if option.check is not None:
+                problems += option.check(option.name, getattr(self, option.name))
+        return problems
+
+
+def _declared_options() -> dict[str, Option]:
+    """Each declaration, completed with what its field says: the name, the usual flag and the type."""
+    options = {}
+    for declared in fields(Plan):
+        if "option" in declared.metadata:
+            option = declared.metadata["option"]
+            usual_flag = "--" + declared.name.replace("_", "-")
+            options[declared.name] = replace(
+                option,
+                name=declared.name,
+                flag=usual_flag if option.flag == "" else option.flag,
+                python_type=option.python_type or str(declared.type),
+            )
+    return options
+
+
+OPTIONS = _declared_options()
+
+
+def options_of(function: str) -> list[Option]:
+    """The options that a function takes, in the order of their declaration."""
+    return [option for option in OPTIONS.values() if function in option.taken_by]
+
+
+def _way_out(unknown: str, function: str) -> str:
+    """Advice for someone who gave `function` an argument that it does not take."""
+    if unknown in OPTIONS:
+        return f"It belongs to {' and '.join(OPTIONS[unknown].taken_by)}."
+    if unknown == "out":
+        return "Use results.save(folder)."
+    options = options_of(function)
+    for option in options:
+        if option.flag == "--" + unknown.replace("_", "-"):
+            value = not option.default if option.metavar is None else ""
+            return f"Use {option.name}={value}."
+    similar = difflib.get_close_matches(unknown, [option.name for option in options], n=1)
+    guess = f"Did you mean {similar[0]}=? " if similar else ""
+    return f"{guess}help(neuroprct.{function}) lists them."
