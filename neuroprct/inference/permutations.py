@@ -41,7 +41,7 @@ def shuffled_rows(design: Design, sites: np.ndarray | None, random: np.random.Ge
 def relabelled(cohort: Cohort, source: np.ndarray) -> Cohort:
     """Labels and confounds move together against the features."""
     design = cohort.design
-    confounds = design.confounds and design.confounds.of_rows(source)
+    confounds = design.confounds and replace(design.confounds, values=design.confounds.values[source])
     return replace(cohort, design=replace(design, target=design.target.take(source), confounds=confounds))
 
 

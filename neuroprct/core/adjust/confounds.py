@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,9 @@ import numpy as np
 
 NEGLIGIBLE = 1e-12
 """A sum of squares below this share of the sums it was derived from is rounding error."""
+
+NUMBER = -1
+BEND = -2
 
 
 @dataclass(frozen=True)
@@ -19,15 +23,32 @@ class Confounds:
     ----------
     values : ndarray of shape (n_rows, n_confounds)
     category : ndarray of shape (n_confounds,)
-        The 0/1 columns of one category share a number here. Other columns have -1.
+        The 0/1 columns of one category share a number here, from 0 up. A number itself has `NUMBER`, and
+        the further columns of its spline have `BEND`.
     """
 
     values: np.ndarray
     category: np.ndarray
 
-    def of_rows(self, rows: np.ndarray) -> Confounds:
-        """The confounds of some rows."""
-        return Confounds(self.values[rows], self.category)
+    @property
+    def is_plain_number(self) -> np.ndarray:
+        """(n_confounds,) True for the columns that hold a number as it was given."""
+        return self.category == NUMBER
+
+    @property
+    def n_categories(self) -> int:
+        return len(np.unique(self.category[self.category >= 0]))
+
+    def means(self, row_sets: Sequence[np.ndarray]) -> Confounds:
+        """The confounds with one row for each set of rows: its mean."""
+        return Confounds(np.array([self.values[rows].mean(axis=0) for rows in row_sets]), self.category)
+
+    def differences(self, first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> np.ndarray:
+        """(n_sets, n_confounds) the `means` of the first sets, less those of the second."""
+        first_means = self.means(first).values
+        differences = first_means - self.means(second).values
+        # Means of equal values can differ in their last digit, which a regression would take for a trend.
+        return np.where(np.abs(differences) > NEGLIGIBLE * np.abs(first_means), differences, 0)
 
 
 class Regression:

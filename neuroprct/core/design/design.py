@@ -27,7 +27,13 @@ class Design:
         changes nothing.
     confounds : Confounds or None
     sites : ndarray of shape (n_rows,), or None
-        The scanner or centre of each row.
+        The scanner or centre of each row. Labels are shuffled only within a site.
+    harmonization : {"means", "combat"} or None
+        How the differences between sites are removed. With "means", the sites are a category of the
+        confounds.
+    blocks : ndarray of shape (n_rows,), or None
+        Further sets of rows that a label never leaves, such as those that cross-validation leaves out in
+        turn.
     """
 
     target: TwoClasses
@@ -35,6 +41,8 @@ class Design:
     row_order: np.ndarray
     confounds: Confounds | None = None
     sites: np.ndarray | None = None
+    harmonization: str | None = None
+    blocks: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -51,7 +59,7 @@ class Design:
         labels : tuple
             What users call the (negative, positive) classes.
         **parts
-            `confounds` and `sites`.
+            `confounds`, `sites`, `harmonization` and `blocks`.
         """
         by_name = np.arange(len(y)) if names is None else np.argsort(np.asarray(names), kind="stable")
         rank_by_name = np.argsort(by_name)
@@ -92,6 +100,16 @@ class Design:
         """
         has_one_label = np.count_nonzero(class_counts, axis=1) == 1
         return np.where(has_one_label, 2 * class_counts.argmax(axis=1), 1)
+
+    @property
+    def has_site_term(self) -> bool:
+        """Whether the sites are one of the confounds' categories."""
+        return self.harmonization == "means"
+
+    def rows_of_units(self, in_table_order: bool = False) -> list[np.ndarray]:
+        """The rows of each unit, in `row_order` or in the table's own."""
+        order = np.argsort(self.units, kind="stable") if in_table_order else self.row_order
+        return np.split(order, np.cumsum(np.bincount(self.units))[:-1])
 
     def mask(self, rows: np.ndarray) -> np.ndarray:
         """(n_rows,) True at `rows`."""
