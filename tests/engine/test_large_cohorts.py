@@ -8,10 +8,7 @@ from sklearn.linear_model import RidgeClassifier
 
 from neuroprct import LinearSVM, evaluate, predict
 from neuroprct.core.run import Run
-from neuroprct.core.svm import fit as svm_fit
-from neuroprct.core.svm import linear_svm
-from neuroprct.core.svm import refinement as svm_refinement
-from neuroprct.core.svm import solver as svm_solver
+from neuroprct.core.svm import fit, linear_svm, refinement, solver
 from neuroprct.validation.cross_validation import CrossValidation
 from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import LeaveOneOut
@@ -29,7 +26,8 @@ def noise(p, seed=0):
 def lesions(p, seed):
     """Runs of ones of very unequal length. Nearly half the rows are empty."""
     random = np.random.default_rng(seed)
-    starts, lengths = random.integers(p, size=N), (p / 2 * random.random(N) ** 4).astype(int)
+    starts = random.integers(p, size=N)
+    lengths = (p / 2 * random.random(N) ** 4).astype(int)
     lengths[random.random(N) < 0.4] = 0
     return ((np.arange(p) - starts[:, None]) % p < lengths[:, None]).astype(np.uint8)
 
@@ -54,42 +52,44 @@ def test_empty_lesion_maps_stay_tied_when_refined(seed, monkeypatch):
     """With these seeds, refinement leaves the empty maps' decisions just off the margin."""
     X = lesions(3000, seed)
     refined = run(X)
-    monkeypatch.setattr(svm_refinement, "refining_pays", lambda folds: False)
-    monkeypatch.setattr(svm_fit, "MANY_ROWS", np.inf)
+    monkeypatch.setattr(refinement, "refining_pays", lambda folds: False)
+    monkeypatch.setattr(fit, "MANY_ROWS", np.inf)
     cold = run(X)
     assert np.isin(decisions(cold), [-1, 1]).sum() > N / 4
-    np.testing.assert_allclose(decisions(refined), decisions(cold), atol=svm_fit.ROUGH_TIE)
+    np.testing.assert_allclose(decisions(refined), decisions(cold), atol=fit.ROUGH_TIE)
     assert refined.performance.auc[0] == pytest.approx(cold.performance.auc[0], abs=2e-3)
 
 
 @pytest.mark.parametrize(("distance", "row"), [(1e6, 0), (1e15, 0), (1e30, 9)])
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_a_wild_row_neither_stalls_nor_overflows(distance, row, monkeypatch):
+def test_an_outlying_row_neither_stalls_nor_overflows(distance, row, monkeypatch):
     def optimise(*arguments):
-        assert svm_solver.optimise(*arguments) < svm_solver.MAX_STEPS
+        assert solver.optimise(*arguments) < solver.MAX_STEPS
 
-    monkeypatch.setattr(svm_solver, "MAX_STEPS", 100_000)
-    monkeypatch.setattr(svm_fit, "optimise", optimise)
+    monkeypatch.setattr(solver, "MAX_STEPS", 100_000)
+    monkeypatch.setattr(fit, "optimise", optimise)
     X = noise(3000).astype(np.float32)
     X[row] *= distance
     found = decisions(run(X))
     assert found[row] == pytest.approx(libsvm(X, Y, row), rel=1e-4)
-    # LIBSVM's float32 kernel loses digits to a wild training row, so a separate float64 fit is the reference.
+    # LIBSVM's float32 kernel loses digits to an outlying training row, so compare with a float64 fit.
     alone = LinearSVM(n_jobs=1).fit(np.delete(X, 4, axis=0), np.delete(Y, 4))
     assert found[4] == pytest.approx(alone.decision_function(X[4:5])[0], abs=1e-4)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_a_wild_test_row_does_not_overflow_float32():
+def test_an_outlying_test_row_does_not_overflow_float32():
     X = noise(linear_svm.FLOAT32_FROM).astype(np.float32)
     X[0] *= 1e30
-    train, test = np.arange(20, N), np.arange(20)
+    train = np.arange(20, N)
+    test = np.arange(20)
     expected = oracle.svm_decisions(X[test].astype(float), X[train].astype(float), Y[train])
     np.testing.assert_allclose(decisions(run(X, cv=[(train, test)]))[:20], expected, rtol=3e-4, atol=3e-4)
 
 
 def test_missing_cells_take_the_mean_and_not_its_float32():
-    X, y = (noise(linear_svm.FLOAT32_FROM)[:24] + 4e6).astype(np.float32), Y[:24]
+    X = (noise(linear_svm.FLOAT32_FROM)[:24] + 4e6).astype(np.float32)
+    y = Y[:24]
     X[np.random.default_rng(1).random(X.shape) < 0.2] = np.nan
     np.testing.assert_allclose(decisions(run(X, y))[:2], [libsvm(X, y, 0), libsvm(X, y, 1)], atol=1e-5)
 
@@ -109,14 +109,16 @@ def test_any_storage(stored):
     X = stored(noise(3000))
     results = run(X)
     np.testing.assert_allclose(decisions(results)[[0, 77]], [libsvm(X, Y, 0), libsvm(X, Y, 77)], atol=3e-4)
-    rows, fresh = X.astype(float), stored(noise(3000, 1))
+    rows = X.astype(float)
+    fresh = stored(noise(3000, 1))
     expected = oracle.svm_decisions(fresh.astype(float), rows, Y)
     np.testing.assert_allclose(predict(results, fresh).predictions.decision, expected, atol=3e-4)
 
 
 @pytest.mark.parametrize(("m", "unit_rows"), [(0, 2), (3, 4), (-2, 4)])
 def test_updated_components_before_any_classifier(m, unit_rows):
-    confounds, groups = noise(2, 1), np.arange(N) // unit_rows
+    confounds = noise(2, 1)
+    groups = np.arange(N) // unit_rows
     X = noise(200) + confounds @ noise(200, 2)[:2]
     classifiers = {"lda": "lda", "svm": "svm", "each": LinearSVM(scaling="each"), "ridge": RidgeClassifier()}
     results = run(X, Y, "ispca", classifiers, groups=groups, confounds=confounds, settings={"ispca.m": m})
@@ -125,7 +127,9 @@ def test_updated_components_before_any_classifier(m, unit_rows):
         train = groups != unit
         rows = oracle.adjust(X, np.flatnonzero(train), confounds)
         axes, _, mean = oracle.ispca(rows[train], m)
-        tested, trained, y = (rows[~train] - mean) @ axes, (rows[train] - mean) @ axes, Y[train]
+        tested = (rows[~train] - mean) @ axes
+        trained = (rows[train] - mean) @ axes
+        y = Y[train]
         expected = [
             oracle.lda_decisions(tested, trained, y),
             oracle.svm_decisions(tested, trained, y, common_scale=True),
@@ -137,7 +141,8 @@ def test_updated_components_before_any_classifier(m, unit_rows):
 
 def tune_folds(sample, method):
     """Leave-one-out, where the first two folds also yield their models."""
-    cohort, pipelines = sample.cohort, PipelineSet.of(method, ("lda", "svm"), {}).by_method[method]
+    cohort = sample.cohort
+    pipelines = PipelineSet.of(method, ("lda", "svm"), {}).by_method[method]
     folds = [
         replace(fold, final=index < 2) for index, fold in enumerate(LeaveOneOut().folds(cohort.design, Run()))
     ]
@@ -152,7 +157,8 @@ def test_a_held_out_row_leaves_its_model_alone(method, p):
     for row, distance in (0, 1e6), (1, 1):
         changed = X.copy()
         changed[row] = distance * noise(p, 1)[row]
-        one, other = before.outcomes[row], tune_folds(Sample(changed, Y), method).outcomes[row]
+        one = before.outcomes[row]
+        other = tune_folds(Sample(changed, Y), method).outcomes[row]
         assert not np.allclose(one.decisions, other.decisions)
         np.testing.assert_array_equal(one.kept, other.kept)
         for first, second in zip(one.models, other.models, strict=True):

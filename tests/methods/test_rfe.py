@@ -50,7 +50,8 @@ def test_rows_that_far_outnumber_the_features_rank_as_in_scikit_learn():
 
 def test_real_expression_data_select_as_in_scikit_learn(real_data):
     table = pd.read_csv(real_data / "tables" / "leukemia.csv")
-    X, y = table.select_dtypes("number").to_numpy(), table["group"]
+    X = table.select_dtypes("number").to_numpy()
+    y = table["group"]
     expected = reference(X, y, 50, 0.1).support_
     assert expected.sum() == 50
     np.testing.assert_array_equal(SVMRFE(50).fit(X, y).get_support(), expected)
@@ -81,7 +82,8 @@ def test_a_held_out_unit_leaves_no_trace(kind):
 
 
 def test_a_grid_of_counts_shares_one_elimination(monkeypatch):
-    sample, calls = planted(p=200), []
+    sample = planted(p=200)
+    calls = []
     grid = [{"n_features": count, "step": step} for count in (50, 3, 0.4, 180, 500) for step in (0.1, 7)]
     expected = [SVMRFE(**setting).fit(sample.X, sample.y).get_support(True) for setting in grid]
     monkeypatch.setattr(rfe, "eliminate", lambda *args: calls.append(1) or elimination.eliminate(*args))
@@ -92,7 +94,8 @@ def test_a_grid_of_counts_shares_one_elimination(monkeypatch):
 
 
 def test_settings_share_nothing_just_because_their_values_are_equal():
-    sample, grid = planted(p=200), [{"step": 1}, {"C": 1}]
+    sample = planted(p=200)
+    grid = [{"step": 1}, {"C": 1}]
     expected = [SVMRFE(**setting).fit(sample.X, sample.y).get_support(True).tolist() for setting in grid]
     fits = SVMRFE().fit_grid(grid, sample.cohort, [Fold.whole(sample.cohort)], Run())
     assert [fit.columns.tolist() for (fit,) in fits] == expected

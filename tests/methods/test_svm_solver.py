@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from neuroprct.core.svm.solver import TOLERANCE, balanced_costs, optimise, violation
+from neuroprct.core.svm.solver import TOLERANCE, balanced_costs, kkt_violation, optimise
 
 
 def _smooth(random, n):
@@ -42,12 +42,13 @@ def problem(kind, seed, n=60):
 def test_optimality_conditions_hold_after_few_steps(kind, C, patience):
     for seed in range(12):
         X, y = problem(kind, seed, n=6 + 9 * seed)
-        gram, costs = X @ X.T, balanced_costs(y, C)
+        gram = X @ X.T
+        costs = balanced_costs(y, C)
         beta, outputs = np.zeros((2, len(y)))
         steps = optimise(gram, costs, beta, outputs, TOLERANCE, patience)
 
         np.testing.assert_allclose(outputs, gram @ beta, atol=1e-8)
-        assert violation(costs, beta, outputs) < TOLERANCE
+        assert kkt_violation(costs, beta, outputs) < TOLERANCE
         assert abs(beta.sum()) < 1e-9 and np.all((beta / costs >= 0) & (beta / costs <= 1))
         assert steps < 60 * len(y)
 
@@ -65,7 +66,8 @@ def test_rounding_that_leaves_the_gram_matrix_indefinite_does_no_harm():
         X, y = problem("narrow", seed)
         gram = (X @ X.T).astype(np.float32).astype(np.float64)
         assert np.linalg.eigvalsh(gram)[0] < -1e-8
-        exact, rounded = solve_svm(X @ X.T, y, 1.0)[0], solve_svm(gram, y, 1.0)[0]
+        exact = solve_svm(X @ X.T, y, 1.0)[0]
+        rounded = solve_svm(gram, y, 1.0)[0]
         np.testing.assert_allclose(rounded @ X, exact @ X, atol=1e-4)
 
 

@@ -1,11 +1,13 @@
 """Recursive feature elimination with the linear SVM.
 
-The SVM needs only the training rows' Gram matrix. Each round takes the dropped features out of that
-matrix, and starts from the last round's solution; so all rounds together cost about two Gram matrices.
+The SVM needs only the training rows' Gram matrix, which is a sum of one outer product for each feature.
+Each round subtracts the dropped features' terms, and starts from the last round's dual coefficients; so
+all rounds together cost about two Gram matrices.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,6 +25,7 @@ from neuroprct.core.svm.solver import TOLERANCE, balanced_costs, optimise
 HELD_BYTES = 2**29
 """Z-scores larger than this are not kept, but worked out again from the cohort in each round."""
 BLOCK_CELLS = 2**18
+"""Z-scores are worked out and multiplied in blocks of about this many cells."""
 REBUILD_SHARE = 1 / 8
 """The Gram matrix starts afresh once this share of its features is left, before rounding error tells."""
 SINGLE_PRECISION_FROM = 32
@@ -31,7 +34,15 @@ SINGLE_PRECISION_FROM = 32
 
 @dataclass(frozen=True)
 class Elimination:
-    """`supports` has booleans by feature for each count. `ranking` is scikit-learn's, for the least count."""
+    """The outcome of recursive feature elimination.
+
+    Attributes
+    ----------
+    supports : dict of int to (n_features,) bool
+        The features kept, for each count that was asked for.
+    ranking : (n_features,) int
+        As in scikit-learn, for the least count: 1 if kept, 2 if dropped in the last round, and so on.
+    """
 
     supports: dict[int, np.ndarray]
     ranking: np.ndarray
@@ -40,104 +51,157 @@ class Elimination:
 def eliminate(
     cohort: Cohort, train: np.ndarray, counts: Sequence[int], step: int, C: float, run: Run
 ) -> Elimination:
-    """Drop the `step` features of least weight in each round, and in a last round those above a count.
+    """Fit an SVM to z-scored features, drop those with the smallest absolute weights, and repeat.
 
-    Every count shares the rounds before its last, so one pass serves them all. Constant features go
-    first, and are in no support.
+    Constant features go first, and are in no support.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    train : (n_train,) int
+        The training rows.
+    counts : sequence of int
+        Numbers of features to keep. Each shares all rounds but its last with the smaller ones, so one pass
+        serves them all.
+    step : int
+        Features dropped in a round. A count's last round drops only those above the count.
+    C : float
+        The mean cost of a margin violation.
+    run : Run
+
+    Returns
+    -------
+    Elimination
     """
-    p, train = cohort.n_features, cohort.design.row_order[cohort.design.mask(train)[cohort.design.row_order]]
-    costs, beta = balanced_costs(cohort.design.y[train], C), np.zeros(len(train))
-    n_rounds = max(1, -(-(p - min(counts)) // step))
-    supports, waiting, last_round = {}, sorted(set(counts)), np.zeros(p, np.int32)
+    n_features = cohort.n_features
+    train = cohort.design.in_order(train)
+    costs = balanced_costs(cohort.design.y[train], C)
+    beta = np.zeros(len(train))
+    n_rounds = max(1, math.ceil((n_features - min(counts)) / step))
+    pending_counts = sorted(set(counts))
+    supports = {}
+    last_round = np.zeros(n_features, np.int32)  # the last in which each feature took part
 
+    reading, eliminating = run.split(3, 7)
     with single_threaded_blas():
-        features = _Features(cohort, train, np.arange(p), run.part(0, 0.3))
-        for number in range(n_rounds):
-            part = run.part(0.3, 1).share(number, n_rounds)
+        features = _Features(cohort, train, np.arange(n_features), reading)
+        for number, this_round in eliminating.in_turn(range(n_rounds)):
+            weighing, dropping = this_round.split(1, 1)
             features.solve(costs, beta)
-            columns, sizes = features.columns[features.left], features.weight_sizes(beta, part.part(0, 0.5))
+            importance = features.importance(beta, weighing)
+            columns = features.columns[features.remaining]
             last_round[columns] = number
-            while waiting and waiting[-1] >= len(columns) - step:
-                count = waiting.pop()
-                supports[count] = np.zeros(p, bool)
-                supports[count][columns[highest(sizes, count) & (sizes >= 0)]] = True
-            if waiting:
-                features = features.keeping(highest(sizes, len(columns) - step), part.part(0.5, 1))
+            n_surviving = len(columns) - step
+            while pending_counts and pending_counts[-1] >= n_surviving:
+                count = pending_counts.pop()
+                kept = highest(importance, count) & (importance >= 0)
+                supports[count] = np.zeros(n_features, bool)
+                supports[count][columns[kept]] = True
+            if pending_counts:
+                features = features.keeping(highest(importance, n_surviving), dropping)
     run.report(1)
-    return Elimination(supports, np.where(supports[min(counts)], 1, n_rounds + 1 - last_round))
+    ranking = np.where(supports[min(counts)], 1, n_rounds + 1 - last_round)
+    return Elimination(supports, ranking)
 
 
 class _Features:
-    """The z-scores of some `columns` on the training rows, and the Gram matrix of those that are `left`.
+    """Some features of the training rows, as the elimination thins them out.
 
-    Columns far fewer than the rows do without that matrix.
+    Attributes
+    ----------
+    columns : (n_columns,) int
+        The features at the start. A *place* is an index into these.
+    remaining : int array
+        The places of those not yet dropped.
+    varies : (n_columns,) bool
+    z : (n_columns, n_train) float, or None
+        The z-scores, unless they take more than `HELD_BYTES`.
+    gram : (n_train, n_train) float, or None
+        The Gram matrix over the remaining features, unless `columns` are far fewer than the rows.
     """
 
     def __init__(self, cohort: Cohort, train: np.ndarray, columns: np.ndarray, run: Run) -> None:
-        self.cohort, self.train, self.columns = cohort, train, columns
-        self.left, self.varies = np.arange(len(columns)), np.empty(len(columns), bool)
-        self.dtype = np.dtype(np.float32 if len(columns) > SINGLE_PRECISION_FROM * len(train) else np.float64)
-        held = len(columns) * len(train) * self.dtype.itemsize <= HELD_BYTES
-        self.z = np.empty((len(columns), len(train)), self.dtype) if held else None
-        self.block = max(1000, BLOCK_CELLS // len(train))
+        n_columns = len(columns)
+        n_train = len(train)
+        self.cohort = cohort
+        self.train = train
+        self.columns = columns
+        self.remaining = np.arange(n_columns)
+        self.varies = np.empty(n_columns, bool)
+        self.block_size = max(1000, BLOCK_CELLS // n_train)
+        self.dtype = np.dtype(np.float32 if n_columns > SINGLE_PRECISION_FROM * n_train else np.float64)
+        held = n_columns * n_train * self.dtype.itemsize <= HELD_BYTES
+        self.z = np.empty((n_columns, n_train), self.dtype) if held else None
 
         self.gram: np.ndarray | None = None
-        if held and 2 * len(columns) < len(train):
-            self._read(self.left, self.z)
+        if held and 2 * n_columns < n_train:
+            self._compute_z_scores(self.remaining, self.z)
             return
 
-        def first_product(places: np.ndarray) -> np.ndarray:
-            z = self._read(places, None if self.z is None else self.z[places[0] : places[-1] + 1])
+        def read_and_multiply(places: np.ndarray) -> np.ndarray:
+            # Nothing has been dropped yet, so the places are consecutive.
+            out = None if self.z is None else self.z[places[0] : places[-1] + 1]
+            z = self._compute_z_scores(places, out)
             return z.T @ z
 
-        self.gram = np.zeros((len(train), len(train)))
-        for product in run.map(first_product, _cut(self.left, self.block)):
-            self.gram += product
+        self.gram = np.zeros((n_train, n_train))
+        for term in run.map(read_and_multiply, _in_blocks(self.remaining, self.block_size)):
+            self.gram += term
 
     def solve(self, costs: np.ndarray, beta: np.ndarray) -> None:
-        """Move `beta` to the SVM's solution on the features that are left."""
+        """Move `beta`, in place, to the SVM's solution on the remaining features."""
         if self.gram is not None:
-            # The fewer the features, the less is gained by moving pairs of rows.
-            patience = min(3 * len(self.left) / len(beta), 16.0)
+            # The fewer the features, the less is gained by SMO.
+            patience = min(3 * len(self.remaining) / len(beta), 16.0)
             optimise(self.gram, costs, beta, self.gram @ beta, TOLERANCE, patience)
         elif self.z is not None:
-            rows = Coordinates(np.ascontiguousarray(self.z[self.left].T))
-            SvmFit(np.arange(len(beta)), costs, beta, rows.times(beta)).improve(rows, TOLERANCE)
+            rows = Coordinates(np.ascontiguousarray(self.z[self.remaining].T))
+            fit = SvmFit(np.arange(len(beta)), costs, beta, outputs=rows.times(beta))
+            fit.improve(rows, TOLERANCE)
 
-    def weight_sizes(self, beta: np.ndarray, run: Run) -> np.ndarray:
-        """|w| for the features that are left; -1 for a constant one."""
+    def importance(self, beta: np.ndarray, run: Run) -> np.ndarray:
+        """|w| for the remaining features, where w = z @ beta; -1 for a constant one."""
 
         def weigh(places: np.ndarray) -> np.ndarray:
-            z, rows = (self._read(places), np.arange(len(places))) if self.z is None else (self.z, places)
-            # Unlike BLAS, this gives equal features equal weights, so that they tie.
+            if self.z is None:
+                z = self._compute_z_scores(places)
+                rows = np.arange(len(places))
+            else:
+                z = self.z
+                rows = places
+            # z[rows] @ beta. Unlike BLAS, this gives equal features equal weights, so that they tie.
             return paired_dots(beta[None], np.zeros_like(rows), z, rows)
 
-        blocks = _cut(self.left, self.block * (1 if self.z is None else 16))
-        return np.where(self.varies[self.left], np.abs(np.concatenate(list(run.map(weigh, blocks)))), -1)
+        block_size = self.block_size if self.z is None else 16 * self.block_size
+        weights = np.concatenate(list(run.map(weigh, _in_blocks(self.remaining, block_size))))
+        return np.where(self.varies[self.remaining], np.abs(weights), -1)
 
     def keeping(self, kept: np.ndarray, run: Run) -> _Features:
-        """These features less those of `left` where `kept` is False. Uses up this object."""
-        dropped, self.left = self.left[~kept], self.left[kept]
-        if len(self.left) <= max(REBUILD_SHARE * len(self.columns), len(dropped) / 2):
-            self.z = None
-            return _Features(self.cohort, self.train, self.columns[self.left], run)
+        """The remaining features where `kept` is True. This object must not be used afterwards."""
+        dropped = self.remaining[~kept]
+        self.remaining = self.remaining[kept]
+        # Start afresh before the subtractions' rounding errors tell, or where that is less work.
+        if len(self.remaining) <= max(REBUILD_SHARE * len(self.columns), len(dropped) / 2):
+            self.z = None  # frees the memory first
+            return _Features(self.cohort, self.train, self.columns[self.remaining], run)
 
-        def product(places: np.ndarray) -> np.ndarray:
-            z = self._read(places) if self.z is None else self.z.take(places, axis=0)
+        def multiply(places: np.ndarray) -> np.ndarray:
+            z = self._compute_z_scores(places) if self.z is None else self.z.take(places, axis=0)
             return z.T @ z
 
         if self.gram is not None:
-            for lost in run.map(product, _cut(dropped, self.block)):
-                self.gram -= lost
+            for term in run.map(multiply, _in_blocks(dropped, self.block_size)):
+                self.gram -= term
         return self
 
-    def _read(self, places: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        out = np.empty((len(places), len(self.train)), self.dtype) if out is None else out
-        self.varies[places] = write_z_scores(
-            self.cohort, self.train, self.train[:0], self.columns[places], out
-        )
+    def _compute_z_scores(self, places: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """(places, n_train) z-scores from the cohort. Also fills in `varies`."""
+        if out is None:
+            out = np.empty((len(places), len(self.train)), self.dtype)
+        no_rows = self.train[:0]
+        self.varies[places] = write_z_scores(self.cohort, self.train, no_rows, self.columns[places], out)
         return out
 
 
-def _cut(places: np.ndarray, size: int) -> list[np.ndarray]:
+def _in_blocks(places: np.ndarray, size: int) -> list[np.ndarray]:
     return [places[start : start + size] for start in range(0, len(places), size)]

@@ -10,9 +10,10 @@ import numpy as np
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import Components, Decisions, Selection, Supports
 from neuroprct.core.run import Run
-from neuroprct.core.svm import refinement as svm_refinement
-from neuroprct.core.svm.fit import ROUGH_TIE, SvmFit, solve_in_turn
-from neuroprct.core.svm.scaled_folds import ScaledFolds
+from neuroprct.core.sums.row_products import RowProducts
+from neuroprct.core.svm import refinement
+from neuroprct.core.svm.fit import ROUGH_TIE, SvmFit, solve_with_warm_starts
+from neuroprct.core.svm.scaled_folds import ScaledFolds, in_batches
 
 BATCH_BYTES = 2**28
 """Folds are taken in batches whose scales, fills and refinements need about this much."""
@@ -21,54 +22,110 @@ FLOAT32_FROM = 5000
 
 
 def svm_folds(cohort: Cohort, fits: Sequence[Selection], C: float, run: Run) -> list[Decisions]:
-    """Folds are refined together where that pays. The others, and any that give up, are solved singly."""
-    per_fold = 4 * len(Supports(fits).columns) * (1 + 2 * cohort.has_missing) + 400 * cohort.n_rows
-    n_batches = min(len(fits), -(-len(fits) * per_fold // BATCH_BYTES))
-    verdicts, refiner, quiet = [], svm_refinement.Refiner(C), run.silent()
-    for number, indices in enumerate(np.array_split(np.arange(len(fits)), n_batches)):
-        step, solved = run.share(number, n_batches), {}
-        folds = ScaledFolds(cohort, [fits[index] for index in indices], step.part(0, 0.2))
-        if svm_refinement.refining_pays(folds):
-            solved = refiner.solve(folds, step.part(0.2, 0.9))
-        if rest := [index for index in range(len(folds)) if index not in solved]:
-            solved |= _solve_each(folds, rest, C, step.part(0.9 if solved else 0.2, 1))
-        verdicts += [_verdict(folds, index, solved[index], quiet) for index in range(len(folds))]
-    return verdicts
+    """Fit an SVM to each fold's selected features, scaled on its training rows, and decide its test rows.
+
+    Folds are refined together where that pays. The others, and any that fail to converge, are solved singly.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    fits : sequence of Selection
+        One for each fold. The folds share their pool.
+    C : float
+        The mean cost of a margin violation.
+    run : Run
+
+    Returns
+    -------
+    list of Decisions
+        In the order of `fits`. A final fold's holds its model.
+    """
+    # A float32 scale for each column, with missing cells a float64 fill too, and some 50 vectors by row.
+    bytes_per_column = 12 if cohort.has_missing else 4
+    bytes_per_fold = bytes_per_column * len(Supports(fits).columns) + 400 * cohort.n_rows
+    refiner = refinement.Refiner(C)
+    decisions = []
+    for batch, step in run.in_turn(in_batches(range(len(fits)), bytes_per_fold, BATCH_BYTES)):
+        scaling, solving = step.split(1, 4)
+        folds = ScaledFolds(cohort, [fits[index] for index in batch], scaling)
+        solved: dict[int, SvmFit] = {}
+        if refinement.refining_pays(folds):
+            refining, solving = solving.split(7, 1)
+            solved = refiner.solve(folds, refining)
+        unsolved = [index for index in range(len(folds)) if index not in solved]
+        if unsolved:
+            solved |= _solve_singly(folds, unsolved, C, solving)
+        silent = run.silent()
+        decisions += [_decide(folds, index, solved[index], silent) for index in range(len(folds))]
+    return decisions
 
 
-def _solve_each(folds: ScaledFolds, indices: list[int], C: float, run: Run) -> dict[int, SvmFit]:
-    def solve(index: int, near: SvmFit | None) -> SvmFit:
-        selection, threads = folds.fits[index], run.silent() if index == indices[0] else run.alone()
-        y, train = folds.cohort.design.y, selection.fold.train
-        if selection.nsel >= max(FLOAT32_FROM, len(y)):
-            quick = folds.adjusted_gram(index, np.float32, threads)
-            near = SvmFit.solved(quick, y, train, C, near)
-            if quick.float32_error(near.by_row) < svm_refinement.TOLERANCE:
-                return replace(near, margin_tie=ROUGH_TIE)
-        few = selection.nsel < len(y)
-        exact = folds.coordinates(index) if few else folds.adjusted_gram(index, np.float64, threads)
-        return SvmFit.solved(exact, y, train, C, near)
+def _solve_singly(folds: ScaledFolds, indices: list[int], C: float, run: Run) -> dict[int, SvmFit]:
+    """Solve some folds, each from its own Gram matrix."""
+    y = folds.cohort.design.y
+    n_rows = folds.cohort.n_rows
 
-    operations = folds.cohort.n_rows**2 * (folds.fits[0].nsel + 200)
-    return dict(zip(indices, solve_in_turn(solve, indices, run.for_items_of(operations)), strict=True))
+    def solve(index: int, warm_start: SvmFit | None) -> SvmFit:
+        selection = folds.fits[index]
+        train = selection.fold.train
+        # The first fold is solved before the others start, so it can use every thread.
+        threads = run.silent() if index == indices[0] else run.alone()
+        if selection.nsel >= max(FLOAT32_FROM, n_rows):
+            rounded = folds.adjusted_gram(index, np.float32, threads)
+            rough = SvmFit.solved(rounded, y, train, C, warm_start)
+            if rounded.float32_error(rough.beta_by_row) < refinement.REFINED_TOLERANCE:
+                return replace(rough, margin_tie=ROUGH_TIE)
+            warm_start = rough
+        exact: RowProducts
+        if selection.nsel < n_rows:
+            exact = folds.coordinates(index)
+        else:
+            exact = folds.adjusted_gram(index, np.float64, threads)
+        return SvmFit.solved(exact, y, train, C, warm_start)
+
+    operations = n_rows**2 * (folds.fits[0].nsel + 200)
+    solutions = solve_with_warm_starts(solve, indices, run.for_items_of(operations))
+    return dict(zip(indices, solutions, strict=True))
 
 
-def _verdict(folds: ScaledFolds, index: int, solved: SvmFit, run: Run) -> Decisions:
+def _decide(folds: ScaledFolds, index: int, svm: SvmFit, run: Run) -> Decisions:
+    """One fold's decisions. Only a final fold needs the weights, which cost a pass over the features."""
     fold = folds.fits[index].fold
-    decisions, intercept = solved.decide(fold.test)
+    decisions, intercept = svm.decide(fold.test)
     if not fold.final:
         return Decisions(decisions)
-    return Decisions(
-        decisions, folds.model(index, solved.by_row * (intercept is not None), intercept or 0.0, run)
-    )
+    if intercept is None:  # no direction helps
+        model = folds.model(index, np.zeros(folds.cohort.n_rows), 0.0, run)
+    else:
+        model = folds.model(index, svm.beta_by_row, intercept, run)
+    return Decisions(decisions, model)
 
 
 def svm_components(cohort: Cohort, fits: Sequence[Components], C: float, run: Run) -> list[Decisions]:
-    """With every component on one scale, the SVM needs only the rows' inner products."""
+    """Fit an SVM to each fold's principal components, and decide its test rows.
 
-    def solve(fit: Components, near: SvmFit | None) -> SvmFit:
-        products = fit.products.scaled((len(fit.fold.train) - 1) / fit.squares.mean())
-        return SvmFit.solved(products, cohort.design.y, fit.fold.train, C, near)
+    All components are divided by one number, so the SVM needs only the rows' inner products, not the scores.
 
-    solved = solve_in_turn(solve, fits, run.for_items_of(100 * cohort.n_rows**2))
-    return [Decisions(svm.decide(fit.fold.test)[0]) for fit, svm in zip(fits, solved, strict=True)]
+    Parameters
+    ----------
+    cohort : Cohort
+    fits : sequence of Components
+        One for each fold. The folds share their pool.
+    C : float
+        The mean cost of a margin violation.
+    run : Run
+
+    Returns
+    -------
+    list of Decisions
+        In the order of `fits`.
+    """
+
+    def solve(fit: Components, warm_start: SvmFit | None) -> SvmFit:
+        # Giving the components a mean variance of 1 divides their inner products by that mean variance.
+        train = fit.fold.train
+        products = fit.products.scaled((len(train) - 1) / fit.squares.mean())
+        return SvmFit.solved(products, cohort.design.y, train, C, warm_start)
+
+    solutions = solve_with_warm_starts(solve, fits, run.for_items_of(100 * cohort.n_rows**2))
+    return [Decisions(svm.decide(fit.fold.test)[0]) for fit, svm in zip(fits, solutions, strict=True)]

@@ -1,161 +1,221 @@
-"""Many folds' SVMs on thousands of features, without any fold's own Gram matrix.
+"""Many folds' SVMs on thousands of features, by iterative refinement, without any fold's own Gram matrix.
 
-That matrix costs n^2 p operations; its product with a vector costs 4 n p, and all folds get theirs from two
-matrix products. So each fold is solved under a stand-in, and is then refined in rounds: its true outputs
-show how far from optimal it is, and a BFGS update brings the stand-in closer.
+For n rows and p features that matrix costs n^2 p operations. Its product with a vector costs 4 n p, and all
+folds get theirs from two matrix products. So each fold is solved under an approximate Gram matrix, and is
+then refined in rounds: its true outputs show how far it is from the KKT conditions, a BFGS update brings
+the approximation closer, and the solver moves on from there. Convergence is judged by the true outputs, so
+the approximation, which other folds' rows have shaped, sets the speed and not the solution.
 
-The cheapest stand-in is the folds' mean Gram matrix. Where a few features decide some rows, as in lesion
-maps, that is too far off, and each fold amends a shared matrix by the features in which it is unusual.
+The cheapest approximation is the folds' mean Gram matrix. Where a few features decide some rows, as in
+lesion maps, that is too far off, and each fold amends a shared matrix by the features in which it is unusual.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from neuroprct.core.adjust.adjustment import Residualiser
 from neuroprct.core.run import Run
-from neuroprct.core.svm.fit import ROUGH_TIE, SvmFit, solve_in_turn
-from neuroprct.core.svm.scaled_folds import ScaledFolds
+from neuroprct.core.svm.fit import ROUGH_TIE, SvmFit, solve_with_warm_starts
+from neuroprct.core.svm.scaled_folds import ScaledFolds, in_batches
 
 VERIFIED_TOLERANCE = 1e-3
-"""The largest violation of the optimality conditions that true outputs may show. LIBSVM stops here too."""
-TOLERANCE = 1e-4
+"""The largest violation of the KKT conditions that true outputs may show. LIBSVM stops here too."""
+REFINED_TOLERANCE = 1e-4
 """What a last step must bring that down to, at the rate of the round before."""
 SLOWEST_RATE = 0.7
-"""A fold gives up on its stand-in if the violation falls by less than this factor a round, on average."""
+"""A fold gives up if the violation falls by less than this factor a round, on average."""
 START_TOLERANCE = 1e-2
-"""A first stand-in is no nearer than this to a fold's own matrix, so solving it further is wasted."""
+"""A first approximation is no nearer than this to a fold's own matrix, so solving it further is wasted."""
 LONGEST_ROW = 1e8
-"""A stand-in is useless if a training row's mean squared z-score is above this."""
+"""An approximation is useless if a training row's mean squared z-score is above this."""
 AMENDED_BYTES = 2**28
 """What the amended matrices that exist at one time may take."""
 
 
 def refining_pays(folds: ScaledFolds) -> bool:
-    """Compare rough operation counts, in units of n. Only plain z-scores of complete rows can share."""
-    n, kept = folds.cohort.n_rows, sum(fit.nsel for fit in folds.fits)
-    if folds.cohort.has_missing or folds.fits[0].common_scale or kept < n * len(folds):
+    """Whether these folds can be refined together, and that should be quicker than solving each."""
+    n_rows = folds.cohort.n_rows
+    n_columns = len(folds.columns)
+    total_selected = sum(fit.nsel for fit in folds.fits)
+    # Only plain z-scores of complete rows can share products, and few features need no Gram matrix.
+    if folds.cohort.has_missing or folds.fits[0].common_scale or total_selected < n_rows * len(folds):
         return False
-    # The constants come from timings. Reading and scaling a cell costs about as much as 100 operations.
-    per_gram_column = n + 100
-    rounds = 12 * max(len(folds), 30) * len(folds.columns)
-    solving = (600_000 + 600 * n) * len(folds)
-    return len(folds.columns) * per_gram_column + rounds + solving < kept * per_gram_column
+    # Rough operation counts, in units of n_rows, with constants from timings. Reading and scaling a cell
+    # costs about as much as 100 operations.
+    per_gram_column = n_rows + 100
+    own_grams = total_selected * per_gram_column
+    shared_gram = n_columns * per_gram_column
+    rounds = 12 * max(len(folds), 30) * n_columns
+    solving = (600_000 + 600 * n_rows) * len(folds)
+    return shared_gram + rounds + solving < own_grams
 
 
-def _has_wild_row(folds: ScaledFolds, gram: np.ndarray) -> bool:
-    """The fold that holds a wild row out scales it up for all, until the solver drowns in rounding error."""
-    return bool(gram.diagonal()[folds.sets.pool.rows].max() > LONGEST_ROW * len(folds.columns))
+def _has_outlying_row(folds: ScaledFolds, gram: np.ndarray) -> bool:
+    """The fold that holds an outlier out scales it up for all, until the solver drowns in rounding error."""
+    squared_lengths = gram.diagonal()[folds.sets.pool.rows]
+    return bool(squared_lengths.max() > LONGEST_ROW * len(folds.columns))
 
 
 class Refiner:
-    """Solves batches of one pool's folds, which share the first batch's mean Gram matrix."""
+    """Solves batches of one pool's folds, which share the first batch's mean Gram matrix.
+
+    Parameters
+    ----------
+    C : float
+        The mean cost of a margin violation.
+    """
 
     def __init__(self, C: float) -> None:
         self.C = C
         self.mean_gram: np.ndarray | None = None
 
     def solve(self, folds: ScaledFolds, run: Run) -> dict[int, SvmFit]:
-        """The solutions of the folds that converge, by their index."""
-        n = folds.cohort.n_rows
+        """Refine from the mean Gram matrix, and then from amended ones where that fails.
+
+        Returns
+        -------
+        dict of int to SvmFit
+            The solutions of the folds that converge, by their index in `folds`.
+        """
+        averaging, from_mean, from_amended = run.split(1, 11, 8)
         if self.mean_gram is None:
-            self.mean_gram = self._gram(folds, folds.mean_scale(), run.part(0, 0.05))
-        mean, solved = self.mean_gram, {}
-        if not _has_wild_row(folds, mean):
-            solved = self._refine(folds, range(len(folds)), lambda index: mean, run.part(0.05, 0.6))
-        rest = [index for index in range(len(folds)) if index not in solved]
-        if len(rest) > 3:  # fewer are quicker solved singly
-            usual = folds.usual_scale()
-            shared = self._gram(folds, usual, run.part(0.6, 0.6))
-            batches = np.array_split(rest, min(len(rest), -(-8 * n * n * len(rest) // AMENDED_BYTES)))
-            for number, batch in enumerate(batches):
-                step = run.part(0.6, 1).share(number, len(batches))
-                solved |= self._refine(
-                    folds, batch.tolist(), lambda index: folds.amended(shared, usual, index), step
-                )
+            self.mean_gram = self._shared_gram(folds, folds.mean_scale(), averaging)
+        mean_gram = self.mean_gram
+        solved: dict[int, SvmFit] = {}
+        if not _has_outlying_row(folds, mean_gram):
+            solved = self._refine(folds, range(len(folds)), lambda index: mean_gram, from_mean)
+
+        unsolved = [index for index in range(len(folds)) if index not in solved]
+        if len(unsolved) > 3:  # fewer are quicker solved singly
+            usual_scale = folds.usual_scale()
+            usual_gram = self._shared_gram(folds, usual_scale, run.silent())
+            amended_gram = partial(folds.amended, usual_gram, usual_scale)
+            for batch, step in from_amended.in_turn(in_batches(unsolved, usual_gram.nbytes, AMENDED_BYTES)):
+                solved |= self._refine(folds, batch, amended_gram, step)
         return solved
 
-    def _gram(self, folds: ScaledFolds, scale: np.ndarray, run: Run) -> np.ndarray:
-        """In float32, unless a trial shows that nearly equal rows need more digits."""
+    def _shared_gram(self, folds: ScaledFolds, scale: np.ndarray, run: Run) -> np.ndarray:
+        """In float32, unless a trial on the first fold shows that nearly equal rows need more digits."""
         gram = folds.gram(scale, np.float32, run)
-        if _has_wild_row(folds, gram):
-            return folds.gram(scale, np.float64, run)
-        trial = _Refinement(folds, 0, gram)
-        trial.start(self.C, None)
-        return gram if trial.rounding < TOLERANCE else folds.gram(scale, np.float64, run)
+        if not _has_outlying_row(folds, gram):
+            trial = _Refinement(folds, 0, gram)
+            trial.start(self.C, None)
+            if trial.float32_suffices:
+                return gram
+        return folds.gram(scale, np.float64, run.silent())
 
     def _refine(
-        self, folds: ScaledFolds, indices: Sequence[int], stand_in: Callable[[int], np.ndarray], run: Run
+        self, folds: ScaledFolds, indices: Sequence[int], gram_of: Callable[[int], np.ndarray], run: Run
     ) -> dict[int, SvmFit]:
-        each = run.silent().for_items_of(100 * folds.cohort.n_rows**2)
-        refinements = waiting = list(
-            each.map(lambda index: _Refinement(folds, index, stand_in(index)), indices)
-        )
-        solve_in_turn(lambda fold, near: fold.start(self.C, near), refinements, each)
-        done = 0.0
-        while waiting:
-            precision = np.float32 if max(fold.rounding for fold in waiting) < TOLERANCE else np.float64
-            moves = np.array([fold.residualiser.to_raw(fold.move) for fold in waiting], precision)
-            step = run.part(done, done := 0.3 + 0.7 * done)
-            responses = folds.products([fold.index for fold in waiting], moves, step)
-            each.each(lambda pair: pair[0].advance(pair[1]), zip(waiting, responses, strict=True))
-            waiting = [fold for fold in waiting if fold.promising and not fold.converged]
-            if 2 * (len(waiting) + sum(fold.converged for fold in refinements)) < len(refinements):
+        """Refine some folds together. `gram_of` gives a fold's first approximation, before centring."""
+        by_fold = run.silent().for_items_of(100 * folds.cohort.n_rows**2)
+        refinements = list(by_fold.map(lambda index: _Refinement(folds, index, gram_of(index)), indices))
+        solve_with_warm_starts(lambda fold, warm_start: fold.start(self.C, warm_start), refinements, by_fold)
+
+        active = refinements
+        later_rounds = run
+        while active:
+            this_round, later_rounds = later_rounds.split(3, 7)  # their number is not known beforehand
+            precision = np.float32 if all(fold.float32_suffices for fold in active) else np.float64
+            # A fold's Gram matrix is R G R', for its residualiser R. Here is G R' step; `advance` applies R.
+            raw_steps = np.array([fold.residualiser.to_raw(fold.step) for fold in active], precision)
+            responses = folds.products([fold.index for fold in active], raw_steps, this_round)
+            by_fold.each(lambda pair: _Refinement.advance(*pair), zip(active, responses, strict=True))
+
+            active = [fold for fold in active if fold.promising and not fold.converged]
+            n_converged = sum(fold.converged for fold in refinements)
+            if 2 * (len(active) + n_converged) < len(refinements):
                 break  # most have given up, and a round costs little less for a few than for all
         return {fold.index: fold.fit for fold in refinements if fold.converged}
 
 
 class _Refinement:
-    """One fold. `true` holds its true outputs before `move`, the last change of its coefficients.
+    """The state of one fold between rounds.
 
-    `violations` has a nominal 1 for the start, and then what the true outputs showed in each round.
+    Attributes
+    ----------
+    approximation : AmendedGram
+        What the solver takes for the fold's Gram matrix.
+    step : (n_rows,) float
+        The last change of the dual coefficients.
+    true_outputs : (n_rows,) float
+        The outputs under the fold's own Gram matrix, before `step`.
+    violations : list of float
+        The violation of the KKT conditions that the true outputs showed in each round.
     """
 
     def __init__(self, folds: ScaledFolds, index: int, gram: np.ndarray) -> None:
-        fold = folds.fits[index].fold
-        self.index, self.y, self.train, self.final = index, folds.cohort.design.y, fold.train, fold.final
+        self.index = index
+        self.fold = folds.fits[index].fold
+        self.y = folds.cohort.design.y
         self.residualiser = Residualiser.of(folds.sets, index)
-        self.stand_in = self.residualiser.gram(gram)
-        self.true, self.violations, self.converged = np.zeros(len(self.y)), [1.0], False
+        self.approximation = self.residualiser.gram(gram)
+        self.true_outputs = np.zeros(len(self.y))
+        self.violations: list[float] = []
+        self.converged = False
 
-    def start(self, C: float, near: SvmFit | None) -> SvmFit:
-        self.fit = SvmFit.solved(self.stand_in, self.y, self.train, C, near, START_TOLERANCE)
+    def start(self, C: float, warm_start: SvmFit | None) -> SvmFit:
+        """Solve roughly under the first approximation. That is the first step, from coefficients of 0."""
+        self.fit = SvmFit.solved(self.approximation, self.y, self.fold.train, C, warm_start, START_TOLERANCE)
         self.fit.margin_tie = ROUGH_TIE
-        self.move = self.fit.by_row
+        self.step = self.fit.beta_by_row
         return self.fit
 
     @property
-    def rounding(self) -> float:
-        """The error that float32 would add to the response to `move`."""
-        return self.stand_in.float32_error(self.move)
+    def float32_suffices(self) -> bool:
+        """Whether the response to `step` can be computed in float32."""
+        return self.approximation.float32_error(self.step) < REFINED_TOLERANCE
 
     @property
     def promising(self) -> bool:
-        first, *later = self.violations[1:]
+        """Whether the violation falls fast enough. Every fold gets three rounds to show it."""
+        first, *later = self.violations
         return len(later) < 2 or later[-1] < first * SLOWEST_RATE ** len(later)
 
     def advance(self, raw_response: np.ndarray) -> None:
-        """Learn from how the outputs truly followed the last move, and make the next."""
-        response, expected = self.residualiser.apply(raw_response), self.fit.outputs - self.true
-        found, foreseen = self.move @ response, self.move @ expected
-        if min(found, foreseen) > 0:
-            if not self.true.any():  # folds keep different numbers of features: match the scale first
-                ratio = found / foreseen
-                self.stand_in, expected, foreseen = self.stand_in.scaled(ratio), expected * ratio, found
-            pair = np.array([response, expected])
-            self.stand_in = self.stand_in.plus(pair, pair / np.array([[found], [-foreseen]]))
-        self.fit.outputs = self.true = self.true + response
-        before, worst = self.violations[-1], self.fit.violation
-        self.violations.append(worst)
-        self.converged = worst < TOLERANCE
+        """Learn from how the outputs truly followed the last step, and take the next."""
+        response = self.residualiser.apply(raw_response)
+        self._update_approximation(response)
+        self.true_outputs = self.true_outputs + response
+        self.fit.outputs = self.true_outputs
+
+        previous_violation = self.violations[-1] if self.violations else 1.0
+        violation = self.fit.violation
+        self.violations.append(violation)
+        self.converged = violation < REFINED_TOLERANCE
         if self.converged:
             return
-        start = self.fit.by_row
-        self.fit.improve(self.stand_in, max(worst / 100, TOLERANCE / 4))
-        self.move = self.fit.by_row - start
-        # A small last move needs no round of its own, except where the coefficients themselves are wanted.
-        small = max(worst, np.abs(self.fit.outputs - self.true).max() / 3) < VERIFIED_TOLERANCE
-        foretold = worst * (worst / before)
-        self.converged = small and foretold < TOLERANCE and not self.final
+
+        previous_beta = self.fit.beta_by_row
+        self.fit.improve(self.approximation, max(violation / 100, REFINED_TOLERANCE / 4))
+        self.step = self.fit.beta_by_row - previous_beta
+
+        # A small last step needs no round to check it, except where the coefficients themselves are wanted.
+        largest_change = np.abs(self.fit.outputs - self.true_outputs).max()
+        is_small = max(violation, largest_change / 3) < VERIFIED_TOLERANCE
+        next_violation = violation * (violation / previous_violation)  # if it falls at the same rate
+        self.converged = is_small and next_violation < REFINED_TOLERANCE and not self.fold.final
+
+    def _update_approximation(self, response: np.ndarray) -> None:
+        """The BFGS update, after which the approximation B maps the step s to its true response r.
+
+        B becomes B + r r' / (s' r) - (B s)(B s)' / (s' B s).
+        """
+        expected = self.fit.outputs - self.true_outputs  # B s
+        true_curvature = self.step @ response
+        expected_curvature = self.step @ expected
+        if not min(true_curvature, expected_curvature) > 0:  # B must stay positive semidefinite
+            return
+        if not self.true_outputs.any():
+            # Folds keep different numbers of features, so the first round matches B's overall size.
+            ratio = true_curvature / expected_curvature
+            self.approximation = self.approximation.scaled(ratio)
+            expected = expected * ratio
+            expected_curvature = true_curvature
+        vectors = np.array([response, expected])
+        divisors = np.array([[true_curvature], [-expected_curvature]])
+        self.approximation = self.approximation.plus(vectors, vectors / divisors)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -24,31 +25,66 @@ PRODUCT_WIDTH = 1024
 """Columns in a block of `products`, which should stay in the cache between its two multiplications."""
 
 
-class ScaledFolds:
-    """Folds of one pool. A fold multiplies each of `columns` by `unit` times its row of `scales`.
+def in_batches(indices: Sequence[int], bytes_per_fold: int, batch_bytes: int) -> list[list[int]]:
+    """Split some folds' `indices` evenly into batches of about `batch_bytes` at most, none of them empty."""
+    n_batches = min(len(indices), math.ceil(len(indices) * bytes_per_fold / batch_bytes))
+    return [batch.tolist() for batch in np.array_split(np.asarray(indices), n_batches)]
 
-    That is 1 / SD on its training rows, or 0 for a feature that it does not use. `unit` is the largest
-    among the folds, so that `scales` fits float32 whatever the features' magnitude.
+
+class ScaledFolds:
+    """How some folds of one pool scale their features. No fold's z-scores are stored.
+
+    A fold's *scale* of a feature is 1 / SD on its training rows, or 0 if it does not use the feature.
+    With the scales on the diagonal of S, its z-scores are R X S, where the residualiser R centres the rows
+    and removes confounds. So its Gram matrix is R (X S^2 X') R', and R can wait until the features have
+    been summed over. Methods name a fold by its `index` in `fits`.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    fits : sequence of Selection
+        One for each fold.
+    run : Run
+
+    Attributes
+    ----------
+    features : (n_columns,) int
+        Features of the given cohort, among them all that any fold uses.
+    columns : (n_columns,) int
+        Where those lie in `self.cohort`, which may be a copy that holds no others.
+    largest_scale : (n_columns,) float
+        The largest among the folds.
+    relative_scales : (n_folds, n_columns) float32
+        Each fold's scale as a share of that, which fits float32 whatever the features' magnitude.
+    centres : (n_folds, n_columns) or (1, n_columns) float
+        What is subtracted before scaling. With missing cells it is each fold's mean, which also fills them.
+        Otherwise R removes any centre, and the folds share one.
     """
 
     def __init__(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> None:
         supports = Supports(fits)
-        self.features = self.columns = supports.columns
+        self.features = supports.columns
+        self.columns = supports.columns
+        n_columns = len(self.columns)
         # The columns are read many times over, and gathering scattered ones is slow: do it once.
-        if len(self.columns) < min(cohort.n_features, GATHERED_BYTES / cohort.stored(slice(1)).nbytes):
+        bytes_per_column = cohort.stored(slice(1)).nbytes
+        if n_columns < cohort.n_features and n_columns * bytes_per_column < GATHERED_BYTES:
             cohort = replace(cohort, matrix=cohort.stored(self.columns), cache={})
-            self.columns = np.arange(cohort.n_features)
-        self.cohort, self.fits = cohort, fits
+            self.columns = np.arange(n_columns)
+        self.cohort = cohort
+        self.fits = fits
         self.sets = RowSets.training(cohort, [fit.fold for fit in fits])
-        self.unit = np.empty(len(self.columns))
-        self.scales = np.empty((len(fits), len(self.columns)), np.float32)
-        # Without missing cells any centre will do, and the folds share one. With them it is also the fill.
-        self.centres = np.empty((len(fits) if cohort.has_missing else 1, len(self.columns)))
+        self.largest_scale = np.empty(n_columns)
+        self.relative_scales = np.empty((len(fits), n_columns), np.float32)
+        self.centres = np.empty((len(fits) if cohort.has_missing else 1, n_columns))
 
         def measure(block: tuple[slice, Columns]) -> None:
-            place, moments = block[0], self.sets.moments(block[1])
-            used, degrees = np.ascontiguousarray(supports.at(place)), self.sets.size - 1
-            _write_scales(self.sets.total(moments), degrees, used, self.unit[place], self.scales, place.start)
+            place, columns = block
+            moments = self.sets.moments(columns)
+            squares = self.sets.total(moments)
+            used = np.ascontiguousarray(supports.at(place))
+            dof = self.sets.size - 1
+            _write_scales(squares, dof, used, self.largest_scale[place], self.relative_scales, place.start)
             self.centres[:, place] = moments.block.centre + (moments.mean if cohort.has_missing else 0)
 
         run.each(measure, self.sets.blocks(self.columns))
@@ -57,64 +93,113 @@ class ScaledFolds:
         return len(self.fits)
 
     def scale(self, index: int) -> np.ndarray:
-        """What one fold multiplies `columns` by."""
-        scale = self.unit * self.scales[index]
-        if self.fits[index].common_scale and (used := scale > 0).any():
-            scale[used] = np.mean(scale[used] ** -2) ** -0.5
+        """(n_columns,) one fold's scale. A common scale is 1 / the root of the features' mean variance."""
+        scale = self.largest_scale * self.relative_scales[index]
+        if self.fits[index].common_scale and scale.any():
+            used = scale > 0
+            mean_variance = np.mean(scale[used] ** -2)
+            scale[used] = mean_variance**-0.5
         return scale
 
     def mean_scale(self) -> np.ndarray:
-        """The scale whose Gram matrix is the mean of the folds'."""
-        return self.unit * np.sqrt(np.einsum("sj,sj->j", self.scales, self.scales) / len(self))
+        """(n_columns,) the root mean square of the folds' scales, whose X S^2 X' is the mean of theirs."""
+        squares = np.einsum("fj,fj->j", self.relative_scales, self.relative_scales)
+        return self.largest_scale * np.sqrt(squares / len(self))
 
     def usual_scale(self) -> np.ndarray:
-        """1 / the mean SD for a feature that most folds use; else 0. A wild row hardly moves it."""
-        users, deviations = np.zeros((2, len(self.columns)))
-        for scale in self.scales:
-            users += scale > 0
-            deviations += np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
-        return self.unit * np.divide(users, deviations, out=np.zeros_like(users), where=2 * users > len(self))
+        """(n_columns,) 1 / the mean SD for a feature that most folds use; else 0.
+
+        Unlike `mean_scale`, it is hardly moved by the one fold that holds an outlying row out.
+        """
+        n_users = np.zeros(len(self.columns))
+        sum_of_sds = np.zeros(len(self.columns))
+        for scale in self.relative_scales:
+            used = scale > 0
+            n_users += used
+            sum_of_sds += np.divide(1, scale, out=np.zeros_like(scale), where=used)
+        used_by_most = 2 * n_users > len(self)
+        relative_scale = np.divide(n_users, sum_of_sds, out=np.zeros_like(n_users), where=used_by_most)
+        return self.largest_scale * relative_scale
 
     def gram(self, scale: np.ndarray, precision: type, run: Run, index: int = 0) -> np.ndarray:
-        """(n, n) inner products of the rows times `scale`, before centring and confounds."""
-        return gram_matrix(self.cohort, *self._used(scale, index), run, precision)
+        """X S^2 X': the inner products of the scaled rows, before centring and confounds.
+
+        Parameters
+        ----------
+        scale : (n_columns,) float
+        precision : np.float32 or np.float64
+            Of the multiplications.
+        run : Run
+        index : int
+            The fold whose means fill missing cells.
+
+        Returns
+        -------
+        (n_rows, n_rows) float64
+        """
+        columns, centre, scale = self._used(scale, index)
+        return gram_matrix(self.cohort, columns, centre, scale, run, precision)
 
     def amended(self, gram: np.ndarray, scale: np.ndarray, index: int) -> np.ndarray:
-        """The `gram` of a `scale`, with one fold's own terms for the features that it scales differently."""
-        own = self.scale(index)
-        change = np.where(np.abs(own - scale) > UNUSUAL * scale, own**2 - scale**2, 0)
-        more, less = (
-            self.gram(np.sqrt(np.maximum(side, 0)), np.float64, Run()) for side in (change, -change)
-        )
-        more -= less
-        return np.add(more, gram, out=more)
+        """A shared Gram matrix, with one fold's own terms for the features that it scales differently.
+
+        Parameters
+        ----------
+        gram : (n_rows, n_rows) float
+            What the method `gram` gives for `scale`.
+        scale : (n_columns,) float
+        index : int
+
+        Returns
+        -------
+        (n_rows, n_rows) float
+        """
+        own_scale = self.scale(index)
+        unusual = np.abs(own_scale - scale) > UNUSUAL * scale
+        # X S^2 X' is linear in S^2. Gains and losses are summed apart, so that each has a square root.
+        change = np.where(unusual, own_scale**2 - scale**2, 0)
+        amended = self.gram(np.sqrt(np.maximum(change, 0)), np.float64, Run())
+        amended -= self.gram(np.sqrt(np.maximum(-change, 0)), np.float64, Run())
+        amended += gram
+        return amended
 
     def adjusted_gram(self, index: int, precision: type, run: Run) -> AmendedGram:
-        """Inner products of every row's z-scores under one fold."""
-        return Residualiser.of(self.sets, index).gram(self.gram(self.scale(index), precision, run, index))
+        """R X S^2 X' R': the inner products of every row's z-scores under one fold."""
+        gram = self.gram(self.scale(index), precision, run, index)
+        return Residualiser.of(self.sets, index).gram(gram)
 
     def coordinates(self, index: int) -> Coordinates:
-        """Every row's z-scores under one fold."""
-        scaled = scaled_block(self.cohort, *self._used(self.scale(index), index))
+        """R X S: every row's z-scores under one fold, for the features that it uses."""
+        columns, centre, scale = self._used(self.scale(index), index)
+        scaled = scaled_block(self.cohort, columns, centre, scale)
         return Coordinates(Residualiser.of(self.sets, index).apply(scaled))
 
-    def _used(self, scale: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The columns that have a scale, their centres under one fold, and their scales."""
-        used = np.flatnonzero(scale > 0)
-        return self.columns[used], self.centres[index if self.cohort.has_missing else 0, used], scale[used]
-
     def products(self, indices: list[int], coefficients: np.ndarray, run: Run) -> np.ndarray:
-        """Each of some folds' uncentred Gram matrix times its row of `coefficients`, in their precision."""
-        owners = np.array(indices)
+        """X S^2 X' c for each of some folds, without forming X S^2 X'. No cell may be missing.
+
+        Parameters
+        ----------
+        indices : list of int
+            The folds.
+        coefficients : (len(indices), n_rows) float32 or float64
+            Each fold's vector c. The multiplications have its precision.
+        run : Run
+
+        Returns
+        -------
+        (len(indices), n_rows) float64
+        """
+        folds = np.array(indices)
 
         def product(block: tuple[slice, Columns]) -> np.ndarray:
             place, columns = block
-            centre, unit = self.centres[0, place], self.unit[place]
+            centre = self.centres[0, place]
 
             def compute(precision: type) -> np.ndarray:
-                values = scaled_block(self.cohort, columns, centre, unit, precision)
+                values = scaled_block(self.cohort, columns, centre, self.largest_scale[place], precision)
+                # Folds differ only in the middle step, so they share both matrix products.
                 weights = coefficients @ values
-                _scale_twice(weights, self.scales, owners, place.start)
+                _multiply_by_squared_scales(weights, self.relative_scales, folds, place.start)
                 return weights @ values.T
 
             return without_overflow(compute, coefficients.dtype.type)
@@ -122,51 +207,89 @@ class ScaledFolds:
         blocks = self.cohort.blocks(self.columns, PRODUCT_WIDTH)
         return sum(run.map(product, blocks), np.zeros(coefficients.shape))
 
-    def model(self, index: int, by_row: np.ndarray, intercept: float, run: Run) -> Linear:
-        """A fold's model of its selected features, from the coefficients of the rows' z-scores."""
+    def model(self, index: int, beta_by_row: np.ndarray, intercept: float, run: Run) -> Linear:
+        """From a fold's dual solution to a model of its selected features, on their own scale.
+
+        Parameters
+        ----------
+        index : int
+        beta_by_row : (n_rows,) float
+            Dual coefficients, with 0 for the rows that do not train.
+        intercept : float
+            For the z-scores.
+        run : Run
+
+        Returns
+        -------
+        weights : (n_selected,) float
+        intercept : float
+        """
         fit = self.fits[index]
-        sets, used = RowSets.training(self.cohort, [fit.fold]), np.searchsorted(self.features, fit.columns)
-        coefficients, scale = Residualiser.of(sets, 0).to_raw(by_row), self.scale(index)[used]
-        weights, means = np.empty((2, len(used)))
+        sets = RowSets.training(self.cohort, [fit.fold])
+        selected = np.searchsorted(self.features, fit.columns)
+        scale = self.scale(index)[selected]
+        raw_coefficients = Residualiser.of(sets, 0).to_raw(beta_by_row)
+        weights = np.empty(len(selected))
+        means = np.empty(len(selected))
 
         def weigh(block: tuple[slice, Columns]) -> None:
-            place, moments = block[0], sets.moments(block[1])
-            weights[place] = coefficients @ moments.filled(0) * scale[place] * scale[place]
+            place, columns = block
+            moments = sets.moments(columns)
+            # The z-scores' weights are beta' R X S. Unscaled features need those times S once more.
+            z_weights = (raw_coefficients @ moments.filled(0)) * scale[place]
+            weights[place] = z_weights * scale[place]
             means[place] = moments.mean[0] + moments.block.centre
 
-        run.each(weigh, sets.blocks(self.columns[used]))
+        run.each(weigh, sets.blocks(self.columns[selected]))
         return weights, float(intercept - weights @ means)
+
+    def _used(self, scale: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns that have a scale, their centres under one fold, and their scales."""
+        used = np.flatnonzero(scale > 0)
+        centre = self.centres[index if self.cohort.has_missing else 0]
+        return self.columns[used], centre[used], scale[used]
 
 
 @kernel
 def _write_scales(
     squares: np.ndarray,
-    degrees: np.ndarray,
+    dof: np.ndarray,
     used: np.ndarray,
-    unit: np.ndarray,
-    scales: np.ndarray,
+    largest_scale: np.ndarray,
+    relative_scales: np.ndarray,
     start: int,
 ) -> None:
-    """From (folds, columns) sums of squares, which are overwritten, to `unit` and a block of `scales`."""
-    for j in range(len(unit)):
-        unit[j] = 0.0
+    """Fill one block's `largest_scale`, and `relative_scales` from column `start` on.
+
+    `squares`, the (folds, block) sums of squares about the mean, is overwritten with the scales.
+    """
+    width = len(largest_scale)
+    for j in range(width):
+        largest_scale[j] = 0.0
     for fold in range(len(squares)):
-        own, wanted, dof = squares[fold], used[fold], degrees[fold]
-        for j in range(len(unit)):
-            own[j] = np.sqrt(dof / own[j]) if wanted[j] & (own[j] > 0) else 0.0
-            unit[j] = own[j] if own[j] > unit[j] else unit[j]
-    shrink = np.empty(len(unit))
-    for j in range(len(unit)):
-        shrink[j] = 1 / unit[j] if unit[j] else 0.0
+        own = squares[fold]
+        own_used = used[fold]
+        own_dof = dof[fold]
+        for j in range(width):
+            own[j] = np.sqrt(own_dof / own[j]) if own_used[j] & (own[j] > 0) else 0.0
+            largest_scale[j] = own[j] if own[j] > largest_scale[j] else largest_scale[j]
+    reciprocal = np.empty(width)
+    for j in range(width):
+        reciprocal[j] = 1 / largest_scale[j] if largest_scale[j] else 0.0
     for fold in range(len(squares)):
-        own, out = squares[fold], scales[fold, start:]
-        for j in range(len(unit)):
-            out[j] = own[j] * shrink[j]
+        own = squares[fold]
+        out = relative_scales[fold, start:]
+        for j in range(width):
+            out[j] = own[j] * reciprocal[j]
 
 
 @kernel
-def _scale_twice(weights: np.ndarray, scales: np.ndarray, owners: np.ndarray, start: int) -> None:
+def _multiply_by_squared_scales(
+    weights: np.ndarray, scales: np.ndarray, folds: np.ndarray, start: int
+) -> None:
+    """weights *= scales[folds, start : start + width] ** 2, with no temporary arrays."""
     for row in range(len(weights)):
-        own, scale = weights[row], scales[owners[row], start:]
+        own = weights[row]
+        scale = scales[folds[row], start:]
         for j in range(len(own)):
             own[j] = own[j] * scale[j] * scale[j]
