@@ -37,49 +37,97 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
 
     Attributes
     ----------
-    components_ : (n_components, n_features) unit vectors, by falling variance.
-    explained_variance_ : (n_components,)
-    pvar_ : the share of the variance that is kept, 0..1.
-    mean_ : (n_features,)
+    components_ : (n_components, n_features) float
+        Unit vectors, by falling variance.
+    explained_variance_ : (n_components,) float
+        The variance of each component's scores, with n_samples - 1 degrees of freedom.
+    pvar_ : float
+        The share of the variance that is kept, 0..1.
+    mean_ : (n_features,) float
+    n_components_ : int
     """
 
     def __init__(self, m: int = 0) -> None:
         self.m = m
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, confounds: Any = None) -> Self:
-        """Find the components of `X` after regressing `confounds` out. `y` and `groups` play no part."""
+        """Find the principal components.
+
+        Parameters
+        ----------
+        X : (n_samples, n_features) array-like
+        y, groups : ignored
+        confounds : (n_samples, k) array-like of numbers, optional
+            Regressed out of `X` before the components are found. `transform` does not remove them.
+
+        Returns
+        -------
+        self
+        """
         X = as_rows(self, X, fitting=True)
-        cohort = Cohort(X, Design.of(np.arange(len(X)) == 0, confounds=as_confounds(confounds, len(X))))
+        n_samples = len(X)
+        placeholder_labels = np.arange(n_samples) == 0  # a design needs labels, but PCA does not use them
+        design = Design.of(placeholder_labels, confounds=as_confounds(confounds, n_samples))
+        cohort = Cohort(X, design)
         refuse(self.problems())
-        found = PrincipalAxes.of(adjusted_rows(cohort, Fold.whole(cohort)), self.m)
-        self.mean_, self.components_, self.pvar_ = found.mean, found.axes, found.share
-        self.explained_variance_ = found.squares / (len(X) - 1)
-        self.n_components_ = self._n_features_out = len(found.squares)
+        pca = PrincipalAxes.of(adjusted_rows(cohort, Fold.whole(cohort)), self.m)
+        self.mean_ = pca.mean
+        self.components_ = pca.axes
+        self.pvar_ = pca.variance_share
+        self.explained_variance_ = pca.squares / (n_samples - 1)
+        self.n_components_ = len(pca.squares)
+        self._n_features_out = self.n_components_  # for scikit-learn's `get_feature_names_out`
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """(n_samples, n_components) scores."""
+        """Project rows on the components.
+
+        Parameters
+        ----------
+        X : (n_samples, n_features) array-like
+
+        Returns
+        -------
+        (n_samples, n_components) float
+            The scores, not whitened.
+        """
         check_is_fitted(self, "components_")
         return (as_rows(self, X, fitting=False) - self.mean_) @ self.components_.T
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """From scores back to features."""
+        """Rebuild rows from their scores. What lay outside the kept components is lost.
+
+        Parameters
+        ----------
+        X : (n_samples, n_components) array-like
+
+        Returns
+        -------
+        (n_samples, n_features) float
+        """
         check_is_fitted(self, "components_")
         return np.asarray(X) @ self.components_ + self.mean_
 
     def prepare(self, cohort: Cohort, run: Run) -> None:
+        """Compute the Gram matrix that all folds share, while every thread is free for it."""
         if shares_gram(cohort):
             cohort_gram(cohort, run)
 
     def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
+        """The components of each fold's training rows; see `pca_folds`."""
         return pca_folds(cohort, folds, self.m, run)
 
     def problems(self) -> list[str]:
+        """What is wrong with the parameters, as sentences."""
         return whole("m", self.m, None)
 
     def limits(self, cohort: Cohort, fewest_rows: int) -> list[str]:
+        """A sentence if `m` would discard every component of a training set of `fewest_rows`."""
         everyone = RowSets.training(cohort, [Fold.whole(cohort)])
-        most = min(fewest_rows - int(cohort.n_rows - everyone.dof[0]), cohort.n_features - 1)
+        # The mean and each confound cost one dimension. `dof` counts two class means, hence the - 1.
+        n_removed = int(cohort.n_rows - everyone.dof[0]) - 1
+        rank = min(fewest_rows - n_removed, cohort.n_features)
+        most = rank - 1
         if abs(self.m) <= most:
             return []
         return [
@@ -88,6 +136,7 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
         ]
 
     def describe(self) -> str:
+        """The method, in sentences for a paper."""
         dropped = f" but the {abs(self.m)} {'smallest' if self.m > 0 else 'largest'}" if self.m else ""
         return (
             "Features were reduced by intersubject principal component analysis (isPCA) of each training "
@@ -96,5 +145,6 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required, tags.classifier_tags = False, None
+        tags.target_tags.required = False
+        tags.classifier_tags = None
         return tags

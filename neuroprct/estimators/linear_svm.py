@@ -14,6 +14,10 @@ from neuroprct.estimators.parameters import between, one_of
 class LinearSVM(LinearClassifier):
     """A linear SVM with MATLAB's `svmtrain` defaults: z-scored features, hinge loss, balanced classes.
 
+    For z-scores z_i and labels y_i = +1 or -1, it minimises over w and b
+
+        |w|^2 / 2 + sum_i C n / (2 n_class(i)) max(0, 1 - y_i (w.z_i + b)).
+
     It equals `SVC(kernel="linear", class_weight="balanced")` on the z-scores, except where the intercept
     is not unique: this one takes the middle of its interval, whatever the class counts are.
 
@@ -29,30 +33,40 @@ class LinearSVM(LinearClassifier):
 
     Attributes
     ----------
-    coef_ : (1, n_features) on the features' own scale.
-    intercept_ : (1,)
+    coef_ : (1, n_features) float
+        The weights, on the features' own scale.
+    intercept_ : (1,) float
+    classes_ : (2,)
+        The labels. Decisions above 0 stand for the second.
     """
 
     def __init__(self, C: float = 1.0, *, scaling: str = "auto", n_jobs: int | None = None) -> None:
-        self.C, self.scaling, self.n_jobs = C, scaling, n_jobs
+        self.C = C
+        self.scaling = scaling
+        self.n_jobs = n_jobs
 
     def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decisions]:
+        """Decide each fold's test rows from its selected features. "auto" scales as its method asks."""
         if self.scaling != "auto":
             fits = [replace(fit, common_scale=self.scaling == "common") for fit in fits]
         return svm_folds(cohort, fits, self.C, run)
 
     def decide_components(self, cohort: Cohort, fits: Sequence[Components], run: Run) -> list[Decisions]:
+        """Decide each fold's test rows from its components. Only "each" needs the training rows' scores."""
         if self.scaling == "each":
             return super().decide_components(cohort, fits, run)
         return svm_components(cohort, fits, self.C, run)
 
     def problems(self) -> list[str]:
+        """What is wrong with the parameters, as sentences."""
         return between("C", self.C, 0) + one_of("scaling", self.scaling, "auto", "each", "common")
 
     def describe(self) -> str:
+        """The classifier, as a phrase for a paper."""
         return self.describe_tuned([])
 
     def describe_tuned(self, tuned: Sequence[str]) -> str:
+        """`describe`, giving no value for the parameters in `tuned`, which each fold chooses."""
         fixed = [] if "C" in tuned else [f"C = {self.C:g}"]
         details = [*fixed, *(f"{name} tuned in each fold" for name in tuned), "equal class weights"]
         return f"a linear support vector machine on scaled features ({', '.join(details)})"

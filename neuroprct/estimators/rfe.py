@@ -32,35 +32,46 @@ class SVMRFE(RankedSelector):
 
     Attributes
     ----------
-    ranking_ : (n_features,) 1 if kept, 2 if dropped in the last round, 3 in the one before, and so on.
-    n_selected_ : features kept.
+    ranking_ : (n_features,) int
+        1 if kept, 2 if dropped in the last round, 3 in the one before, and so on.
+    n_selected_ : int
+        The number of features kept.
     """
 
     def __init__(
         self, n_features: float = 0.05, *, step: float = 0.1, C: float = 1.0, n_jobs: int | None = None
     ) -> None:
-        self.n_features, self.step, self.C, self.n_jobs = n_features, step, C, n_jobs
+        self.n_features = n_features
+        self.step = step
+        self.C = C
+        self.n_jobs = n_jobs
 
     def select(
         self, counts: Sequence[int], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterable[Sequence[Selection]]:
-        def select_in(fold: Fold, part: Run) -> list[Selection]:
-            found = eliminate(cohort, fold.train, counts, as_count(self.step, cohort), self.C, part)
+        """For each fold, its selection of each count, all from one elimination."""
+        step = as_count(self.step, cohort)
+
+        def select_in(fold: Fold, fold_run: Run) -> list[Selection]:
+            found = eliminate(cohort, fold.train, counts, step, self.C, fold_run)
             notes = {"ranking": found.ranking} if fold.final and len(counts) == 1 else {}
             return [Selection.of(fold, found.supports[count], notes=notes) for count in counts]
 
         # Each fold at work holds a float32 copy of its rows.
-        fit_together = 4 * cohort.n_rows * cohort.n_features * run.n_jobs <= 2 * HELD_BYTES
-        return run.steps(select_in, folds, side_by_side=fit_together)
+        bytes_per_fold = 4 * cohort.n_rows * cohort.n_features
+        fit_in_memory = bytes_per_fold * run.n_jobs <= 2 * HELD_BYTES
+        return run.steps(select_in, folds, side_by_side=fit_in_memory)
 
     def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
         self.ranking_ = fit.notes["ranking"]
 
     def problems(self) -> list[str]:
+        """What is wrong with the parameters, as sentences."""
         amounts = count_or_share("n_features", self.n_features) + count_or_share("step", self.step)
         return amounts + between("C", self.C, 0)
 
     def describe(self) -> str:
+        """The method, in sentences for a paper."""
         return (
             "Features were selected in each training fold by recursive feature elimination: a linear "
             f"support vector machine (C = {self.C:g}, equal class weights) was fitted to the z-scored "

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from numbers import Number
 from typing import ClassVar, Self
 
-import numpy as np
-
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import FoldFit
 from neuroprct.core.folds import Fold
@@ -24,7 +22,21 @@ class SharingSelector(Selector):
     def fit_alike(
         self, variants: Sequence[Self], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterable[Iterable[FoldFit]]:
-        """Each variant's fits. Apart from the `shared` ones, all have this selector's parameters."""
+        """Fit several settings for the price of one.
+
+        Parameters
+        ----------
+        variants : sequence of selectors
+            Apart from the `shared` ones, all have this selector's parameters.
+        cohort : Cohort
+        folds : sequence of Fold
+        run : Run
+
+        Returns
+        -------
+        iterable of iterables of FoldFit
+            For each variant, its fit of each fold.
+        """
         raise NotImplementedError
 
     def _work(self, cohort: Cohort, folds: Sequence[Fold]) -> float:
@@ -34,20 +46,27 @@ class SharingSelector(Selector):
     def fit_grid(
         self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterator[Iterable[FoldFit]]:
+        """`fit_folds` under each setting of `grid`, in order, with one `fit_alike` for each group."""
+        groups = self._group(grid)
+        work = [max(variant._work(cohort, folds) for variant in group.values()) for group in groups]
+        fits: dict[int, Iterable[FoldFit]] = {}
+        for group, step in zip(groups, run.split(*work), strict=True):
+            variants = list(group.values())
+            first = variants[0]
+            group_fits = first.fit_alike(variants, cohort, folds, first.seeded(step))
+            fits.update(zip(group, group_fits, strict=True))
+        # Popping lets each setting's fits be freed once they have been used.
+        return (fits.pop(index) for index in range(len(grid)))
+
+    def _group(self, grid: Sequence[Setting]) -> list[dict[int, Self]]:
+        """This selector under each setting, by place in `grid`, grouped by the parameters not `shared`."""
         groups: dict[frozenset, dict[int, Self]] = {}
         for index, setting in enumerate(grid):
-            others = frozenset(
+            # Other values may not be hashable, so they go by identity, in a tuple that equals no number.
+            unshared = frozenset(
                 (name, value if isinstance(value, Number | str) else (id(value),))
                 for name, value in setting.items()
                 if name not in self.shared
             )
-            groups.setdefault(others, {})[index] = self.with_setting(setting)
-        work = [max(variant._work(cohort, folds) for variant in group.values()) for group in groups.values()]
-        marks = np.cumsum([0, *work]) / sum(work)
-
-        fits: dict[int, Iterable[FoldFit]] = {}
-        for number, group in enumerate(groups.values()):
-            variants = list(group.values())
-            step = variants[0].seeded(run.part(marks[number], marks[number + 1]))
-            fits.update(zip(group, variants[0].fit_alike(variants, cohort, folds, step), strict=True))
-        return (fits.pop(index) for index in range(len(grid)))
+            groups.setdefault(unshared, {})[index] = self.with_setting(setting)
+        return list(groups.values())

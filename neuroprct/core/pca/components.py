@@ -1,4 +1,10 @@
-"""Principal components from the smaller of a matrix's two Gram matrices."""
+"""Principal components from the smaller of a matrix's two Gram matrices.
+
+Write the centred training rows as X = U diag(s) V'. The principal axes are the columns of V, and the scores
+are X V = U diag(s). Both X'X = V diag(s^2) V' and X X' = U diag(s^2) U' have the scores' sums of squares as
+their eigenvalues. With more features than rows the second is the smaller, and V = X' U / s. A new row x then
+has the scores (x X') U / s, which need only its inner products with the training rows.
+"""
 
 from __future__ import annotations
 
@@ -29,9 +35,21 @@ NO_VARIANCE = 1e-14
 
 
 def kept_components(values: np.ndarray, m: int, magnitude: float = 0) -> np.ndarray:
-    """Places among rising eigenvalues, largest first. Zeros go, then the `m` smallest or the -`m` largest.
+    """Choose the components to keep. Those without variance always go.
 
-    `magnitude` is the trace before centring, which sets the size of the rounding error.
+    Parameters
+    ----------
+    values : (k,) float
+        Eigenvalues, in rising order.
+    m : int
+        Also discard the `m` smallest or, if `m` is negative, the -`m` largest.
+    magnitude : float
+        The trace before centring, which sets the size of the rounding error.
+
+    Returns
+    -------
+    (n_components,) int
+        Places in `values`, the largest first.
     """
     rank = np.count_nonzero(values > NO_VARIANCE * max(magnitude, values.sum()))
     if rank == 0:
@@ -41,59 +59,95 @@ def kept_components(values: np.ndarray, m: int, magnitude: float = 0) -> np.ndar
             f"m = {m} would discard every component: the training rows have {rank} with any variance. "
             f"Choose m from {1 - rank} to {rank - 1}."
         )
-    return len(values) - 1 - np.arange(max(-m, 0), rank - max(m, 0))
+    n_largest_dropped = max(-m, 0)
+    n_smallest_dropped = max(m, 0)
+    from_largest = np.arange(n_largest_dropped, rank - n_smallest_dropped)
+    return len(values) - 1 - from_largest
 
 
 @dataclass(frozen=True)
 class PrincipalAxes:
-    """`axes` is (components, features): unit vectors whose largest entry is positive, by falling `squares`.
+    """The principal components of one matrix, by falling variance.
 
-    `share` is their part of the variance.
+    Attributes
+    ----------
+    mean : (n_features,) float
+    axes : (n_components, n_features) float
+        Unit vectors, each signed so that its largest entry is positive.
+    squares : (n_components,) float
+        The scores' sums of squares.
+    variance_share : float
+        The kept components' part of the total variance.
     """
 
     mean: np.ndarray
     axes: np.ndarray
     squares: np.ndarray
-    share: float
+    variance_share: float
 
     @classmethod
     def of(cls, rows: np.ndarray, m: int) -> PrincipalAxes:
+        """Decompose (n_rows, n_features) `rows`. `m` is as in `kept_components`."""
         # Counting from a row first leaves a constant feature exactly zero, which its mean might not.
         centred = np.subtract(rows, rows[0], dtype=np.float64)
         shift = centred.mean(axis=0)
         centred -= shift
+
         few_features = centred.shape[1] < len(centred)
         values, vectors = np.linalg.eigh(centred.T @ centred if few_features else centred @ centred.T)
         kept = kept_components(values, m)
+        squares = values[kept]
         axes = vectors.T[kept]
         if not few_features:
-            axes = (axes / np.sqrt(values[kept, None])) @ centred
-        axes *= np.where(axes.max(axis=1) >= -axes.min(axis=1), 1, -1)[:, None]
-        share = values[kept].sum() / values[kept_components(values, 0)].sum()
-        return cls(rows[0] + shift, axes, values[kept], float(share))
+            axes = (axes / np.sqrt(squares)[:, None]) @ centred  # V' = (U / s)' X
+        signs = np.where(axes.max(axis=1) >= -axes.min(axis=1), 1, -1)
+        axes *= signs[:, None]
+        total_squares = values[kept_components(values, 0)].sum()
+        return cls(rows[0] + shift, axes, squares, float(squares.sum() / total_squares))
 
     def to_features(self, model: Linear) -> Linear:
-        weights = model[0] @ self.axes
-        return weights, model[1] - float(weights @ self.mean)
+        """From the weights and intercept of a model of the scores to those of the features."""
+        score_weights, intercept = model
+        weights = score_weights @ self.axes
+        return weights, intercept - float(weights @ self.mean)
 
 
 def shares_gram(cohort: Cohort) -> bool:
-    """Folds fill missing cells differently, so they share no Gram matrix; and few features need none."""
+    """Whether all folds can work from one Gram matrix of the rows.
+
+    Folds fill missing cells differently, so then they cannot; and few features need none.
+    """
     return cohort.n_features >= cohort.n_rows and not cohort.has_missing
 
 
 def pca_folds(cohort: Cohort, folds: Sequence[Fold], m: int, run: Run) -> Iterator[FoldFit]:
-    """Each fold's components: where folds can share a Gram matrix, with no further pass over the features."""
+    """Find the principal components of each fold's training rows, filled and freed of confounds.
+
+    Where folds share a Gram matrix, only the final one makes a further pass over the features.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    folds : sequence of Fold
+        They share their pool.
+    m : int
+        As in `kept_components`.
+    run : Run
+
+    Returns
+    -------
+    iterator of FoldFit
+        A `Projection` for a final fold, whose model is carried back to the features; else `Components`.
+    """
     if shares_gram(cohort):
         shared = _SharedGram(cohort, folds, m, run)
         return run.for_items_of(10 * cohort.n_rows**3).map(shared.fit, range(len(folds)))
 
     def fit(fold: Fold) -> FoldFit:
         rows = adjusted_rows(cohort, fold)
-        found = PrincipalAxes.of(rows[fold.train], m)
-        return _from_scores(
-            cohort, fold, (rows - found.mean) @ found.axes.T, found.squares, found.to_features
-        )
+        pca = PrincipalAxes.of(rows[fold.train], m)
+        scores = (rows - pca.mean) @ pca.axes.T
+        return _from_scores(cohort, fold, scores, pca.squares, pca.to_features)
 
     return run.for_items_of(10 * cohort.n_rows * cohort.n_features**2).map(fit, folds)
 
@@ -101,13 +155,16 @@ def pca_folds(cohort: Cohort, folds: Sequence[Fold], m: int, run: Run) -> Iterat
 def _from_scores(
     cohort: Cohort, fold: Fold, scores: np.ndarray, squares: np.ndarray, back: Callable[[Linear], Linear]
 ) -> FoldFit:
+    """A fold's fit from every row's `scores`. `back` carries a model of those to the features."""
     if fold.final:
         return Projection(fold=fold, nsel=len(squares), reduced=scores, back=back, common_scale=True)
+    design = cohort.design
+    positive_training = design.mask(fold.train) & design.y
     return Components(
         fold=fold,
         nsel=len(squares),
         squares=squares,
-        positive_sums=(cohort.design.mask(fold.train) & cohort.design.y) @ scores,
+        positive_sums=positive_training @ scores,
         tested=scores[fold.test],
         products=Coordinates(scores),
         scores=lambda: scores,
@@ -115,60 +172,86 @@ def _from_scores(
 
 
 class _SharedGram:
-    """The Gram matrix of a pool's folds and, where they can be updated for each, its eigenpairs."""
+    """The Gram matrix of a pool's folds and, where they can be updated for each fold, its eigenpairs.
+
+    In its methods, `products` is that matrix centred and freed of confounds by one fold's training rows.
+    """
 
     def __init__(self, cohort: Cohort, folds: Sequence[Fold], m: int, run: Run) -> None:
-        self.cohort, self.folds, self.m = cohort, folds, m
+        self.cohort = cohort
+        self.folds = folds
+        self.m = m
         self.sets = RowSets.training(cohort, folds)
         self.gram = _pool_gram(self.sets.pool, run.silent())
-        self.pairs = _pool_eigenpairs(self.sets.pool, self.gram) if len(folds) > 3 else None
+        self.pool_pairs = _pool_eigenpairs(self.sets.pool, self.gram) if len(folds) > 3 else None
 
     def fit(self, index: int) -> FoldFit:
-        cohort, fold, residualiser = self.cohort, self.folds[index], Residualiser.of(self.sets, index)
+        fold = self.folds[index]
+        residualiser = Residualiser.of(self.sets, index)
         products = residualiser.gram(self.gram)
-        if fold.final or self.m:
-            scores, squares, loadings = self._scores(fold, products)
+        if not fold.final and self.m == 0:
+            return self._without_scores(fold, products)
+        scores, squares, axes_by_row = self._scores(fold, products)
 
-            def back(model: Linear) -> Linear:
-                by_row = residualiser.to_raw(np.bincount(fold.train, loadings @ model[0], cohort.n_rows))
-                weights, mean = combine_rows(cohort, np.array([by_row, residualiser.solver[0]]), Run())
-                return weights, model[1] - float(weights @ mean)
+        def back(model: Linear) -> Linear:
+            # The axes are combinations of the adjusted training rows, and so of the raw rows. So is the
+            # training mean, whose coefficients are the first row of the residualiser's solver.
+            score_weights, intercept = model
+            of_adjusted = np.zeros(self.cohort.n_rows)
+            of_adjusted[fold.train] = axes_by_row @ score_weights
+            coefficients = np.array([residualiser.to_raw(of_adjusted), residualiser.solver[0]])
+            weights, mean = combine_rows(self.cohort, coefficients, Run())
+            return weights, intercept - float(weights @ mean)
 
-            return _from_scores(cohort, fold, scores, squares, back)
+        return _from_scores(self.cohort, fold, scores, squares, back)
 
-        # With every component kept, the SVM can use the rows' own products, and LDA needs only two sums.
+    def _without_scores(self, fold: Fold, products: AmendedGram) -> Components:
+        """What the linear classifiers need when every component is kept, with no n^3 product.
+
+        The scores are then a rotation of the rows, so the SVM can use the rows' own inner products. LDA
+        needs only the positive class's sum of scores, y' U s, and the test rows' scores, (x X') U / s.
+        """
+        design = self.cohort.design
         pairs, rows, kept = self._decompose(fold, products)
-        lengths, trains = np.sqrt(pairs.values[kept]), cohort.design.mask(fold.train)
-        sums = pairs.project((np.vstack([cohort.design.y, products.of_rows(fold.test)]) * trains)[:, rows])[
-            :, kept
-        ]
+        squares = pairs.values[kept]
+        singular_values = np.sqrt(squares)
+        by_row = np.vstack([design.y, products.of_rows(fold.test)]) * design.mask(fold.train)
+        projected = pairs.project(by_row[:, rows])[:, kept]
         return Components(
             fold=fold,
             nsel=len(kept),
-            squares=pairs.values[kept],
-            positive_sums=sums[0] * lengths,
-            tested=sums[1:] / lengths,
+            squares=squares,
+            positive_sums=projected[0] * singular_values,
+            tested=projected[1:] / singular_values,
             products=products,
             scores=lambda: self._scores(fold, products)[0],
         )
 
     def _decompose(self, fold: Fold, products: AmendedGram) -> tuple[Eigenpairs, np.ndarray, np.ndarray]:
-        """The training rows' eigenpairs, the rows that their vectors span, and the places of those kept."""
-        left_out, rows = np.flatnonzero(~self.cohort.design.mask(fold.train)[fold.pool]), fold.pool
-        pairs = self.pairs.without_rows(left_out) if self.pairs and len(left_out) <= MOST_LEFT_OUT else None
+        """The training rows' eigenpairs, the rows that their vectors run over, and the places to keep."""
+        trains = self.cohort.design.mask(fold.train)
+        left_out = np.flatnonzero(~trains[fold.pool])
+        pairs = None
+        rows = fold.pool
+        if self.pool_pairs is not None and len(left_out) <= MOST_LEFT_OUT:
+            pairs = self.pool_pairs.without_rows(left_out)
         if pairs is None:
-            pairs, rows = Eigenpairs.of(products.among(fold.train)), fold.train
-        return pairs, rows, kept_components(pairs.values, self.m, self.gram[fold.train, fold.train].sum())
+            pairs = Eigenpairs.of(products.among(fold.train))
+            rows = fold.train
+        uncentred_trace = self.gram[fold.train, fold.train].sum()
+        return pairs, rows, kept_components(pairs.values, self.m, uncentred_trace)
 
     def _scores(self, fold: Fold, products: AmendedGram) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Every row's scores, their training sums of squares, and the axes as sums of the training rows."""
+        """Every row's scores; their training sums of squares, s^2; and U / s, of which X' makes the axes."""
         pairs, rows, kept = self._decompose(fold, products)
-        squares, others = pairs.values[kept], np.flatnonzero(~self.cohort.design.mask(fold.train))
-        loadings = pairs.vectors[np.searchsorted(rows, fold.train)].take(kept, axis=1) / np.sqrt(squares)
+        squares = pairs.values[kept]
+        vectors = pairs.vectors[np.searchsorted(rows, fold.train)].take(kept, axis=1)
+        axes_by_row = vectors / np.sqrt(squares)
+        others = np.flatnonzero(~self.cohort.design.mask(fold.train))
         scores = np.empty((self.cohort.n_rows, len(kept)))
-        scores[fold.train] = loadings * squares
-        scores[others] = products.of_rows(others).take(fold.train, axis=1) @ loadings
-        return scores, squares, loadings
+        scores[fold.train] = axes_by_row * squares  # U s
+        scores[others] = products.of_rows(others).take(fold.train, axis=1) @ axes_by_row
+        return scores, squares, axes_by_row
 
 
 def _pool_eigenpairs(pool: Pool, gram: np.ndarray) -> Eigenpairs | None:
@@ -176,29 +259,39 @@ def _pool_eigenpairs(pool: Pool, gram: np.ndarray) -> Eigenpairs | None:
     if len(pool.rows) < ROWS_TO_UPDATE:
         return None
     everyone = RowSets(pool, np.ones((1, len(pool.units)), bool))
-    values, vectors = np.linalg.eigh(Residualiser.of(everyone, 0).gram(gram).among(pool.rows))
+    centred = Residualiser.of(everyone, 0).gram(gram)
+    values, vectors = np.linalg.eigh(centred.among(pool.rows))
     rank = int(everyone.dof[0]) + 1  # `dof` counts two class means, and centring removes only one mean
-    first = len(values) - rank
-    sound = values[first] > WELL_CONDITIONED * values[-1]
-    return Eigenpairs(values[first:], (np.ascontiguousarray(vectors[:, first:]),)) if sound else None
+    n_zeros = len(values) - rank
+    if values[n_zeros] > WELL_CONDITIONED * values[-1]:
+        return Eigenpairs(values[n_zeros:], (np.ascontiguousarray(vectors[:, n_zeros:]),))
+    return None
 
 
 def cohort_gram(cohort: Cohort, run: Run) -> np.ndarray:
-    """It depends on no label, so every pool and every permutation shares it."""
+    """(n_rows, n_rows) inner products of all rows about a typical row, kept in `cohort.cache`.
+
+    Every pool and every permutation shares it, since each fold's own centring cancels that typical row.
+    """
     if "gram" not in cohort.cache:
-        cohort.cache["gram"] = _gram_about(Pool(cohort, np.arange(cohort.n_rows)), run)
+        everyone = Pool(cohort, np.arange(cohort.n_rows))
+        cohort.cache["gram"] = _gram_about_centre(everyone, run)
     return cohort.cache["gram"]
 
 
 def _pool_gram(pool: Pool, run: Run) -> np.ndarray:
-    """The cohort's, unless wild rows outside the pool have dragged its centre away, and cost it digits."""
+    """The cohort's, unless outliers outside the pool have dragged its centre away, and cost it digits."""
     gram = cohort_gram(pool.cohort, run)
     own = gram[np.ix_(pool.rows, pool.rows)]
-    spread = np.trace(own) - own.sum() / len(own)
-    return gram if np.trace(own) <= 100 * spread else _gram_about(pool, run)
+    squares_about_centre = np.trace(own)
+    # sum |x - mean|^2 = sum |x|^2 - |sum x|^2 / n
+    squares_about_mean = squares_about_centre - own.sum() / len(own)
+    if squares_about_centre <= 100 * squares_about_mean:
+        return gram
+    return _gram_about_centre(pool, run)
 
 
-def _gram_about(pool: Pool, run: Run) -> np.ndarray:
+def _gram_about_centre(pool: Pool, run: Run) -> np.ndarray:
     cohort = pool.cohort
     centre = np.concatenate([pool.centre(cohort.stored(columns)) for _, columns in cohort.blocks()])
     return gram_matrix(cohort, np.arange(cohort.n_features), centre, np.ones(len(centre)), run)

@@ -12,7 +12,7 @@ GRAM_CELLS = 2**17
 
 
 def without_overflow(compute: Callable[[type], np.ndarray], precision: type) -> np.ndarray:
-    """`compute(precision)`, or again in float64 if a wild row has overflowed float32."""
+    """`compute(precision)`, or `compute(np.float64)` if an outlying row has overflowed float32."""
     if precision is np.float32:
         with np.errstate(over="ignore", invalid="ignore"):
             result = compute(precision)
@@ -24,8 +24,24 @@ def without_overflow(compute: Callable[[type], np.ndarray], precision: type) -> 
 def scaled_block(
     cohort: Cohort, columns: Columns, centre: np.ndarray, scale: np.ndarray, precision: type = np.float64
 ) -> np.ndarray:
-    """(row[columns] - centre) * scale for every row, up to a shift. A missing cell counts as the centre."""
+    """(row[columns] - centre) * scale for every row. A missing cell counts as the centre.
+
+    The centre is first rounded to the working precision. That shifts all rows alike, so callers must
+    still centre the result, or the Gram matrix made from it.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    columns : slice or (k,) int
+    centre, scale : (k,) float
+    precision : np.float32 or np.float64
+
+    Returns
+    -------
+    (n_rows, k) array of `precision`
+    """
     stored = cohort.stored(columns)
+    # Subtract in a type that holds the stored values, so that a large offset costs no digits.
     exact = np.result_type(stored, precision)
     rounded = centre.astype(exact)
     values = np.subtract(stored, rounded, order="C")
@@ -43,7 +59,21 @@ def gram_matrix(
     run: Run,
     precision: type = np.float64,
 ) -> np.ndarray:
-    """(n, n) inner products of `scaled_block`. Blocks are multiplied in `precision`, and added in float64."""
+    """The inner products of the rows of `scaled_block`, summed over blocks of columns.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    columns : (k,) int
+    centre, scale : (k,) float
+    run : Run
+    precision : np.float32 or np.float64
+        Of each block's product. The blocks are always added in float64.
+
+    Returns
+    -------
+    (n_rows, n_rows) float64
+    """
 
     def product(block: tuple[slice, Columns]) -> np.ndarray:
         place, columns = block
@@ -55,19 +85,34 @@ def gram_matrix(
         return without_overflow(compute, precision)
 
     gram = np.zeros((cohort.n_rows, cohort.n_rows))
-    for part in run.map(product, cohort.blocks(columns, max(2 * cohort.n_rows, GRAM_CELLS // cohort.n_rows))):
-        gram += part
+    width = max(2 * cohort.n_rows, GRAM_CELLS // cohort.n_rows)
+    for term in run.map(product, cohort.blocks(columns, width)):
+        gram += term
     return gram
 
 
 def combine_rows(cohort: Cohort, coefficients: np.ndarray, run: Run) -> np.ndarray:
-    """coefficients @ matrix. A missing cell counts as its column's mean."""
+    """Weighted sums of the cohort's rows. A missing cell counts as its column's mean over all rows.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    coefficients : (n_rows,) or (k, n_rows) float
+    run : Run
+
+    Returns
+    -------
+    (n_features,) or (k, n_features) float
+        coefficients @ matrix.
+    """
 
     def combine(block: tuple[slice, Columns]) -> np.ndarray:
-        values = cohort.block(block[1])
+        _, columns = block
+        values = cohort.block(columns)
         if cohort.has_missing:
             missing = np.isnan(values)
-            means = np.nansum(values, axis=0) / np.maximum(len(values) - missing.sum(axis=0), 1)
+            n_present = len(values) - missing.sum(axis=0)
+            means = np.nansum(values, axis=0) / np.maximum(n_present, 1)
             values = np.where(missing, means, values)
         return coefficients @ values
 

@@ -1,4 +1,4 @@
-"""The inner products of a cohort's rows under one fold, in forms that spare writing out all n x n."""
+"""The Gram matrix of a cohort's n rows under one fold, in two forms that spare writing out all n x n."""
 
 from __future__ import annotations
 
@@ -9,16 +9,23 @@ import numpy as np
 from neuroprct.core.compiled import kernel
 
 FLOAT32_ROUNDING = 2.0**-24
+"""The largest relative error of rounding to float32."""
 
 
 @dataclass(frozen=True)
 class Coordinates:
-    """`values` is (n, k): the rows themselves. The cheaper form where k is below n."""
+    """The Gram matrix values @ values.T, held as the rows themselves. The cheaper form where k is below n.
+
+    Attributes
+    ----------
+    values : (n, k) float
+    """
 
     values: np.ndarray
 
     @property
     def rank(self) -> int:
+        """An upper bound, which only steers the solver's strategy."""
         return self.values.shape[1]
 
     @property
@@ -26,21 +33,30 @@ class Coordinates:
         return self.values.nbytes
 
     def among(self, rows: np.ndarray) -> np.ndarray:
-        """The Gram matrix of some rows."""
+        """(len(rows), len(rows)) the Gram matrix of some rows."""
         part = self.values.take(rows, axis=0)
         return part @ part.T
 
     def times(self, by_row: np.ndarray) -> np.ndarray:
-        """The whole Gram matrix times a vector."""
+        """The whole Gram matrix times an (n,) vector."""
         return self.values @ (by_row @ self.values)
 
     def scaled(self, factor: float) -> Coordinates:
+        """The Gram matrix times `factor`."""
         return Coordinates(self.values * np.sqrt(factor))
 
 
 @dataclass(frozen=True)
 class AmendedGram:
-    """factor * shared + left' right: an n x n matrix that folds may share, and a few rows of their own."""
+    """The Gram matrix factor * shared + left.T @ right: one that folds share, with a low-rank correction.
+
+    Attributes
+    ----------
+    shared : (n, n) float
+    left, right : (r, n) float
+        One fold's own correction, such as its centring and confound removal. Their product is symmetric.
+    factor : float
+    """
 
     shared: np.ndarray
     left: np.ndarray
@@ -54,24 +70,29 @@ class AmendedGram:
 
     @property
     def nbytes(self) -> int:
+        """The memory that is this fold's own."""
         return self.left.nbytes + self.right.nbytes
 
     def among(self, rows: np.ndarray) -> np.ndarray:
+        """(len(rows), len(rows)) the Gram matrix of some rows."""
         gram = self.left.take(rows, axis=1).T @ self.right.take(rows, axis=1)
         _add_submatrix(gram, self.factor, self.shared, rows)
         return gram
 
     def of_rows(self, rows: np.ndarray) -> np.ndarray:
-        """Whole rows of the matrix."""
+        """(len(rows), n) the inner products of some rows with all."""
         return self.factor * self.shared[rows] + self.left[:, rows].T @ self.right
 
     def times(self, by_row: np.ndarray) -> np.ndarray:
+        """The whole Gram matrix times an (n,) vector."""
         return self.factor * (self.shared @ by_row) + (self.right @ by_row) @ self.left
 
     def scaled(self, factor: float) -> AmendedGram:
+        """The Gram matrix times `factor`."""
         return replace(self, left=self.left * factor, factor=self.factor * factor)
 
     def plus(self, left: np.ndarray, right: np.ndarray) -> AmendedGram:
+        """The Gram matrix plus left.T @ right, for two (k, n) arrays."""
         return replace(
             self, left=np.concatenate([self.left, left]), right=np.concatenate([self.right, right])
         )
@@ -79,17 +100,22 @@ class AmendedGram:
     def float32_error(self, by_row: np.ndarray) -> float:
         """About how far off `times` is, at rows that take part in it, if products are made in float32."""
         squares = self.factor * np.abs(self.shared.diagonal())  # amending can leave an empty row below zero
-        return float(
-            FLOAT32_ROUNDING * np.sqrt(squares.max(initial=0, where=by_row != 0) * (squares @ by_row**2))
-        )
+        # Entry (i, j) is off by about FLOAT32_ROUNDING |x_i| |x_j|. Taken as independent, the errors of
+        # row i's sum over j add in quadrature, and the longest row has the largest.
+        longest = squares.max(initial=0, where=by_row != 0)
+        return float(FLOAT32_ROUNDING * np.sqrt(longest * (squares @ by_row**2)))
 
 
 RowProducts = Coordinates | AmendedGram
+"""Either form. Both have `rank`, `nbytes`, `among`, `times` and `scaled`."""
 
 
 @kernel
 def _add_submatrix(total: np.ndarray, factor: float, matrix: np.ndarray, rows: np.ndarray) -> None:
+    """total += factor * matrix[np.ix_(rows, rows)], with no temporary arrays."""
     for i in range(len(rows)):
-        source, out = matrix[rows[i]], total[i]
+        source = matrix[rows[i]]
+        out = total[i]
         for j in range(len(rows)):
+            # An unsigned index spares Numba's test for a negative one.
             out[j] += factor * source[np.uint64(rows[j])]

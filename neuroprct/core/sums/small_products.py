@@ -1,4 +1,8 @@
-"""Vector and matrix products for kernels, at sizes where a call of BLAS costs more than the work."""
+"""Vector and matrix products for kernels, at sizes where a call of BLAS costs more than the work.
+
+Each docstring gives the NumPy statement that the function stands for. Results are written in place, and no
+shape is checked.
+"""
 
 import numpy as np
 
@@ -10,6 +14,7 @@ SLACK = 4
 
 @summing_kernel
 def dot(left: np.ndarray, right: np.ndarray) -> float:
+    """left @ right[:len(left)]."""
     total = 0.0
     for i in range(len(left)):
         total += left[i] * right[i]
@@ -18,19 +23,24 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
 
 @summing_kernel
 def add_scaled(to: np.ndarray, factor: float, vector: np.ndarray) -> None:
+    """to[:len(vector)] += factor * vector."""
     for i in range(len(vector)):
         to[i] += factor * vector[i]
 
 
 @summing_kernel
 def set_scaled(to: np.ndarray, factor: float, vector: np.ndarray) -> None:
+    """to[:len(vector)] = factor * vector."""
     for i in range(len(vector)):
         to[i] = factor * vector[i]
 
 
 @summing_kernel
 def row_dots(out: np.ndarray, matrix: np.ndarray, count: int, vector: np.ndarray) -> None:
-    """out[:count] = matrix[:count] @ vector. Rows go in fours, so both need `SLACK`."""
+    """out[:count] = matrix[:count, :len(vector)] @ vector.
+
+    Four rows share each load of `vector`. So `out` and `matrix` need `SLACK`, and that of `out` is spoilt.
+    """
     for k in range(0, count, 4):
         a = b = c = d = out.dtype.type(0)
         for i in range(len(vector)):
@@ -38,21 +48,32 @@ def row_dots(out: np.ndarray, matrix: np.ndarray, count: int, vector: np.ndarray
             b += matrix[k + 1, i] * vector[i]
             c += matrix[k + 2, i] * vector[i]
             d += matrix[k + 3, i] * vector[i]
-        out[k], out[k + 1], out[k + 2], out[k + 3] = a, b, c, d
+        out[k] = a
+        out[k + 1] = b
+        out[k + 2] = c
+        out[k + 3] = d
 
 
 @summing_kernel
 def subtract_rows(to: np.ndarray, matrix: np.ndarray, count: int, weights: np.ndarray) -> None:
-    """to -= weights[:count] @ matrix[:count], also in fours. The slack of `matrix` is finite."""
+    """to -= weights[:count] @ matrix[:count, :len(to)].
+
+    Four rows share each store. So `weights` and `matrix` need `SLACK`: that of `weights` is set to zero,
+    and that of `matrix` must be finite, since 0 times NaN is NaN.
+    """
     weights[count] = weights[count + 1] = weights[count + 2] = 0.0
     for k in range(0, count, 4):
-        a, b, c, d = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+        a = weights[k]
+        b = weights[k + 1]
+        c = weights[k + 2]
+        d = weights[k + 3]
         for i in range(len(to)):
             to[i] -= a * matrix[k, i] + b * matrix[k + 1, i] + c * matrix[k + 2, i] + d * matrix[k + 3, i]
 
 
 @summing_kernel
 def subtract_outer(matrix: np.ndarray, count: int, left: np.ndarray, right: np.ndarray) -> None:
+    """matrix[:count, :len(right)] -= np.outer(left[:count], right)."""
     for k in range(count):
         factor = left[k]
         for i in range(len(right)):
