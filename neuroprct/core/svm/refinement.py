@@ -4,7 +4,7 @@ For n rows and p features that matrix costs n^2 p operations. Its product with a
 folds get theirs from two matrix products. So each fold is solved under an approximate Gram matrix, and is
 then refined in rounds: its true outputs show how far it is from the KKT conditions, a BFGS update brings
 the approximation closer, and the solver moves on from there. Convergence is judged by the true outputs, so
-the approximation, which other folds' rows have shaped, sets the speed and not the solution.
+the approximation, which held-out rows have shaped, can move the solution only within the tolerances below.
 
 The cheapest approximation is the folds' mean Gram matrix. Where a few features decide some rows, as in
 lesion maps, that is too far off, and each fold amends a shared matrix by the features in which it is unusual.
