@@ -70,7 +70,7 @@ def test_an_outlying_row_neither_stalls_nor_overflows(distance, row, monkeypatch
     monkeypatch.setattr(fit, "optimise", optimise)
     X = noise(3000).astype(np.float32)
     X[row] *= distance
-    found = decisions(run(X))
+    found = decisions(run(X, allow_outliers=True))
     assert found[row] == pytest.approx(libsvm(X, Y, row), rel=1e-4)
     # LIBSVM's float32 kernel loses digits to an outlying training row, so compare with a float64 fit.
     alone = LinearSVM(n_jobs=1).fit(np.delete(X, 4, axis=0), np.delete(Y, 4))
@@ -84,7 +84,8 @@ def test_an_outlying_test_row_does_not_overflow_float32():
     train = np.arange(20, N)
     test = np.arange(20)
     expected = oracle.svm_decisions(X[test].astype(float), X[train].astype(float), Y[train])
-    np.testing.assert_allclose(decisions(run(X, cv=[(train, test)]))[:20], expected, rtol=3e-4, atol=3e-4)
+    found = decisions(run(X, cv=[(train, test)], allow_outliers=True))
+    np.testing.assert_allclose(found[:20], expected, rtol=3e-4, atol=3e-4)
 
 
 def test_missing_cells_take_the_mean_and_not_its_float32():
