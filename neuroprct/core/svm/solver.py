@@ -195,8 +195,9 @@ def _smo(
         for row in range(n):
             gap = np.float32(top_residual - falling_label[row] + outputs[row])
             curvature = np.float32(diagonal_i + diagonal[row] - 2 * gram[i, row])
-            curvature = curvature if curvature > np.float32(LEAST_CURVATURE) else np.float32(LEAST_CURVATURE)
-            gain = np.float32(gap * abs(gap) / curvature)
+            least = np.float32(LEAST_CURVATURE)
+            # Flooring the curvature in a statement of its own compiles to a slower loop, by up to half.
+            gain = gap * abs(gap) / (curvature if curvature > least else least)
             best_key = max(best_key, np.int32((np.float32(gain).view(np.int32) & ~row_bits) | row))
             violated = max(violated, np.int32(gap >= np.float32(0.99 * tolerance)))
         j = int(best_key & row_bits)
