@@ -110,7 +110,7 @@ def _extras(validation: CrossValidation) -> Extras:
 
 
 def describe_classifier(validation: CrossValidation, name: str) -> str:
-    """The validation's classifier called `name`, in words that give no tuned value as if every fold had it."""
+    """The classifier called `name`, in words that give no tuned value as if every fold had it."""
     classifier = validation.classifiers[name]
     tuned = list(validation.pipelines.classifiers[name].grid[0])
     return classifier.describe_tuned(tuned) if tuned else classifier.describe()

@@ -58,7 +58,7 @@ class Exchangeability:
             Its seed breaks ties between units with equal confounds.
         """
         has_both = np.count_nonzero(design.class_counts, axis=1) > 1
-        shuffles = []
+        shuffles: list[Shuffle] = []
         if not has_both.all():
             shuffles.append(_between_units(design, np.flatnonzero(~has_both), run.stream("strata")))
         if has_both.any():
@@ -176,7 +176,7 @@ def _within_units(design: Design, units: np.ndarray, random: np.random.Generator
 
 
 def _come_in_blocks(sequences: list[np.ndarray]) -> bool:
-    """Whether labels change less often than in random order: Wald and Wolfowitz's runs test, over all units."""
+    """Whether labels change less often than in random order, by a runs test over all units."""
     n_changes = sum(len(_block_starts(sequence)) - 1 for sequence in sequences)
     n = np.array([len(sequence) for sequence in sequences], float)
     n_positive = np.array([sequence.sum() for sequence in sequences])
