@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.core.spatial.places import Places
+from neuroprct.core.spatial.places import NoNeighbours, Places
 from neuroprct.layouts.reordered import ReorderedPlaces
 
 if TYPE_CHECKING:
@@ -164,7 +164,7 @@ class Layout:
 
     def _bare(self) -> Places:
         """The same places, without what only figures and tables need."""
-        return self
+        return self if self.has_neighbours else NoNeighbours(self.coords)
 
     # Tables and images
 

@@ -22,14 +22,27 @@ ALIGNED = 2
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """A shape and its affine, with the NIfTI space codes that maps inherit. A pixel counts as 1 mm."""
+    """A grid of voxels or pixels, and where it lies. A pixel counts as 1 mm.
+
+    "Canonical" arrays have axes that run to the right, the front and the top (RAS), however they were stored.
+
+    Attributes
+    ----------
+    shape : tuple of int
+    affine : (4, 4), or (3, 3) for pictures
+        From indices to mm.
+    sform_code, qform_code, qform
+        What a NIfTI header says of the space. Maps inherit it.
+    unit_as_stated : bool
+        False if the header's unit of length was impossible, so that another was taken.
+    """
 
     shape: tuple[int, ...]
     affine: np.ndarray
     sform_code: int = ALIGNED
     qform_code: int = 0
     qform: np.ndarray | None = None
-    unit_as_stated: bool = True  # false if the header's unit of length was impossible
+    unit_as_stated: bool = True
 
     @classmethod
     def of_picture(cls, shape: tuple[int, ...]) -> Geometry:
@@ -45,14 +58,17 @@ class Geometry:
 
     @property
     def spacing(self) -> np.ndarray:
+        """The length of a voxel along each axis, in mm."""
         return voxel_sizes(self.affine)
 
     @property
     def voxel_volume(self) -> float:
+        """In cubic mm."""
         return float(abs(np.linalg.det(self.affine)))
 
     @cached_property
     def orientation(self) -> np.ndarray:
+        """(axes, 2) for each stored axis, the canonical axis nearest to it, and 1 or -1 for its direction."""
         return io_orientation(self.affine)
 
     def __str__(self) -> str:
@@ -62,6 +78,7 @@ class Geometry:
         spacing = " x ".join(f"{length:.5g}" for length in self.spacing)
         origin = ", ".join(f"{round(place, 2) + 0:g}" for place in self.affine[:3, 3])
         axes = "".join(nib.aff2axcodes(self.affine))
+        # The tilt is the largest angle between an axis of the grid and the nearest axis of the world.
         cosine = (np.abs(self.affine[:3, :3]).max(axis=0) / self.spacing).min()
         tilt = math.degrees(math.acos(min(1, cosine)))
         tilted = f", tilted {tilt:.2f} degrees" if tilt >= 0.005 else ""
@@ -78,8 +95,12 @@ class Geometry:
         if self.is_volume != other.is_volume or not self.is_volume:
             return False
         turn = self._turn_to(other)
-        if np.isnan(turn).any() or tuple(np.array(self.shape)[np.argsort(turn[:, 0])]) != other.shape:
+        if np.isnan(turn).any():
             return False
+        turned_shape = tuple(np.array(self.shape)[np.argsort(turn[:, 0])])
+        if turned_shape != other.shape:
+            return False
+        # Two affine maps differ most at a corner, so the corners stand for all voxels.
         corners = list(product(*((-0.5, length - 0.5) for length in other.shape)))
         turned = self.affine @ inv_ornt_aff(turn, self.shape)
         gaps = np.linalg.norm(apply_affine(turned, corners) - apply_affine(other.affine, corners), axis=1)
@@ -94,10 +115,12 @@ class Geometry:
         return apply_orientation(array, self.orientation)
 
     def from_canonical(self, array: np.ndarray) -> np.ndarray:
+        """The reverse of `to_canonical`."""
         straight = io_orientation(np.eye(len(self.affine)))
         return apply_orientation(array, ornt_transform(straight, self.orientation))
 
     def canonical(self) -> Geometry:
+        """The same voxels, stored in canonical order."""
         shape = tuple(self.shape[axis] for axis in np.argsort(self.orientation[:, 0]))
         return self.moved(shape, inv_ornt_aff(self.orientation, self.shape))
 
@@ -146,4 +169,5 @@ class Geometry:
         return self.shape == other.shape and self.affine.tolist() == other.affine.tolist()
 
     def _turn_to(self, other: Geometry) -> np.ndarray:
+        """The swaps and flips of axes that lead from our storage order to `other`'s."""
         return io_orientation(np.linalg.inv(other.affine) @ self.affine)

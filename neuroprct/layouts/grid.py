@@ -149,7 +149,9 @@ class GridLayout(Layout, ABC):
         # Filtering the axes in anatomical order makes even the rounding the same for any storage order.
         axes = np.argsort(self.geometry.orientation[:, 0])
         sigmas = fwhm / FWHM_IN_SIGMAS / self.geometry.spacing[axes]
-        return gaussian_filter(box, sigmas, mode="constant", axes=tuple(axes))[inside]
+        # SciPy's usual reach of four sigmas, but no further than the box, beyond which all is 0.
+        radii = np.minimum(4 * sigmas + 0.5, np.take(box.shape, axes)).astype(int)
+        return gaussian_filter(box, sigmas, mode="constant", radius=radii, axes=tuple(axes))[inside]
 
     @cached_property
     def _mask_in_box(self) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from neuroprct.core.spatial.places import NoNeighbours, Places
 from neuroprct.layouts.base import Layout
 from neuroprct.layouts.grid import GridLayout
 
@@ -52,9 +51,6 @@ class RegionMeansLayout(Layout):
     def mean_image(self) -> Any:
         """The mean of the images, voxel by voxel."""
         return self.voxels.mean_image
-
-    def _bare(self) -> Places:
-        return NoNeighbours()
 
     def region_of_feature(self) -> np.ndarray:
         return np.array(self.feature_names, object)
