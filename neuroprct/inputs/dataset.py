@@ -10,7 +10,25 @@ from neuroprct.layouts import Layout
 
 @dataclass(eq=False)
 class Dataset:
-    """A matrix and its space: `values_in_space_order = values_by_matrix_column[column_order]`."""
+    """The rows that were read, and where their features lie.
+
+    Attributes
+    ----------
+    matrix : (n, p)
+    space : Layout
+    column_order : (p,) int, or None
+        The matrix's column for each feature of `space`, so that `by_column[column_order]` is in the
+        layout's order. None where the orders agree.
+    row_names : list of str, or None
+    row_digests : list of str
+        A hash of each row, by which it is recognised again.
+    files : list of dict
+        The path and SHA-256 of each file that was read.
+    notes : list of str
+        What was dropped or assumed, for the user.
+    facts : dict
+        Counts for the record of the run.
+    """
 
     matrix: np.ndarray
     space: Layout
@@ -23,4 +41,5 @@ class Dataset:
 
 
 def file_records(checksums: dict[str, str]) -> list[dict[str, str]]:
+    """Checksums by path, in the form of `Dataset.files`."""
     return [{"path": path, "sha256": checksum} for path, checksum in checksums.items()]

@@ -12,6 +12,7 @@ from neuroprct.core.errors import InputError
 
 
 def is_path(item: Any) -> bool:
+    """Whether `item` is a string or a path object."""
     return isinstance(item, str | os.PathLike)
 
 

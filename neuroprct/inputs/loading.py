@@ -34,9 +34,24 @@ def load_dataset(
     run: Run = _SERIAL,
     **options: Any,
 ) -> Dataset:
-    """Read the rows of `data` marked in `keep`. `options` are those of `ImageOptions.read`.
+    """Read images or an array into a matrix, for training.
 
-    `keep`, `units` and `standardize_within` have an entry for each row of `data`.
+    Parameters
+    ----------
+    data : images or their paths, a 4-D image, or an array or DataFrame of (n, p)
+    keep : (n,) bool, optional
+        The rows to return; by default, all.
+    units : (n,), optional
+        The person or run of each row. Different units must not share an image.
+    standardize_within : (n,), optional
+        Features are z-scored among the rows that share a value.
+    run : Run
+    **options
+        Those of `ImageOptions.read`.
+
+    Returns
+    -------
+    Dataset
     """
     keep, keys, needed = _rows(data, keep, standardize_within)
     if holds_images(data):
@@ -59,7 +74,20 @@ def load_dataset(
 def load_like(
     space: Layout, data: Any, *, keep: Any = None, standardize_within: Any = None, run: Run = _SERIAL
 ) -> Dataset:
-    """Read new rows as the training rows were read, in the space's order. What is missing stays NaN."""
+    """Read new rows as the training rows were read.
+
+    Parameters
+    ----------
+    space : Layout
+        Of the training rows.
+    data, keep, standardize_within, run
+        As for `load_dataset`.
+
+    Returns
+    -------
+    Dataset
+        With columns in the layout's order. What is missing stays NaN.
+    """
     if space.standardized != (standardize_within is not None):
         raise InputError(
             "The training rows were z-scored, so these must be too: add --standardize-within COLUMN."
@@ -85,7 +113,18 @@ def load_like(
 
 
 def check_files(data: Any, keep: Any = None, units: Any = None) -> list[str]:
-    """What is wrong with the images, from their headers alone unless one of those is at fault."""
+    """Find what is wrong with the images, from their headers alone unless one of those is at fault.
+
+    Parameters
+    ----------
+    data, keep, units
+        As for `load_dataset`.
+
+    Returns
+    -------
+    list of str
+        A message for each fault.
+    """
     if not holds_images(data):
         return []
     try:
@@ -123,14 +162,13 @@ def _place_array(dataset: Dataset, options: dict[str, Any]) -> None:
     from neuroprct.inputs.images.image_options import ImageOptions
     from neuroprct.inputs.images.layout_fitting import layout_of_mask
 
-    image_options, given = (
-        ImageOptions.read(**options),
-        [name for name, value in options.items() if value is not None],
-    )
+    image_options = ImageOptions.read(**options)
     refuse(image_options.problems)
-    unusable = set(given) - {"mask", "space", "atlas", "atlas_labels"} if image_options.mask else set(given)
+    # A mask places the columns, and an atlas then names them. The other options need the images.
+    usable = {"mask", "space", "atlas", "atlas_labels"} if image_options.mask else set()
+    unusable = [name for name, value in options.items() if value is not None and name not in usable]
     if unusable or not image_options.mask:
-        flags = listed([f"--{name.replace('_', '-')}" for name in given if name in unusable], 8)
+        flags = listed([f"--{name.replace('_', '-')}" for name in unusable], 8)
         raise InputError(f"These options need images, but the data are a table of features: {flags}.")
     space = layout_of_mask(image_options.mask, image_options, dataset.notes)
     if space.n_features != dataset.space.n_features:
@@ -139,7 +177,8 @@ def _place_array(dataset: Dataset, options: dict[str, Any]) -> None:
             f"{dataset.space.n_features:,} columns. Give the mask that made these columns."
         )
     space.mean = image_options.mask.values.astype(np.float32)  # the only background there is
-    dataset.space, dataset.files = space, file_records(image_options.checksums)
+    dataset.space = space
+    dataset.files = file_records(image_options.checksums)
 
 
 def _finish(

@@ -11,7 +11,18 @@ _BLOCK_CELLS = 2**21
 
 
 def rows_needed(keep: np.ndarray, keys: np.ndarray | None) -> np.ndarray:
-    """The kept rows, and all others that are z-scored along with them."""
+    """Find the rows to read: the kept ones, and all others that are z-scored along with them.
+
+    Parameters
+    ----------
+    keep : (n,) bool
+    keys : (n,) str, or None
+        The run or session of each row; None if nothing is z-scored.
+
+    Returns
+    -------
+    needed : (n,) bool
+    """
     if keys is None:
         return keep
     needed = np.isin(keys, keys[keep])
@@ -25,9 +36,22 @@ def rows_needed(keep: np.ndarray, keys: np.ndarray | None) -> np.ndarray:
 
 
 def standardize(matrix: np.ndarray, keys: np.ndarray, keep: np.ndarray, run: Run) -> np.ndarray:
-    """The kept rows, each z-scored among all rows with its key. NaN stays; constant features become 0."""
+    """Z-score each feature among the rows that share a key, whether they are kept or not.
+
+    Parameters
+    ----------
+    matrix : (n, p)
+    keys : (n,) str
+    keep : (n,) bool
+    run : Run
+
+    Returns
+    -------
+    scores : (n_kept, p) float32
+        NaN stays NaN, and a constant feature becomes 0. The standard deviation divides by n, not n - 1.
+    """
     scores = allocate((int(keep.sum()), matrix.shape[1]), np.float32)
-    destination = np.cumsum(keep) - 1
+    destination = np.cumsum(keep) - 1  # where each kept row goes in `scores`
 
     def score(block: tuple[np.ndarray, slice]) -> None:
         rows, columns = block
@@ -37,7 +61,9 @@ def standardize(matrix: np.ndarray, keys: np.ndarray, keep: np.ndarray, run: Run
         values -= np.fmin.reduce(values, axis=0)  # makes a constant feature exactly zero
         values -= values.sum(axis=0, where=known) / count
         spread = np.sqrt(np.square(values).sum(axis=0, where=known) / count)
-        scores[destination[rows[keep[rows]]], columns] = values[keep[rows]] / np.where(spread, spread, 1)
+        spread[spread == 0] = 1
+        kept = keep[rows]
+        scores[destination[rows[kept]], columns] = values[kept] / spread
 
     blocks = []
     for key in np.unique(keys[keep]):

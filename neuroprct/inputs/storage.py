@@ -25,6 +25,7 @@ def memory_limit() -> int:
 
 
 def require_disk(size: float) -> None:
+    """Refuse the cohort unless the temporary folder has `size` bytes free."""
     folder = tempfile.gettempdir()
     free = shutil.disk_usage(folder).free
     if size > free:
@@ -69,27 +70,39 @@ def allocate(shape: tuple[int, int], dtype: DTypeLike) -> np.ndarray:
 
 
 class Stash:
-    """Arrays put aside until the mask is known, so that no file is read twice."""
+    """Arrays put aside until the mask is known, so that no file is read twice.
+
+    They stay in memory up to a quarter of `memory_limit`, and then move to a temporary file.
+
+    Parameters
+    ----------
+    count : int
+        How many arrays will be put.
+    """
 
     def __init__(self, count: int) -> None:
-        self._count, self._size, self._limit = count, 0, max(1, memory_limit() // 4)
+        self._count = count
+        self._size = 0  # bytes written so far
+        self._limit = max(1, memory_limit() // 4)
         self._file = tempfile.SpooledTemporaryFile(self._limit)  # noqa: SIM115 (closed by `close`)
-        self._places: dict[int, tuple[int, int, np.dtype]] = {}
+        self._places: dict[int, tuple[int, int, np.dtype]] = {}  # first byte, length and type
         self._lock = threading.Lock()
 
     def put(self, key: int, values: np.ndarray) -> None:
+        """Store a flat array under `key`. Several threads may do so at once."""
         with self._lock, _writing_temporary_files():
             self._places[key] = (self._size, values.size, values.dtype)
             # The arrays so far foretell the rest, so a full disk shows at the first image.
             expected = (self._size + values.nbytes) / len(self._places) * self._count
             if expected > self._limit:
                 written = self._size if self._size > self._limit else 0
-                matrix = expected if expected > memory_limit() else 0
+                matrix = expected if expected > memory_limit() else 0  # it too will be on disk
                 require_disk(expected - written + matrix)
             self._size += self._file.write(values.data)
             self._file.flush()
 
     def get(self, key: int) -> np.ndarray:
+        """A copy of the array that was stored under `key`."""
         start, length, dtype = self._places[key]
         values = np.empty(length, dtype)
         with self._lock:

@@ -20,7 +20,21 @@ from neuroprct.inputs.tables.cells import fold
 
 @dataclass(frozen=True)
 class Atlas:
-    """`chosen` restricts the analysis to some regions; `means` makes each region one feature."""
+    """An image of regions, and what is to be done with them.
+
+    Attributes
+    ----------
+    image : LabelImage
+        Of whole numbers; 0 lies outside every region.
+    names : dict of int to str
+        A distinct name for each region.
+    chosen : list of int, or None
+        The regions to which the analysis is restricted.
+    means : bool
+        Whether each region becomes one feature.
+    label_file : str or None
+    notes : list of str
+    """
 
     image: LabelImage
     names: dict[int, str]
@@ -31,6 +45,7 @@ class Atlas:
 
     @classmethod
     def read(cls, atlas: Any, labels: Any, regions: Any) -> Atlas:
+        """Read the options `atlas`, `atlas_labels` and `regions` of `evaluate`."""
         given = LabelImage.read(atlas, "atlas")
         image = replace(given, values=_region_numbers(given))
         ids = np.unique(image.values[image.values != 0]).tolist()
@@ -72,7 +87,8 @@ def _region_numbers(atlas: LabelImage) -> np.ndarray:
 
 def _choose(regions: Any, names: dict[int, str]) -> list[int]:
     asked = regions.split(",") if isinstance(regions, str) else np.ravel(regions).tolist()
-    chosen, unknown = set(), []
+    chosen = set()
+    unknown = []
     for word in (str(item).strip() for item in asked):
         numbered = [region for region in names if str(region) == word.removesuffix(".0")]
         found = numbered or [region for region, name in names.items() if fold(name) == fold(word)]

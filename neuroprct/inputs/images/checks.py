@@ -27,13 +27,16 @@ def image_problems(
 
 def mixed_depths(images: ImageSet, trained: GridLayout | None) -> list[str]:
     """8-bit and 16-bit pictures are on scales 257 times apart, which would pass for a difference."""
-    shallow, deep = ([s.name for s in images.sources.values() if s.depth == bits] for bits in (8, 16))
+    shallow = [source.name for source in images.sources.values() if source.depth == 8]
+    deep = [source.name for source in images.sources.values() if source.depth == 16]
     if trained and trained.preprocessing.depth:
         (shallow if trained.preprocessing.depth == 8 else deep).insert(0, "the training pictures")
+    if not (shallow and deep):
+        return []
     return [
         f"Grey levels are on two scales: 16-bit in {listed(deep)}, and 8-bit in {listed(shallow)}. "
         "Save every picture at one depth."
-    ] * bool(shallow and deep)
+    ]
 
 
 def mixed_marks(images: ImageSet, summaries: dict[int, Summary], trained: GridLayout | None) -> list[str]:
@@ -46,18 +49,22 @@ def mixed_marks(images: ImageSet, summaries: dict[int, Summary], trained: GridLa
             if image.low == image.high and math.isclose(image.high, level, rel_tol=1e-3)
         ]
 
-    ones, full = marked_with(1), marked_with(255)
+    ones = marked_with(1)
+    full = marked_with(255)
     if trained and trained.mean is not None:
         (full if trained.mean.max() > 1.001 else ones).insert(0, "the training images")
+    if not (ones and full):
+        return []
     return [
         f"Binary maps are on two scales: up to 255 in {listed(full)}, and up to 1 in {listed(ones)}. "
         "Save them all with one value; nilearn.image.binarize_img gives 1."
-    ] * bool(ones and full)
+    ]
 
 
 def _blank_images(images: ImageSet, summaries: dict[int, Summary]) -> list[str]:
     """Images with no data, or with one value throughout where others have a pattern."""
-    names, patterned = images.names, not all(image.uniform for image in summaries.values())
+    names = images.names
+    patterned = not all(image.uniform for image in summaries.values())
     return [
         f"{names[position]} is empty: it holds only {f'{image.high:g}' if image.n_filled else 'zeros or NaN'}"
         ". Make it again, or leave its row out with --where."
@@ -68,7 +75,9 @@ def _blank_images(images: ImageSet, summaries: dict[int, Summary]) -> list[str]:
 
 def _shared_images(images: ImageSet, summaries: dict[int, Summary]) -> list[str]:
     """Images that several units share."""
-    names, units, copies = images.names, images.units, defaultdict(list)
+    names = images.names
+    units = images.units
+    copies = defaultdict(list)
     for position, image in summaries.items():
         if position in units and image.n_filled:
             copies[image.digest].append(position)

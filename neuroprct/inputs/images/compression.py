@@ -20,7 +20,8 @@ class _Hashed(io.RawIOBase):
     """A file that hashes whatever is read from it."""
 
     def __init__(self, file: Any, checksum: Any) -> None:
-        self.file, self.checksum = file, checksum
+        self.file = file
+        self.checksum = checksum
 
     def readable(self) -> bool:
         return True

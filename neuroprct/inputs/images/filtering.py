@@ -17,16 +17,18 @@ def resampled_geometry(source: Geometry, mm: float | None) -> Geometry:
     """Cubes of `mm` over the same field of view, stored in the same order."""
     if not mm:
         return source
-    shape, mapping = [], np.eye(len(source.affine))
+    shape = []
+    mapping = np.eye(len(source.affine))  # from new indices to old
     for axis, (length, spacing) in enumerate(zip(source.shape, source.spacing, strict=True)):
-        step = mm / spacing
-        count = max(1, math.ceil(length / step - 0.501))
+        step = mm / spacing  # a new voxel, in old ones
+        count = max(1, math.ceil(length / step - 0.501))  # the last must be over half in view
         # Voxels are counted off from the right, the back and the bottom, as in MNI templates,
         # so the new grid does not depend on how the files are stored.
         direction, sign = source.orientation[axis]
         from_start = (sign < 0) == (direction == 0 and source.is_volume)
         edge = -0.5 if from_start else length - 0.5 - count * step
-        mapping[axis, [axis, -1]] = step, edge + step / 2
+        mapping[axis, axis] = step
+        mapping[axis, -1] = edge + step / 2
         shape.append(count)
     if math.prod(shape) > MAX_VOXELS:
         raise InputError(
@@ -37,16 +39,31 @@ def resampled_geometry(source: Geometry, mm: float | None) -> Geometry:
 
 
 class Filter:
-    """Gaussian smoothing, then averaging into new voxels. Arrays go in and come out in canonical order."""
+    """Gaussian smoothing, then averaging into new voxels. Arrays go in and come out in canonical order.
+
+    Both steps are linear, and act on each axis apart, so together they are one matrix of (new, old) an axis.
+
+    Parameters
+    ----------
+    source, target : Geometry
+        Grids with parallel axes.
+    smooth : float or None
+        The full width at half maximum, in mm.
+    dtype : the floating-point type of the result
+    """
 
     def __init__(
         self, source: Geometry, target: Geometry, smooth: float | None, dtype: DTypeLike = np.float32
     ) -> None:
-        old, new = source.canonical(), target.canonical()
+        old = source.canonical()
+        new = target.canonical()
         mapping = np.linalg.inv(old.affine) @ new.affine
         self.weights = []
         for axis, length in enumerate(old.shape):
-            step, centres = mapping[axis, axis], np.arange(length)
+            # In old indices, old voxels span centres +- 1/2 and new ones middles +- step/2.
+            # Each new voxel weighs the old ones by the length that they share.
+            step = mapping[axis, axis]
+            centres = np.arange(length)
             middles = (mapping[axis, -1] + step * np.arange(new.shape[axis]))[:, None]
             overlap = np.minimum(middles + step / 2, centres + 0.5)
             overlap -= np.maximum(middles - step / 2, centres - 0.5)
@@ -56,6 +73,7 @@ class Filter:
                 from scipy.ndimage import gaussian_filter1d
 
                 sigma = smooth / FWHM_IN_SIGMAS / old.spacing[axis]
+                # The kernel is symmetric, so smoothing the weights is the same as smoothing the image.
                 weights = gaussian_filter1d(weights, sigma, axis=1)
             self.weights.append(weights.astype(dtype))
 

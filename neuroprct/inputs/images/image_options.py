@@ -22,7 +22,21 @@ MAX_MM = 100
 
 @dataclass
 class ImageOptions:
-    """How images become features. `mni` keeps the default mask inside the template's brain."""
+    """How images become features.
+
+    Attributes
+    ----------
+    mask : LabelImage or None
+    mni : bool
+        Whether the default mask is kept inside the template's brain.
+    smooth, resample : float or None
+        In mm.
+    space : "mni", "native" or None
+    lesion_share : float or None
+    atlas : Atlas or None
+    problems : list of str
+        What is wrong with the options, to be reported along with the faults of the images.
+    """
 
     mask: LabelImage | None = None
     mni: bool = False
@@ -46,7 +60,7 @@ class ImageOptions:
         atlas_labels: Any = None,
         regions: Any = None,
     ) -> ImageOptions:
-        """What is wrong goes into `problems`, to be reported along with the images' own."""
+        """Check the image options of `evaluate`, and read their files. Faults go into `problems`."""
         options = cls(mni=isinstance(mask, str) and mask.lower() == "mni")
         options.smooth = options._number("--smooth", smooth, 0, MAX_MM, "a width in mm") or None
         options.resample = options._number("--resample", resample, 0.01, MAX_MM, "a size in mm")
@@ -85,10 +99,12 @@ class ImageOptions:
 
     @property
     def filters(self) -> bool:
+        """Whether images are smoothed or resampled."""
         return bool(self.smooth or self.resample)
 
     @property
     def checksums(self) -> dict[str, str]:
+        """The SHA-256 of the files of the mask and the atlas, by path."""
         files = dict(self.mask.files) if self.mask else {}
         if self.atlas:
             files |= self.atlas.image.files

@@ -30,7 +30,23 @@ _QUICK_VOXELS = 2**28
 def find_layout(
     images: ImageSet, options: ImageOptions, run: Run, stash: Stash | None = None
 ) -> tuple[Survey, Layout, list[str], dict[str, Any]]:
-    """Read every image once, and settle the mask. Also returns notes and facts."""
+    """Read every image once, and settle the mask.
+
+    Parameters
+    ----------
+    images : ImageSet
+    options : ImageOptions
+    run : Run
+    stash : Stash, optional
+        As for `Survey`.
+
+    Returns
+    -------
+    survey : Survey
+    layout : Layout
+    notes : list of str
+    facts : dict
+    """
     if options.problems or images.problems:
         refuse(options.problems + all_problems(images, run))
     notes = images.notes
@@ -43,10 +59,25 @@ def find_layout(
 
 
 def read_images(images: ImageSet, options: ImageOptions, run: Run, plain: bool = False) -> Dataset:
-    """Columns are in canonical order and binary maps take a byte a voxel, unless the matrix is `plain`."""
-    run, share = run.named(TASK), 0.4 if options.filters else 0.85
+    """Settle the mask, and read the images into a matrix.
+
+    Parameters
+    ----------
+    images : ImageSet
+    options : ImageOptions
+    run : Run
+    plain : bool
+        Whether to give floats in the layout's order, as nilearn does. Otherwise the columns are in
+        canonical order, and binary maps take a byte a voxel.
+
+    Returns
+    -------
+    Dataset
+    """
+    # Filling the matrix is the lesser part of the work, unless it smooths or resamples.
+    surveying, filling = run.named(TASK).split(*((2, 3) if options.filters else (6, 1)))
     with closing(Stash(len(images.rows))) as stash:
-        survey, space, notes, facts = find_layout(images, options, run.part(0, share), stash)
+        survey, space, notes, facts = find_layout(images, options, surveying, stash)
         extract = Extractor(space, canonical=not plain)
         binary = survey.binary and not plain and not extract.averages
         matrix = allocate((survey.n, space.n_features), np.uint8 if binary else extract.dtype)
@@ -54,13 +85,26 @@ def read_images(images: ImageSet, options: ImageOptions, run: Run, plain: bool =
         def fill(position: int) -> None:
             matrix[position] = extract(survey.volume(position))
 
-        images.paced(run).part(share, 1).each(fill, range(survey.n))
+        images.paced(filling).each(fill, range(survey.n))
     sources = _provenance(images, survey.summaries, options.checksums)
     return Dataset(matrix, space, extract.column_order, notes=notes, facts=facts, **sources)
 
 
 def read_images_like(space: Layout, images: ImageSet, run: Run) -> Dataset:
-    """New images for a trained model: NaN stands wherever training would have dropped the voxel."""
+    """Read new images for a trained model.
+
+    Parameters
+    ----------
+    space : Layout
+        Of the training images.
+    images : ImageSet
+    run : Run
+
+    Returns
+    -------
+    Dataset
+        NaN stands wherever training would have dropped the voxel.
+    """
     run = run.named(TASK)
     if images.problems:
         refuse(all_problems(images, run))

@@ -22,7 +22,23 @@ _OPERATIONS_BY_VOXEL = 40
 
 @dataclass(eq=False)
 class ImageSet:
-    """The rows to read. `sources` holds the sound ones by position; a 4-D series is the only source."""
+    """The images to read. A "position" counts among them, and a "row" among all that were given.
+
+    Attributes
+    ----------
+    rows : (n,) int
+        The row at each position.
+    names : list of str
+        What messages call each image.
+    named_by_file : bool
+    sources : dict of int to Source
+        Those with sound headers, by position. A 4-D series is the only source.
+    geometry : Geometry
+        The grid, and the storage order, in which all are read.
+    problems : list of str
+    units : dict of int to str
+        By position, the unit of each image that must not be a copy of another unit's.
+    """
 
     rows: np.ndarray
     names: list[str]
@@ -30,11 +46,23 @@ class ImageSet:
     sources: dict[int, Source]
     geometry: Geometry
     problems: list[str]
-    units: dict[int, str] = field(default_factory=dict)  # by position, of the images that must not be copies
+    units: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def open(cls, data: Any, wanted: np.ndarray, like: Geometry | None = None) -> ImageSet:
-        """Check the headers of the `wanted` rows, against the grid `like` or else the commonest grid."""
+        """Check the headers. What is wrong goes into `problems`.
+
+        Parameters
+        ----------
+        data : images or their paths, or one 4-D image
+        wanted : (n_rows,) bool
+        like : Geometry, optional
+            The grid that all must have; by default, the commonest.
+
+        Returns
+        -------
+        ImageSet
+        """
         items = [data] if is_image(data) else list(data)
         rows = np.flatnonzero(wanted)
         series = len(items) < len(wanted)
@@ -45,7 +73,8 @@ class ImageSet:
         else:
             items = [items[row] for row in rows]
             names = [str(i) if is_path(i) else f"Image {row}" for i, row in zip(items, rows, strict=True)]
-        sources, problems = {}, []
+        sources = {}
+        problems = []
         for position, item in enumerate(items):
             try:
                 source = open_source(item, names[position])
@@ -94,7 +123,8 @@ class ImageSet:
                     in_series.add(position)
                     run.report(len(in_series) / len(self.rows))
         alone = [p for p, source in self.sources.items() if source.count == 1 and p not in in_series]
-        for outcome in self.paced(run.part(len(in_series) / len(self.rows), 1)).map(read_file, alone):
+        _, rest = run.split(len(in_series), max(1, len(alone)))
+        for outcome in self.paced(rest).map(read_file, alone):
             if isinstance(outcome, InputError):
                 self.problems.append(str(outcome))
             else:
@@ -124,11 +154,13 @@ class ImageSet:
 
     @property
     def checksums(self) -> dict[str, str]:
+        """The SHA-256 of each file, once `read` has run."""
         read = {path: value for source in self.sources.values() for path, value in source.checksums.items()}
         return {path: read[path] for source in self.sources.values() for path in source.paths}
 
     @property
     def notes(self) -> list[str]:
+        """What the headers leave in doubt."""
         return header_notes(self.sources.values())
 
 

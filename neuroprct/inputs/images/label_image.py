@@ -39,6 +39,7 @@ class LabelImage:
         return cls(name, values, source.geometry, source.checksums, header_notes([source]))
 
     def onto(self, geometry: Geometry, notes: list[str]) -> np.ndarray:
+        """The values on another grid, by nearest neighbour if need be. Adds to `notes`."""
         notes += self.notes
         if self.geometry.matches(geometry):
             return self.geometry.reorder(self.values, geometry)
@@ -57,7 +58,9 @@ def read_mask(item: Any) -> LabelImage:
     given = LabelImage.read(item, "mask")
     marked = given.values[given.values != 0].astype(np.float64)
     level = marked[np.abs(marked).argmax()]
-    if np.minimum(np.abs(marked / level), np.abs(marked / level - 1)).max() > ROUNDING:
+    scaled = marked / level
+    distance_from_0_or_1 = np.minimum(np.abs(scaled), np.abs(scaled - 1))
+    if distance_from_0_or_1.max() > ROUNDING:
         raise InputError(
             f"{given.name} is not binary: its values run from {given.values.min():g} to "
             f"{given.values.max():g}. Threshold it first, as in "

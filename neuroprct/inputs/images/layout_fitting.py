@@ -91,11 +91,11 @@ def layout_of_mask(given: LabelImage, options: ImageOptions, notes: list[str]) -
 
 def _preprocessing(survey: Survey, choice: MaskChoice, options: ImageOptions) -> Preprocessing:
     always_filled = survey.n_filled == survey.n
-    never_zero = choice.telling & always_filled if choice.telling.any() else None
+    never_zero = choice.zero_is_gap & always_filled if choice.zero_is_gap.any() else None
     usable = None
     if options.filters:
         # Voxels that have data in every image: finite, and not zero where a zero means "no data".
-        usable = (survey.n_missing == 0) & (always_filled | ~choice.telling)
+        usable = (survey.n_missing == 0) & (always_filled | ~choice.zero_is_gap)
     depth = next((source.depth for source in survey.images.sources.values() if source.depth), None)
     return Preprocessing(
         survey.geometry, options.smooth, options.resample, usable, never_zero, depth, survey.double

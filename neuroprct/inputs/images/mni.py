@@ -41,13 +41,15 @@ def lies_in_mni(footprint: np.ndarray, geometry: Geometry, sparse: bool) -> bool
     A slab or a small block that merely falls inside the brain is no evidence, and does not count.
     """
     brain, template = mni_brain()
+    # The brain is sampled every few mm, and each point is looked up in the images.
     points = apply_affine(template.affine, _STEP * np.argwhere(brain[::_STEP, ::_STEP, ::_STEP]))
     cells = np.floor(apply_affine(np.linalg.inv(geometry.affine), points) + 0.501)
     in_view = ((cells >= 0) & (cells < geometry.shape)).all(axis=1)
     if in_view.mean() < 0.7 or not footprint.any():
         return False
     hits = footprint[tuple(cells[in_view].astype(int).T)]
-    covered = np.count_nonzero(hits) / len(hits)
+    covered = np.count_nonzero(hits) / len(hits)  # the share of the brain that has data
+    # The share of the data that lies in the brain: each point stands for a cube of _STEP mm.
     inside = float(hits.sum()) * _STEP**3 / (footprint.sum() * geometry.voxel_volume)
     if inside >= 0.88:
         return bool(sparse or covered >= 0.4)

@@ -242,7 +242,8 @@ def _open_picture_file(path: str, name: str) -> Source:
                 "their usual extensions; pictures may be PGM, PNG, JPEG, GIF, TIFF, BMP or WebP."
             ) from None
         file.seek(0)
-        source.paths, source.checksums = [path], {path: hashlib.sha256(file.read()).hexdigest()}
+        source.paths = [path]
+        source.checksums = {path: hashlib.sha256(file.read()).hexdigest()}
     return source
 
 

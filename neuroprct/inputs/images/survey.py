@@ -24,16 +24,37 @@ def _bits(compressed: bytes) -> np.ndarray:
 
 
 class Survey:
-    """Counts and sums by voxel, and a summary by image.
+    """Counts and sums by voxel, and a summary by image, from one reading of each file.
 
-    With a `stash`, the non-zero values (only those `within` a small mask) are kept for `volume`.
-    `double` says whether the images differ so finely that their rows must be float64.
+    Parameters
+    ----------
+    images : ImageSet
+    run : Run
+    stash : Stash, optional
+        Receives each image's non-zero values, so that `volume` can give the image again.
+    within : bool array on the grid, optional
+        If it is small, only its voxels are stashed.
+
+    Attributes
+    ----------
+    n : int
+        The number of images that could be read.
+    summaries : dict of int to Summary
+        By position in `images`.
+    n_filled, n_missing, n_negative : int arrays on the grid
+        In how many images each voxel is finite and not zero; not finite; and negative.
+    mean : float array on the grid
+        Of the finite values.
+    double : bool
+        Whether the images differ so finely that their rows must be float64.
     """
 
     def __init__(
         self, images: ImageSet, run: Run, stash: Stash | None = None, within: np.ndarray | None = None
     ) -> None:
-        self.images, self.geometry, self._stash = images, images.geometry, stash
+        self.images = images
+        self.geometry = images.geometry
+        self._stash = stash
         self._within = None
         if within is not None and np.count_nonzero(within) < within.size / 4:
             self._within = within.ravel(order="F")
@@ -43,8 +64,9 @@ class Survey:
         n_filled, n_missing, n_negative = np.zeros((3, size), counter)
         total = np.zeros(size)
         precise = not images.fit_float32
-        if precise:
-            lowest, highest = np.full(size, np.inf), np.full(size, -np.inf)
+        if precise:  # each voxel's range shows whether float32 would do
+            lowest = np.full(size, np.inf)
+            highest = np.full(size, -np.inf)
         for position, (summary, cells, filled, values, missing) in images.read(self._take, run):
             summaries[position] = summary
             n_filled[cells] += filled
@@ -65,9 +87,11 @@ class Survey:
         self.n = len(self.summaries)
         total /= np.maximum(1, self.n - n_missing)
         mean = total if self.double else total.astype(np.float32)
-        self.n_filled, self.n_missing, self.n_negative, self.mean = (
-            flat.reshape(self.geometry.shape, order="F") for flat in (n_filled, n_missing, n_negative, mean)
-        )
+        shape = self.geometry.shape
+        self.n_filled = n_filled.reshape(shape, order="F")
+        self.n_missing = n_missing.reshape(shape, order="F")
+        self.n_negative = n_negative.reshape(shape, order="F")
+        self.mean = mean.reshape(shape, order="F")
 
     def _take(self, position: int, volume: np.ndarray) -> tuple[Summary, Any, Any, np.ndarray, Any]:
         """Stash an image, and say what it adds to the counts and sums, and to which voxels."""
@@ -94,6 +118,7 @@ class Survey:
 
     @property
     def binary(self) -> bool:
+        """Whether every image holds only 0 and 1."""
         return all(image.low == image.high == 1 or not image.n_filled for image in self.summaries.values())
 
     @property
@@ -120,5 +145,6 @@ class Survey:
 
 
 def _count_in(region: np.ndarray, sets: list[bytes | None]) -> np.ndarray:
+    """For each compressed set of voxels, how many lie in `region`. Eight voxels are compared at once."""
     packed = np.packbits(region.ravel(order="F"))
     return np.array([np.bitwise_count(_bits(one) & packed).sum() if one else 0 for one in sets], int)
