@@ -160,6 +160,8 @@ def _check_parts(folder: Path, parts: list[str], checksums: dict[str, int]) -> N
 def _reading(folder: Path, part: str) -> Iterator[None]:
     try:
         yield
+    except InputError:  # it already names its cause, such as a layout that is not registered
+        raise
     except Exception as error:  # damaged JSON, zip and NumPy files raise a dozen unrelated kinds
         raise InputError(
             f"The results in {folder} are damaged: {part} is missing or cannot be read ({error}). "
