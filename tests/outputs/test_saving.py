@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from neuroprct import InputError, evaluate_table, load_results
+from neuroprct.layouts import Layout
 from tests.outputs.made_up import SCRIPT
 
 
@@ -17,6 +18,9 @@ def assert_same(ours, theirs):
         assert list(ours) == list(theirs)
         for key in ours:
             assert_same(ours[key], theirs[key])
+    elif isinstance(ours, Layout):
+        assert type(ours) is type(theirs)
+        assert_same(ours.__getstate__(), theirs.__getstate__())
     elif is_dataclass(ours):
         for part in fields(ours):
             assert_same(getattr(ours, part.name), getattr(theirs, part.name))
