@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
@@ -27,11 +28,18 @@ FEW_DRAWS = 10
 
 
 @dataclass(frozen=True)
-class _Plan:
-    """The subspace size, how often each feature is drawn, and the rows of the largest fit."""
+class _Sampling:
+    """The sizes that SCoRS works with on one pool of rows.
+
+    Attributes
+    ----------
+    subspace : features in each subspace.
+    n_partitions : partitions of the features into subspaces. Each draws every feature once.
+    rows : rows in the largest fit.
+    """
 
     subspace: int
-    decks: int
+    n_partitions: int
     rows: int
 
 
@@ -78,87 +86,104 @@ class SCoRS(SharingSelector):
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.subspace, self.n_iterations, self.prob = subspace, n_iterations, prob
-        self.resample_units, self.random_state, self.n_jobs = resample_units, random_state, n_jobs
+        self.subspace = subspace
+        self.n_iterations = n_iterations
+        self.prob = prob
+        self.resample_units = resample_units
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     @property
     def fits_half_samples(self) -> bool:  # type: ignore[override]
         return self.resample_units
 
-    def _plan(self, pool: Pool) -> _Plan:
-        n, p = len(pool.rows), pool.cohort.n_features
-        subspace = int(min(p, self.subspace or max(10 * n, round(p / n))))
-        decks = -(-self.n_iterations * subspace // p) if self.n_iterations else DEFAULT_DRAWS
-        if not self.resample_units:
-            return _Plan(subspace, int(decks) if subspace < p else 1, n)
-        halves = HalfSamples.draw(pool, 10, Run()).members
-        return _Plan(subspace, int(decks), int((halves @ pool.counts).sum(axis=1).max()))
+    def _sampling(self, pool: Pool) -> _Sampling:
+        n_rows = len(pool.rows)
+        n_features = pool.cohort.n_features
+        default_subspace = max(10 * n_rows, round(n_features / n_rows))
+        subspace = int(min(n_features, self.subspace or default_subspace))
+        n_partitions = DEFAULT_DRAWS
+        if self.n_iterations:
+            n_partitions = math.ceil(self.n_iterations * subspace / n_features)
+
+        if self.resample_units:
+            # Units may differ in their numbers of rows, so some trial halves show how large one gets.
+            members = HalfSamples.draw(pool, 10, Run()).members
+            rows_by_half = (members @ pool.counts).sum(axis=1)
+            return _Sampling(subspace, n_partitions, int(rows_by_half.max()))
+        if subspace == n_features:  # every partition would give the very same lasso
+            n_partitions = 1
+        return _Sampling(subspace, n_partitions, n_rows)
 
     def alternatives(self) -> list[Setting]:
         return [{"prob": tenths / 10} for tenths in range(10)]
 
     def _work(self, cohort: Cohort, folds: Sequence[Fold]) -> float:
         """A pass over the features costs about the same in any subspaces, until they get very small."""
-        plan = self._plan(Pool.of(cohort, folds))
-        return plan.decks * (1 + 50 * plan.rows / plan.subspace)
+        sampling = self._sampling(Pool.of(cohort, folds))
+        return sampling.n_partitions * (1 + 50 * sampling.rows / sampling.subspace)
 
     def fit_alike(
         self, variants: Sequence[Self], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterable[Iterable[FoldFit]]:
         """One series of subspaces serves every threshold, and its beginning serves fewer iterations."""
         pool = Pool.of(cohort, folds)
-        plans = [variant._plan(pool) for variant in variants]
-        refuse(self._too_small(plans[0].rows))
-        stops = sorted({plan.decks for plan in plans})
-        series = survival_counts(cohort, folds, plans[0].subspace, stops, self.resample_units, run)
-        found: list[list[Selection]] = [[] for _ in variants]
-        for decks, (counts, draws) in zip(stops, series, strict=True):
-            chance = counts.mean(axis=1) / draws
-            for variant, plan, own in zip(variants, plans, found, strict=True):
-                if plan.decks == decks:
-                    fits = counted_selections(
-                        zip(counts, draws, repeat(variant.prob)), cohort, folds, run.alone()
-                    )
-                    for fit, level in zip(fits, chance, strict=True):
-                        own.append(replace(fit, notes=variant._notes(plan, cohort, level)))
-        return found
+        samplings = [variant._sampling(pool) for variant in variants]
+        refuse(self._too_small(samplings[0].rows))
+        stops = sorted({sampling.n_partitions for sampling in samplings})
+        series = survival_counts(cohort, folds, samplings[0].subspace, stops, self.resample_units, run)
+        by_variant: list[list[Selection]] = [[] for _ in variants]
+        for stop, (survivals, draws) in zip(stops, series, strict=True):
+            chance_levels = survivals.mean(axis=1) / draws
+            for variant, sampling, selections in zip(variants, samplings, by_variant, strict=True):
+                if sampling.n_partitions != stop:
+                    continue
+                votes = zip(survivals, draws, repeat(variant.prob))
+                fits = counted_selections(votes, cohort, folds, run.alone())
+                for fit, chance in zip(fits, chance_levels, strict=True):
+                    selections.append(replace(fit, notes=variant._notes(sampling, cohort, chance)))
+        return by_variant
 
-    def _notes(self, plan: _Plan, cohort: Cohort, chance: float) -> Notes:
-        p = cohort.n_features
+    def _notes(self, sampling: _Sampling, cohort: Cohort, chance: float) -> Notes:
         facts = {
             "chance_level": float(chance),
-            "subspace": plan.subspace,
-            "n_iterations": plan.decks * -(-p // plan.subspace),
-            "draws_per_feature": plan.decks,
+            "subspace": sampling.subspace,
+            "n_iterations": sampling.n_partitions * math.ceil(cohort.n_features / sampling.subspace),
+            "draws_per_feature": sampling.n_partitions,
         }
-        if plan.rows <= 2:
-            note = TOO_FEW
-        elif p <= plan.rows:
-            note = _too_few_features(p, plan.rows)
-        elif plan.subspace == p and not self.resample_units:
-            note = (
-                f"One subspace holds all {p:,} features, so this is a single saturated lasso: every score is "
-                f"0 or 1, and {chance * p:.0f} features would be kept in noise too. Use the stability lasso."
+        note = self._caveat(sampling, cohort.n_features, chance)
+        return {"facts": facts, "note": note} if note else {"facts": facts}
+
+    def _caveat(self, sampling: _Sampling, n_features: int, chance: float) -> str | None:
+        """Why these scores say little, if they do."""
+        if sampling.rows <= 2:
+            return TOO_FEW
+        if n_features <= sampling.rows:
+            return _too_few_features(n_features, sampling.rows)
+        if sampling.subspace == n_features and not self.resample_units:
+            return (
+                f"One subspace holds all {n_features:,} features, so this is a single saturated lasso: every "
+                f"score is 0 or 1, and {chance * n_features:.0f} features would be kept in noise too. Use "
+                "the stability lasso."
             )
-        elif self.prob <= 2 * chance:
-            note = (
+        if self.prob <= 2 * chance:
+            remedy = "prob or subspace" if sampling.subspace < n_features else "prob"
+            return (
                 f"Scores average {chance:.2f} whatever the labels, so many features reach prob = "
-                f"{self.prob:g} by chance. Raise prob{' or subspace' * (plan.subspace < p)}, or use the "
-                "stability lasso."
+                f"{self.prob:g} by chance. Raise {remedy}, or use the stability lasso."
             )
-        elif plan.decks < FEW_DRAWS:
-            note = (
-                f"Each feature was drawn in only {plan.decks} of the subspaces, so its score is mostly "
-                f"chance. The default n_iterations draws it {DEFAULT_DRAWS} times."
+        if sampling.n_partitions < FEW_DRAWS:
+            return (
+                f"Each feature was drawn in only {sampling.n_partitions} of the subspaces, so its score is "
+                f"mostly chance. The default n_iterations draws it {DEFAULT_DRAWS} times."
             )
-        else:
-            return {"facts": facts}
-        return {"facts": facts, "note": note}
+        return None
 
     def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
         super()._remember(fit, cohort, run)
         facts = fit.notes["facts"]
-        self.chance_level_, self.subspace_ = facts["chance_level"], facts["subspace"]
+        self.chance_level_ = facts["chance_level"]
+        self.subspace_ = facts["subspace"]
         self.n_iterations_ = facts["n_iterations"]
 
     def problems(self) -> list[str]:
@@ -170,7 +195,7 @@ class SCoRS(SharingSelector):
         ]
 
     def limits(self, cohort: Cohort, fewest_rows: int) -> list[str]:
-        rows = self._plan(Pool(cohort, np.arange(cohort.n_rows))).rows
+        rows = self._sampling(Pool(cohort, np.arange(cohort.n_rows))).rows
         too_few = [_too_few_features(cohort.n_features, rows)] if cohort.n_features <= rows else []
         return self._too_small(rows) or too_few
 
@@ -186,9 +211,10 @@ class SCoRS(SharingSelector):
         size = f"of {self.subspace:,} features " if self.subspace else ""
         rows = "a random half of the training units" if self.resample_units else "the training rows"
         share = f"at least {100 * self.prob:g}%" if self.prob else "any"
+        name = "B-SCoRS" if self.resample_units else "SCoRS"
         return (
-            f"Features were chosen by {'B-' * self.resample_units}SCoRS (survival count on random "
-            f"subspaces). Subspaces {size}were dealt so that every feature was drawn equally often, and in "
+            f"Features were chosen by {name} (survival count on random "
+            f"subspaces). Subspaces {size}were formed so that every feature was drawn equally often, and in "
             f"each the lasso was run to saturation on the standardised features of {rows}. A fold kept the "
             f"features that had a weight in {share} of their draws."
         )

@@ -13,7 +13,7 @@ from scipy import sparse
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import FoldFit, Selection
 from neuroprct.core.folds import Fold, Pool
-from neuroprct.core.lasso.paths import Path, lasso_paths
+from neuroprct.core.lasso.paths import SelectionPath, lasso_paths
 from neuroprct.core.run import Run
 from neuroprct.core.stability.error_bounds import least_prob, reported_bounds
 from neuroprct.core.stability.half_samples import HalfSamples
@@ -82,41 +82,56 @@ class StabilityLasso(SharingSelector):
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.penalty, self.n_penalties, self.weakness = penalty, n_penalties, weakness
-        self.prob, self.false_selections, self.n_pairs = prob, false_selections, n_pairs
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.penalty = penalty
+        self.n_penalties = n_penalties
+        self.weakness = weakness
+        self.prob = prob
+        self.false_selections = false_selections
+        self.n_pairs = n_pairs
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def _penalties(self) -> np.ndarray:
         return self.penalty ** (np.arange(1, self.n_penalties + 1) / self.n_penalties)
 
     def _allowed(self, cohort: Cohort) -> float:
+        """The most false selections that may be expected."""
         return self.false_selections or max(1, cohort.n_features / 10_000)
 
     def fit_alike(
         self, variants: Sequence[Self], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterable[Iterable[FoldFit]]:
+        """One set of lassos serves every threshold."""
         halves = HalfSamples.draw(Pool.of(cohort, folds), self.n_pairs, run)
-        votes = _Votes(lasso_paths(halves, self._penalties(), self.weakness, run), halves, folds)
-        return [variant._select(votes, cohort, folds, run.part(1, 1)) for variant in variants]
+        paths = lasso_paths(halves, self._penalties(), self.weakness, run)
+        votes = _PathVotes(paths, halves, folds)
+        return [variant._select(votes, cohort, folds, run.silent()) for variant in variants]
 
-    def _select(self, votes: _Votes, cohort: Cohort, folds: Sequence[Fold], run: Run) -> list[Selection]:
-        probs = [
-            self.prob or least_prob(cohort.n_features, q, self.n_pairs, self._allowed(cohort), HIGHEST_PROB)
-            for q in votes.q
-        ]
-        tallies = zip(map(votes.best, range(len(folds))), votes.totals, probs, strict=True)
-        fits = counted_selections(tallies, cohort, folds, run)
-        notes: list[Notes] = [{"q": q, "prob": prob} for q, prob in zip(votes.q, probs, strict=True)]
+    def _threshold(self, cohort: Cohort, q: float) -> float:
+        """`prob`, or else the lowest that bounds the false selections where a half selects `q` features."""
+        return self.prob or least_prob(
+            cohort.n_features, q, self.n_pairs, self._allowed(cohort), HIGHEST_PROB
+        )
+
+    def _select(self, votes: _PathVotes, cohort: Cohort, folds: Sequence[Fold], run: Run) -> list[Selection]:
+        thresholds = [self._threshold(cohort, q) for q in votes.q]
+        counts = map(votes.largest_counts, range(len(folds)))
+        fits = counted_selections(zip(counts, votes.n_halves, thresholds, strict=True), cohort, folds, run)
+        selections = []
         for index, fit in enumerate(fits):
-            if votes.rows <= 2:
-                notes[index]["note"] = TOO_FEW
+            notes: Notes = {"q": votes.q[index], "prob": thresholds[index]}
+            if votes.rows_per_half <= 2:
+                notes["note"] = TOO_FEW
             if fit.fold.final:
-                notes[index]["path"] = votes.path(index)
-        return [replace(fit, notes=own) for fit, own in zip(fits, notes, strict=True)]
+                notes["path"] = votes.probabilities(index)
+            selections.append(replace(fit, notes=notes))
+        return selections
 
     def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
         super()._remember(fit, cohort, run)
-        self.prob_, self.penalties_, self.path_ = fit.notes["prob"], self._penalties(), fit.notes["path"]
+        self.prob_ = fit.notes["prob"]
+        self.penalties_ = self._penalties()
+        self.path_ = fit.notes["path"]
 
     def problems(self) -> list[str]:
         return [
@@ -130,9 +145,12 @@ class StabilityLasso(SharingSelector):
 
     def describe(self) -> str:
         penalties = f"at {self.n_penalties} penalties down to" if self.n_penalties > 1 else "at a penalty of"
-        randomised = (
-            f"Each feature was first multiplied by {self.weakness:g} or 1 at random (the randomised lasso). "
-        )
+        randomised = ""
+        if self.weakness < 1:
+            randomised = (
+                f"Each feature was first multiplied by {self.weakness:g} or 1 at random "
+                "(the randomised lasso). "
+            )
         allowed = self.false_selections or "1 (or 1 in 10,000 features, if more)"
         threshold = (
             f"at least {100 * self.prob:g}%"
@@ -143,7 +161,7 @@ class StabilityLasso(SharingSelector):
         return (
             f"Features were chosen by stability selection on {self.n_pairs} complementary pairs of "
             f"half-samples. The lasso was fitted to the standardised features of each half, {penalties} "
-            f"{self.penalty:g} of the least that selects nothing. {randomised * (self.weakness < 1)}"
+            f"{self.penalty:g} of the least that selects nothing. {randomised}"
             "A fold kept the features whose largest selection probability, over halves that held no test "
             f"row, was {threshold}."
         )
@@ -156,10 +174,11 @@ class StabilityLasso(SharingSelector):
         return subsets[0] | {"path": path, "q": q, "prob": min(notes["prob"] for notes in subsets)}
 
     def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
-        path, penalties = final["path"], self._penalties()
+        path = final["path"]
+        penalties = self._penalties()
         scores = path.max(axis=0).toarray()
-        count = min(max(PATHS_SHOWN, final["nsel"]), np.count_nonzero(scores))
-        shown = np.argsort(-scores, kind="stable")[:count]
+        n_shown = min(max(PATHS_SHOWN, final["nsel"]), np.count_nonzero(scores))
+        shown = np.argsort(-scores, kind="stable")[:n_shown]
         table = {
             "feature": np.repeat(shown, len(penalties)),
             "penalty": np.tile(penalties, len(shown)),
@@ -170,14 +189,13 @@ class StabilityLasso(SharingSelector):
             cohort.n_features, final["q"], final["prob"], self.n_pairs, final["nsel"], final["n_subsets"]
         )
         facts = {"error_bounds": bounds, "threshold": final["prob"]}
+        allowed = final["n_subsets"] * self._allowed(cohort)
         if not final["nsel"]:
             facts["note"] = (
                 f"The best score, {scores.max():.2f}, is under the threshold of {final['prob']:g}. Either "
                 "little tells the classes apart, or many similar features share the votes: then try b-scors."
             )
-        elif self.prob is None and (bounds["r_concave"] or np.inf) > final["n_subsets"] * self._allowed(
-            cohort
-        ):
+        elif self.prob is None and (bounds["r_concave"] or np.inf) > allowed:
             facts["note"] = (
                 f"Each half-sample selects {final['q']:.0f} of the {cohort.n_features:,} features, too many "
                 "for any threshold to limit the false selections as asked. A larger penalty selects fewer."
@@ -185,31 +203,47 @@ class StabilityLasso(SharingSelector):
         return Extras(tables={"stability_path": table}, facts=facts)
 
 
-class _Votes:
-    """The halves' paths, counted by fold. `q` is each fold's mean number selected at any penalty."""
+class _PathVotes:
+    """How often the half-samples that each fold may use selected each feature, at each penalty.
 
-    def __init__(self, paths: Sequence[Path], halves: HalfSamples, folds: Sequence[Fold]) -> None:
-        used, n_features = halves.used_by(folds), halves.pool.cohort.n_features
-        self.rows = halves.members[0] @ halves.pool.counts.sum(axis=1)
-        self.used, self.totals, self.shape = used, used.sum(axis=1), (len(paths[0]), n_features)
-        self.q = used @ [len(np.unique(np.concatenate(path))) for path in paths] / self.totals
-        sizes = np.array([[len(selected) for selected in path] for path in paths])
-        self.halves, penalties = np.divmod(np.repeat(np.arange(sizes.size), sizes.ravel()), sizes.shape[1])
-        everything = np.concatenate([selected for path in paths for selected in path])
-        self.features, places = np.unique(everything, return_inverse=True)
-        self.cells = penalties * len(self.features) + places
+    Attributes
+    ----------
+    n_halves : (folds,) the halves that each fold uses.
+    q : (folds,) the mean number of features that those halves select at any penalty.
+    rows_per_half : the size of a half-sample.
+    """
+
+    def __init__(self, paths: Sequence[SelectionPath], halves: HalfSamples, folds: Sequence[Fold]) -> None:
+        self._n_penalties = len(paths[0])
+        self._n_features = halves.pool.cohort.n_features
+        self._used = halves.used_by(folds)
+        self.n_halves = self._used.sum(axis=1)
+        n_ever_selected = [len(np.unique(np.concatenate(path))) for path in paths]
+        self.q = self._used @ n_ever_selected / self.n_halves
+        self.rows_per_half = halves.members[0] @ halves.pool.counts.sum(axis=1)
+
+        # A vote is one feature, selected by one half at one penalty. Few features ever get one, so votes are
+        # counted in a (penalties, those features) table, and each vote keeps its half and its flat cell.
+        selections = [selected for path in paths for selected in path]
+        selection_of_vote = np.repeat(np.arange(len(selections)), [len(selected) for selected in selections])
+        self._half_of_vote, penalty_of_vote = np.divmod(selection_of_vote, self._n_penalties)
+        self._features, column_of_vote = np.unique(np.concatenate(selections), return_inverse=True)
+        self._cell_of_vote = penalty_of_vote * len(self._features) + column_of_vote
 
     def _counts(self, fold: int) -> np.ndarray:
-        """(penalties, `features`)."""
-        shape = self.shape[0], len(self.features)
-        return np.bincount(self.cells[self.used[fold, self.halves]], minlength=np.prod(shape)).reshape(shape)
+        """(penalties, features that ever got a vote) one fold's votes."""
+        shape = (self._n_penalties, len(self._features))
+        cells = self._cell_of_vote[self._used[fold, self._half_of_vote]]
+        return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
 
-    def best(self, fold: int) -> np.ndarray:
-        """Each feature's most votes at any one penalty."""
-        counts = np.zeros(self.shape[1], np.int32)
-        counts[self.features] = self._counts(fold).max(axis=0)
+    def largest_counts(self, fold: int) -> np.ndarray:
+        """(features,) each one's most votes at any one penalty."""
+        counts = np.zeros(self._n_features, np.int32)
+        counts[self._features] = self._counts(fold).max(axis=0)
         return counts
 
-    def path(self, fold: int) -> sparse.csr_array:
-        found = sparse.coo_array(self._counts(fold) / self.totals[fold])
-        return sparse.csr_array((found.data, (found.row, self.features[found.col])), self.shape)
+    def probabilities(self, fold: int) -> sparse.csr_array:
+        """(penalties, features) the share of the fold's halves that selected each feature."""
+        shares = sparse.coo_array(self._counts(fold) / self.n_halves[fold])
+        cells = (shares.row, self._features[shares.col])
+        return sparse.csr_array((shares.data, cells), (self._n_penalties, self._n_features))

@@ -5,7 +5,7 @@ import pytest
 from scipy.ndimage import gaussian_filter1d
 from sklearn import linear_model
 
-from neuroprct.core.lasso.problem import Lasso, samples_of, supports
+from neuroprct.core.lasso.problem import Lasso, lasso_rows, supports
 from tests import cohorts
 from tests.cohorts import KINDS, planted
 from tests.methods.lasso_oracle import lars, standardised
@@ -13,7 +13,7 @@ from tests.methods.lasso_oracle import lars, standardised
 
 def lasso_of(sample, rows=slice(None), columns=slice(None), weights=None):
     cohort = sample.cohort
-    (own,) = samples_of(cohort, cohort.design.mask(rows)[None])
+    (own,) = lasso_rows(cohort, cohort.design.mask(rows)[None])
     return Lasso(own, np.ascontiguousarray(sample.X[:, columns].T, float), weights)
 
 
@@ -85,7 +85,7 @@ def test_awkward_columns_are_solved_and_the_route_leaves_no_trace(kind):
             np.testing.assert_allclose(pull[found.columns], np.sign(found.coefficients), atol=1e-4)
 
         order = random.permutation(sample.X.shape[1])
-        other = lasso_of(sample, rows, order).path(np.zeros(1))[0].among(order)
+        other = lasso_of(sample, rows, order).path(np.zeros(1))[0].renumbered(order)
         on = lambda columns: lasso_of(sample, rows, columns)  # noqa: B023, E731
         assert set(*supports([other], on)) == set(*supports([found], on))
 

@@ -17,21 +17,21 @@ def folds_of(cohort, count=None):
     return [*LeaveOneOut().folds(cohort.design, RUN)[:count], Fold.whole(cohort)]
 
 
-def hands_of(cohort, subspace, deck, in_halves=False):
-    return scors.deal(
-        Pool(cohort, np.arange(cohort.n_rows)), folds_of(cohort), subspace, deck, in_halves, RUN
+def partition_of(cohort, subspace, number, in_halves=False):
+    return scors.draw_partition(
+        Pool(cohort, np.arange(cohort.n_rows)), folds_of(cohort), subspace, number, in_halves, RUN
     )
 
 
-def counts_of(cohort, folds, subspace, decks, in_halves, run=RUN):
-    return next(scors.survival_counts(cohort, folds, subspace, [decks], in_halves, run))
+def counts_of(cohort, folds, subspace, n_partitions, in_halves, run=RUN):
+    return next(scors.survival_counts(cohort, folds, subspace, [n_partitions], in_halves, run))
 
 
 @pytest.mark.parametrize(("p", "subspace"), [(60, 20), (61, 20), (50, 49), (7, 7)])
-def test_a_deck_counts_every_feature_once(p, subspace):
-    hands = hands_of(planted(p=p, n_planted=2).cohort, subspace, 0)
-    assert all(len(set(hand.columns)) == subspace for hand in hands)
-    assert sorted(np.concatenate([hand.columns[hand.counted] for hand in hands])) == list(range(p))
+def test_a_partition_counts_every_feature_once(p, subspace):
+    subspaces = partition_of(planted(p=p, n_planted=2).cohort, subspace, 0)
+    assert all(len(set(drawn.columns)) == subspace for drawn in subspaces)
+    assert sorted(np.concatenate([drawn.columns[drawn.counted] for drawn in subspaces])) == list(range(p))
 
 
 @pytest.mark.parametrize("kind", ["continuous", "paired", "repeated", "confounded", "missing and confounded"])
@@ -41,9 +41,9 @@ def test_every_fold_counts_as_a_lars_path_loop_would(kind):
     counts, draws = counts_of(sample.cohort, folds, 50, 2, False)
     for fold, own in zip(folds, counts, strict=True):
         expected = np.zeros(60)
-        for hand in [*hands_of(sample.cohort, 50, 0), *hands_of(sample.cohort, 50, 1)]:
-            survivors = lasso_oracle.survivors(sample, fold.train, hand.columns)
-            expected[np.intersect1d(survivors, hand.columns[hand.counted])] += 1
+        for drawn in [*partition_of(sample.cohort, 50, 0), *partition_of(sample.cohort, 50, 1)]:
+            survivors = lasso_oracle.survivors(sample, fold.train, drawn.columns)
+            expected[np.intersect1d(survivors, drawn.columns[drawn.counted])] += 1
         assert expected.any()
         np.testing.assert_array_equal(own, expected)
     assert set(draws) == {2}
@@ -54,11 +54,11 @@ def test_with_half_samples_a_fold_counts_only_halves_of_its_own_rows(kind):
     sample = KINDS[kind](0)
     cohort, folds = sample.cohort, folds_of(sample.cohort)
     pool, expected = Pool(cohort, folds[0].pool), np.zeros((len(folds), 60))
-    for deck in range(3):
-        for hand in hands_of(cohort, 30, deck, in_halves=True):
-            first, second = pool.inside(hand.members)
+    for number in range(3):
+        for drawn in partition_of(cohort, 30, number, in_halves=True):
+            first, second = pool.inside(drawn.members)
             assert not (first & second).any()
-            found = [lasso_oracle.survivors(sample, rows, hand.columns) for rows in (first, second)]
+            found = [lasso_oracle.survivors(sample, rows, drawn.columns) for rows in (first, second)]
             for own, fold in zip(expected, folds, strict=True):
                 for half in [0, 1] if fold.final else [int(first[fold.test].any())]:
                     own[found[half]] += 1

@@ -13,7 +13,7 @@ import numpy as np
 
 from neuroprct.core.adjust.confounds import NEGLIGIBLE, Regression
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.lasso.columns import Sample
+from neuroprct.core.lasso.columns import LassoRows
 from neuroprct.core.lasso.kernels import solve_path
 from neuroprct.core.run import Run
 
@@ -21,51 +21,89 @@ SATURATION = 1e-6
 """The penalty that stands for the end of the path, where the fit is perfect."""
 
 TRANSPOSED_BYTES = 2**29
+"""The largest matrix of which `FeatureReader` keeps a transposed copy."""
+
+SIMD_WIDTH = 8
 
 
-def samples_of(cohort: Cohort, inside: np.ndarray) -> list[Sample]:
-    """From (sets, rows of the cohort) booleans."""
-    order = cohort.design.row_order
-    present, ranks = inside[:, order], np.zeros(len(inside), int)
-    sizes = present.sum(axis=1)
+def lasso_rows(cohort: Cohort, inside: np.ndarray) -> list[LassoRows]:
+    """Prepare the label and the confounds of several sets of rows, all at once.
 
-    def centred(vectors: np.ndarray) -> np.ndarray:
-        """From (k, rows) to (sets, k, rows), zero outside each set."""
-        own = np.where(present[:, None], vectors[:, order], 0.0)
-        return present[:, None] * (own - own.sum(axis=2, keepdims=True) / np.maximum(sizes, 1)[:, None, None])
+    Parameters
+    ----------
+    cohort : the data.
+    inside : (sets, rows of the cohort) True for the rows of each set.
 
-    targets, bases = centred(cohort.design.y[None]), np.empty((len(inside), 0, len(order)))
-    if cohort.design.confounds is not None:
-        regression, design = (
-            Regression(cohort.design.confounds, inside),
-            centred(cohort.design.confounds.values.T),
-        )
-        varies, ranks = np.einsum("skk->sk", regression.inverse) > 0, regression.rank
-        design /= np.where(varies, np.linalg.norm(design, axis=2), np.inf)[:, :, None]
-        bases = np.linalg.svd(design, full_matrices=False)[2]
-        bases *= (np.arange(bases.shape[1]) < ranks[:, None])[:, :, None]
+    Returns
+    -------
+    rows : what the solver takes, for each set.
+    """
+    design = cohort.design
+    order = design.row_order
+    present = inside[:, order]
+
+    targets = _centred(design.y[None, order], present)
+    bases = np.empty((len(inside), 0, len(order)))
+    ranks = np.zeros(len(inside), int)
+    if design.confounds is not None:
+        regression = Regression(design.confounds, inside)
+        ranks = regression.rank
+        bases = _orthonormal(_centred(design.confounds.values.T[:, order], present), regression)
         targets -= targets @ bases.mT @ bases
     squares = np.square(targets).sum(axis=2, keepdims=True)
     targets /= np.sqrt(np.where(squares > NEGLIGIBLE, squares, np.inf))
+    return _padded(order, present, targets, bases, ranks)
 
-    # Each set keeps its own rows, padded to whole SIMD registers.
-    widths = np.maximum(sizes + -sizes % 8, 8)
-    real = np.arange(widths.max()) < sizes[:, None]
-    places = np.take_along_axis(np.argsort(~present, kind="stable"), real * np.arange(widths.max()), axis=1)
-    vectors = np.take_along_axis(np.hstack([present[:, None], targets, bases]), places[:, None], axis=2)
-    vectors, rows = np.multiply(vectors, real[:, None], order="C"), order[places].astype(np.uint32, order="C")
-    samples = []
+
+def _centred(vectors: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """From (k, rows) to (sets, k, rows): less their mean within each set, and zero outside it."""
+    within = np.where(present[:, None], vectors, 0.0)
+    sizes = np.maximum(present.sum(axis=1), 1)
+    means = within.sum(axis=2, keepdims=True) / sizes[:, None, None]
+    return present[:, None] * (within - means)
+
+
+def _orthonormal(confounds: np.ndarray, regression: Regression) -> np.ndarray:
+    """A basis of each set's centred confounds, (sets, k, rows). Vectors beyond the set's rank are zero."""
+    # The regression gives a confound that is constant within a set a zero on its inverse's diagonal.
+    varies = np.einsum("skk->sk", regression.inverse) > 0
+    lengths = np.where(varies, np.linalg.norm(confounds, axis=2), np.inf)
+    bases = np.linalg.svd(confounds / lengths[:, :, None], full_matrices=False).Vh
+    within_rank = np.arange(bases.shape[1]) < regression.rank[:, None]
+    return bases * within_rank[:, :, None]
+
+
+def _padded(
+    order: np.ndarray, present: np.ndarray, targets: np.ndarray, bases: np.ndarray, ranks: np.ndarray
+) -> list[LassoRows]:
+    """Cut each set's vectors down to its own rows, and pad them with zeros to whole SIMD registers."""
+    sizes = present.sum(axis=1)
+    widths = np.maximum(sizes + -sizes % SIMD_WIDTH, SIMD_WIDTH)
+    positions = np.arange(widths.max())
+    is_row = positions < sizes[:, None]
+
+    # A stable sort brings each set's own rows to the front. The padding repeats the first of them.
+    own_first = np.argsort(~present, kind="stable")
+    places = np.take_along_axis(own_first, np.where(is_row, positions, 0), axis=1)
+    numbers = order[places].astype(np.uint32, order="C")
+    vectors = np.hstack([present[:, None], targets, bases])
+    vectors = np.take_along_axis(vectors, places[:, None], axis=2)
+    vectors = np.multiply(vectors, is_row[:, None], order="C")
+
+    sets = []
     for index, (width, size, rank) in enumerate(np.column_stack([widths, sizes, ranks]).tolist()):
         own = np.ascontiguousarray(vectors[index, : 2 + rank, :width])
-        samples.append(Sample(rows[index, :width], own[0], own[2:], own[1], max(size - 1 - rank, 0)))
-    return samples
+        freedom = max(size - 1 - rank, 0)
+        sets.append(LassoRows(numbers[index, :width], own[0], basis=own[2:], target=own[1], rank=freedom))
+    return sets
 
 
 class FeatureReader:
     """Reads scattered columns, from a transposed copy where that fits in memory and need not travel."""
 
     def __init__(self, cohort: Cohort, run: Run) -> None:
-        self.cohort, self._transposed = cohort, None
+        self.cohort = cohort
+        self._transposed = None
         dtype = cohort.stored(slice(0, 1)).dtype
         if run.cluster is None and cohort.n_rows * cohort.n_features * dtype.itemsize <= TRANSPOSED_BYTES:
             self._transposed = np.empty((cohort.n_features, cohort.n_rows), dtype)
@@ -73,14 +111,24 @@ class FeatureReader:
                 self._transposed[place] = cohort.stored(columns).T
 
     def read(self, columns: np.ndarray) -> np.ndarray:
-        """(columns, rows of the cohort) float64."""
-        copied = self._transposed
-        values = self.cohort.stored(columns).T if copied is None else copied.take(columns, axis=0)
+        """The (columns, rows of the cohort) float64 values of the features numbered `columns`."""
+        if self._transposed is None:
+            values = self.cohort.stored(columns).T
+        else:
+            values = self._transposed.take(columns, axis=0)
         return np.ascontiguousarray(values, np.float64)
 
 
-class Solution(NamedTuple):
-    """The `columns` with non-zero `coefficients`, and all that have `reached` the penalty."""
+class LassoSolution(NamedTuple):
+    """The lasso's optimum at one penalty.
+
+    Attributes
+    ----------
+    penalty : a correlation, 0..1.
+    columns, coefficients : (selected,) the columns whose coefficient is not zero, and those coefficients.
+    residual : (width,) on the padded rows.
+    reached : the columns whose product with the residual reaches the penalty. They include `columns`.
+    """
 
     penalty: float
     columns: np.ndarray
@@ -88,51 +136,71 @@ class Solution(NamedTuple):
     residual: np.ndarray
     reached: np.ndarray
 
-    def among(self, names: np.ndarray) -> Solution:
-        """With the columns renumbered as `names`."""
-        return Solution(
-            self.penalty, names[self.columns], self.coefficients, self.residual, names[self.reached]
+    def renumbered(self, numbers: np.ndarray) -> LassoSolution:
+        """The same solution, with column j called `numbers[j]`."""
+        return LassoSolution(
+            self.penalty, numbers[self.columns], self.coefficients, self.residual, numbers[self.reached]
         )
 
 
 class Lasso:
-    """`values` is (columns, rows of the cohort). `weights`, 0..1, multiply the standardised columns."""
+    """Minimises |target - X b|^2 / 2 + penalty |b|_1 exactly, with X standardised on the given rows.
 
-    def __init__(self, sample: Sample, values: np.ndarray, weights: np.ndarray | None = None) -> None:
-        self.sample, self.values = sample, values
+    Parameters
+    ----------
+    rows : the rows to fit on, with their target.
+    values : (columns, rows of the cohort) X as it is stored.
+    weights : (columns,) in 0..1, optional. They multiply the standardised columns.
+    """
+
+    def __init__(self, rows: LassoRows, values: np.ndarray, weights: np.ndarray | None = None) -> None:
+        self.rows = rows
+        self.values = values
         self.weights = np.ones(len(values)) if weights is None else weights
 
-    def path(self, shares: np.ndarray) -> list[Solution]:
-        """The exact solutions at `shares` of the penalty that selects nothing. 0 is the end of the path."""
-        return self._solve(shares, np.full(len(shares), SATURATION), False)
+    def path(self, shares: np.ndarray) -> list[LassoSolution]:
+        """The solutions at `shares` of the least penalty that selects nothing. 0 is the end of the path."""
+        return self._solve(shares, np.full(len(shares), SATURATION), in_order=False)
 
-    def path_in_order(self, penalties: np.ndarray) -> list[Solution]:
+    def path_in_order(self, penalties: np.ndarray) -> list[LassoSolution]:
         """The solutions at these very penalties. It is slower, but ties go to the lower index."""
-        return self._solve(np.zeros(len(penalties)), penalties, True)
-
-    def _solve(self, shares: np.ndarray, least: np.ndarray, in_order: bool) -> list[Solution]:
-        path = solve_path(self.values, self.weights, self.sample, shares, least, in_order)
-        solutions = []
-        for penalty, residual, coefficients, marks in zip(*path, strict=True):
-            (reached,) = (marks > 0).nonzero()
-            columns = reached[coefficients[reached] != 0]
-            solutions.append(Solution(penalty, columns, coefficients[columns], residual, reached))
-        return solutions
+        return self._solve(np.zeros(len(penalties)), penalties, in_order=True)
 
     def saturated(self) -> np.ndarray:
         """The columns selected at the end of the path."""
-        path = self.path(np.zeros(1))
-        return supports(path, lambda some: Lasso(self.sample, self.values[some], self.weights[some]))[0]
+        return supports(self.path(np.zeros(1)), self._on_columns)[0]
+
+    def _on_columns(self, columns: np.ndarray) -> Lasso:
+        return Lasso(self.rows, self.values[columns], self.weights[columns])
+
+    def _solve(self, shares: np.ndarray, least_penalties: np.ndarray, in_order: bool) -> list[LassoSolution]:
+        path = solve_path(self.values, self.weights, self.rows, shares, least_penalties, in_order)
+        solutions = []
+        for penalty, residual, coefficients, has_reached in zip(*path, strict=True):
+            reached = (has_reached > 0).nonzero()[0]
+            columns = reached[coefficients[reached] != 0]
+            solutions.append(LassoSolution(penalty, columns, coefficients[columns], residual, reached))
+        return solutions
 
 
-def supports(path: Sequence[Solution], lasso_on: Callable[[np.ndarray], Lasso]) -> list[np.ndarray]:
-    """The selected columns, which depend on the sample alone and not on where the solver started.
+def supports(path: Sequence[LassoSolution], lasso_on: Callable[[np.ndarray], Lasso]) -> list[np.ndarray]:
+    """The selected columns, which depend on the data alone and not on where the solver started.
 
     Where more columns reach the penalty than have a coefficient, other solutions fit as well, but all have
-    the same residual. So the path is solved afresh on the columns that reach any of its penalties.
+    the same residual. So the path is solved afresh, in order, on the columns that reach any of its penalties.
+
+    Parameters
+    ----------
+    path : solutions at some penalties.
+    lasso_on : makes the same lasso on the given columns alone.
+
+    Returns
+    -------
+    columns : for each penalty, those selected.
     """
     if all(len(solution.reached) == len(solution.columns) for solution in path):
         return [solution.columns for solution in path]
-    rivals = np.unique(np.concatenate([solution.reached for solution in path]))
-    afresh = lasso_on(rivals).path_in_order(np.array([solution.penalty for solution in path]))
-    return [rivals[solution.columns] for solution in afresh]
+    candidates = np.unique(np.concatenate([solution.reached for solution in path]))
+    penalties = np.array([solution.penalty for solution in path])
+    afresh = lasso_on(candidates).path_in_order(penalties)
+    return [candidates[solution.columns] for solution in afresh]

@@ -1,7 +1,12 @@
-"""SCoRS: how often each feature survives a saturated lasso, over random subspaces of the features."""
+"""SCoRS: how often each feature survives a saturated lasso, over random subspaces of the features.
+
+Subspaces come in partitions. A partition shuffles the features and cuts them into subspaces, so after k
+partitions every feature has been drawn exactly k times.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice, pairwise
@@ -11,19 +16,26 @@ import numpy as np
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold, Pool
-from neuroprct.core.lasso.problem import FeatureReader, Lasso, samples_of
+from neuroprct.core.lasso.problem import FeatureReader, Lasso, lasso_rows
 from neuroprct.core.run import Run
 from neuroprct.core.stability.half_samples import HalfSamples
 
 TASK_CELLS = 2**22
 """Rows times features in the fits of one task: few, so that progress shows early."""
 
+TASKS_PER_WORKER = 64
+"""Partitions are drawn for about this many tasks at a time, which keeps a worker busy in little memory."""
 
-class Hand(NamedTuple):
-    """One subspace: its sorted `columns`, and which of them are `counted`.
 
-    `members`, (fits, units of the pool), says what its lassos are fitted on, and `used`, (folds, fits),
-    which of those each fold counts.
+class Subspace(NamedTuple):
+    """Some features, and the lassos that are fitted on them.
+
+    Attributes
+    ----------
+    columns : (size,) the features, sorted.
+    counted : (size,) False for a feature that only fills the subspace up.
+    members : (fits, units of the pool) the units that each lasso is fitted on.
+    used : (folds, fits) the lassos that each fold counts.
     """
 
     columns: np.ndarray
@@ -32,59 +44,94 @@ class Hand(NamedTuple):
     used: np.ndarray
 
 
-def deal(
-    pool: Pool, folds: Sequence[Fold], subspace: int, deck: int, in_halves: bool, run: Run
-) -> list[Hand]:
+def draw_partition(
+    pool: Pool, folds: Sequence[Fold], size: int, number: int, in_halves: bool, run: Run
+) -> list[Subspace]:
     """Shuffle the features into subspaces that count each of them once.
 
-    The last is filled up with features that compete in it but were counted earlier.
+    Parameters
+    ----------
+    pool, folds : the folds, and the pool that they share.
+    size : features in each subspace.
+    number : which partition this is. With the seed of `run`, it decides the shuffle.
+    in_halves : fit each subspace on a pair of half-samples, instead of on each fold's training rows.
+
+    Returns
+    -------
+    subspaces : the last is filled up with features that compete in it but were counted earlier.
     """
     n_features = pool.cohort.n_features
-    order = run.stream("subspaces", deck).permutation(n_features)
-    places = np.arange(-(-n_features // subspace) * subspace).reshape(-1, subspace)
-    marked = np.sort(2 * order[places % n_features] + (places < n_features), axis=1)
-    count = len(marked)
+    n_subspaces = math.ceil(n_features / size)
+    shuffled = run.stream("subspaces", number).permutation(n_features)
+    places = np.arange(n_subspaces * size).reshape(n_subspaces, size)
+    # Whether a feature counts travels through the sort as the lowest bit beside its number.
+    flagged = np.sort(2 * shuffled[places % n_features] + (places < n_features), axis=1)
+    columns = flagged >> 1
+    counted = (flagged & 1) == 1
+
     if in_halves:
-        halves = HalfSamples.draw(pool, count, run.reseeded(run.stream("deck's halves", deck)))
-        members, used = np.split(halves.members, count), np.hsplit(halves.used_by(folds), count)
+        halves = HalfSamples.draw(pool, n_subspaces, run.reseeded(run.stream("deck's halves", number)))
+        members = np.split(halves.members, n_subspaces)
+        used = np.hsplit(halves.used_by(folds), n_subspaces)
     else:
-        # Starting from the pool's solution saves little: one row less changes a third of its features.
-        members, used = [pool.members(folds)] * count, [np.eye(len(folds), dtype=bool)] * count
-    return list(map(Hand, marked >> 1, marked & 1 == 1, members, used))
+        # Each fold has a lasso of its own. Starting from the pool's solution would save little, since one
+        # row less changes a third of its features.
+        members = [pool.members(folds)] * n_subspaces
+        used = [np.eye(len(folds), dtype=bool)] * n_subspaces
+    return list(map(Subspace, columns, counted, members, used))
 
 
 def survival_counts(
-    cohort: Cohort, folds: Sequence[Fold], subspace: int, decks: Sequence[int], in_halves: bool, run: Run
+    cohort: Cohort, folds: Sequence[Fold], size: int, stops: Sequence[int], in_halves: bool, run: Run
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """After each of the rising numbers of `decks`: (folds, features) survivals, and (folds,) draws.
+    """Count how often the saturated lasso keeps each feature.
 
-    The survivals are one array, which goes on counting.
+    Parameters
+    ----------
+    cohort, folds : the data, and folds that share a pool.
+    size, in_halves : as for `draw_partition`.
+    stops : rising numbers of partitions, after each of which the counts are yielded.
+
+    Yields
+    ------
+    survivals : (folds, features) the fits that kept each feature. It is one array, which goes on counting.
+    draws : (folds,) the fits that each feature was counted in.
     """
     pool = Pool.of(cohort, folds)
-    survivors = partial(_survivors, pool, FeatureReader(cohort, run))
-    counts = np.zeros((len(folds), cohort.n_features), np.min_scalar_type(2 * decks[-1]))
-    size = max(1, TASK_CELLS // (subspace * len(pool.rows) * (1 if in_halves else len(folds))))
-    # Enough decks at a time to keep every worker busy, without dealing them all.
-    stride = -(-64 * size * (run.cluster.size if run.cluster else run.n_jobs) * subspace // cohort.n_features)
-    for done, count in pairwise([0, *decks]):
-        for first, last in pairwise([*range(done, count, stride), count]):
-            dealt = (deal(pool, folds, subspace, deck, in_halves, run) for deck in range(first, last))
-            hands = [hand for deck in dealt for hand in deck]
-            tasks = [hands[start : start + size] for start in range(0, len(hands), size)]
-            for by_fold in run.part(first / decks[-1], last / decks[-1]).spread(survivors, tasks):
-                for own, features in zip(counts, by_fold, strict=True):
-                    np.add.at(own, features, own.dtype.type(1))
-        yield counts, count * hands[0].used.sum(axis=1)
+    find_survivors = partial(_survivors, pool, FeatureReader(cohort, run))
+    survivals = np.zeros((len(folds), cohort.n_features), np.min_scalar_type(2 * stops[-1]))
+    one = survivals.dtype.type(1)
+
+    # A pair of halves has the pool's rows between them, and a fold has nearly all of them.
+    rows_per_subspace = len(pool.rows) * (1 if in_halves else len(folds))
+    per_task = max(1, TASK_CELLS // (size * rows_per_subspace))
+    n_workers = run.cluster.size if run.cluster else run.n_jobs
+    partitions_at_a_time = math.ceil(TASKS_PER_WORKER * n_workers * per_task * size / cohort.n_features)
+
+    remaining = run
+    for done, stop in pairwise([0, *stops]):
+        for first, last in pairwise([*range(done, stop, partitions_at_a_time), stop]):
+            subspaces = []
+            for number in range(first, last):
+                subspaces += draw_partition(pool, folds, size, number, in_halves, run)
+            tasks = [subspaces[start : start + per_task] for start in range(0, len(subspaces), per_task)]
+            step, remaining = remaining.split(last - first, stops[-1] - last)
+            for by_fold in step.spread(find_survivors, tasks):
+                for counts, features in zip(survivals, by_fold, strict=True):
+                    np.add.at(counts, features, one)
+        yield survivals, stop * subspaces[0].used.sum(axis=1)
 
 
-def _survivors(pool: Pool, reader: FeatureReader, hands: Sequence[Hand]) -> list[np.ndarray]:
+def _survivors(pool: Pool, reader: FeatureReader, subspaces: Sequence[Subspace]) -> list[np.ndarray]:
     """For each fold, the counted features that its saturated lassos keep."""
-    samples = iter(samples_of(pool.cohort, pool.inside(np.vstack([hand.members for hand in hands]))))
-    found = []
-    for hand in hands:
-        values = reader.read(hand.columns)
-        for sample in islice(samples, len(hand.members)):
-            kept = Lasso(sample, values).saturated()
-            found.append(hand.columns[kept[hand.counted[kept]]])
-    used = np.hstack([hand.used for hand in hands])
-    return [np.concatenate([found[fit] for fit in np.flatnonzero(own)]) for own in used]
+    members = np.vstack([subspace.members for subspace in subspaces])
+    rows_by_fit = iter(lasso_rows(pool.cohort, pool.inside(members)))
+    survivors_by_fit = []
+    for subspace in subspaces:
+        values = reader.read(subspace.columns)
+        for rows in islice(rows_by_fit, len(subspace.members)):
+            kept = Lasso(rows, values).saturated()
+            kept = kept[subspace.counted[kept]]
+            survivors_by_fit.append(subspace.columns[kept])
+    used = np.hstack([subspace.used for subspace in subspaces])
+    return [np.concatenate([survivors_by_fit[fit] for fit in np.flatnonzero(fits)]) for fits in used]
