@@ -51,20 +51,36 @@ def vector(name: str, value: Any) -> np.ndarray:
 
 
 def settings(name: str, value: Any) -> tuple[list[Any], tuple[int, ...]]:
-    """The checked values, and the axis that they add to outputs: none for a scalar or a 1 x 1 matrix."""
+    """Check a numeric argument that may be a vector.
+
+    Parameters
+    ----------
+    name : the argument's name in the manual, which says what values it may take.
+    value : a number, or a vector of them.
+
+    Returns
+    -------
+    values : as Python numbers.
+    axis : the shape that they add to outputs: () for a scalar or a 1 x 1 matrix, else (len(values),).
+    """
     # MATLAB's whole numbers are doubles.
     values = [
         int(each) if isinstance(each, float) and each.is_integer() else each
         for each in vector(name, value).tolist()
     ]
-    refuse([problem for each in values for problem in _CHECKS[name](name, each)][:1])
-    return values, () if len(values) == 1 and np.ndim(value) != 1 else (len(values),)
+    problems = [problem for each in values for problem in _CHECKS[name](name, each)]
+    refuse(problems[:1])
+    is_scalar = len(values) == 1 and np.ndim(value) != 1
+    return values, () if is_scalar else (len(values),)
 
 
 def setting(name: str, value: Any) -> Any:
-    if (size := as_array(name, value).size) != 1:
+    """Check a numeric argument that must be one number, and return it."""
+    size = as_array(name, value).size
+    if size != 1:
         raise InputError(f"{name} must be a single number; got {size}.")
-    return settings(name, value)[0][0]
+    values, _ = settings(name, value)
+    return values[0]
 
 
 def matrix(name: str, value: Any) -> np.ndarray:
@@ -73,6 +89,7 @@ def matrix(name: str, value: Any) -> np.ndarray:
         values = as_matrix(value)[0]
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
+    # A finite sum shows that every value is finite, without a second matrix in memory.
     with np.errstate(all="ignore"):
         suspect = values.dtype.kind == "f" and not np.isfinite(values.sum())
     if suspect and (bad := ~np.isfinite(values)).any():
@@ -93,7 +110,8 @@ def identifiers(name: str, value: Any) -> np.ndarray:
     """A vector of group identifiers, none of them missing."""
     values = vector(name, value)
     # Beside text, a NaN has become the word "nan" by now; so look at what was given, too.
-    if (missing := pd.isna(values) | pd.isna(np.asarray(value, object)).ravel()).any():
+    missing = pd.isna(values) | pd.isna(np.asarray(value, object)).ravel()
+    if missing.any():
         raise InputError(
             f"{name} has no identifier at position {missing.argmax()} (counted from 0). "
             "Leave out subjects whose group is unknown."
@@ -102,12 +120,14 @@ def identifiers(name: str, value: Any) -> np.ndarray:
 
 
 def counted(values: np.ndarray) -> str:
+    """For messages: how often each identifier occurs, as in "12 of 1, 9 of 2"."""
     labels, counts = np.unique(values, return_counts=True)
     parts = [f"{count} of {label!r}" for label, count in zip(labels.tolist(), counts, strict=True)]
-    return ", ".join(parts[:6]) + ", ..." * (len(parts) > 6)
+    return ", ".join(parts[:6]) + (", ..." if len(parts) > 6 else "")
 
 
 def patients(pat: Any, labels: list[Any]) -> Any:
+    """Check that `pat` is one of the identifiers in `labels`, and return it."""
     given = as_array("pat", pat).ravel().tolist()
     if len(given) != 1 or given[0] not in labels:
         raise InputError(
@@ -117,22 +137,32 @@ def patients(pat: Any, labels: list[Any]) -> Any:
 
 
 @dataclass(frozen=True)
-class Sample:
-    """`X` and `y`. The cohort's positive class is the second of the sorted `labels`, whatever `pat` is."""
+class Subjects:
+    """The manual's `X` and `y`, checked.
+
+    Attributes
+    ----------
+    cohort : its positive class is the second of `labels`, whatever `pat` is.
+    gis : (n,) each subject's group identifier.
+    labels : (2,) the identifiers, sorted.
+    """
 
     cohort: Cohort
     gis: np.ndarray
     labels: np.ndarray
 
     @classmethod
-    def of(cls, X: Any, y: Any, least: int = 1, suffix: str = "") -> Sample:
+    def of(cls, X: Any, y: Any, least: int = 1, suffix: str = "") -> Subjects:
         """Each group needs `least` subjects. `suffix` completes the two arguments' names."""
-        x_name, y_name = f"X{suffix}", f"y{suffix}"
-        values, gis = matrix(x_name, X), identifiers(y_name, y)
+        x_name = f"X{suffix}"
+        y_name = f"y{suffix}"
+        values = matrix(x_name, X)
+        gis = identifiers(y_name, y)
         if len(gis) != len(values):
+            advice = " Transpose it." if values.shape[1] == len(gis) else ""
             raise InputError(
                 f"{x_name} has the shape {values.shape}, but {y_name} has {len(gis)} identifiers: "
-                f"{x_name} needs a row for each subject." + " Transpose it." * (values.shape[1] == len(gis))
+                f"{x_name} needs a row for each subject.{advice}"
             )
         labels, counts = np.unique(gis, return_counts=True)
         if len(labels) != 2:
@@ -144,4 +174,5 @@ class Sample:
         return cls(Cohort(values, Design.of(gis == labels[1])), gis.copy(), labels)
 
     def votes(self, decisions: np.ndarray) -> np.ndarray:
+        """The identifier that each decision stands for, in the same shape."""
         return self.labels[(decisions > 0).astype(int)]

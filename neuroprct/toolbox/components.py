@@ -13,11 +13,15 @@ OFF_CENTRE = 1e-2
 
 
 class Eigenvectors(NamedTuple):
+    """The outputs of `isPCA_eig`."""
+
     V: np.ndarray
     pvar: float
 
 
 class Reduction(NamedTuple):
+    """The outputs of `isPCA_reduc`."""
+
     Xred: np.ndarray
     pvar: float
     Xmean: np.ndarray
@@ -25,15 +29,50 @@ class Reduction(NamedTuple):
 
 
 def isPCA_eig(Xc: Any, m: Any) -> Eigenvectors:
-    """The (p, components) unit eigenvectors of centred data, and their share of the variance, 0..1."""
+    """The principal axes of centred data.
+
+    Parameters
+    ----------
+    Xc : array of shape (n, p)
+        A row for each subject. Each column has a mean of 0.
+    m : int
+        Discard the `m` smallest components or, if `m` is negative, the -`m` largest.
+
+    Returns
+    -------
+    V : ndarray of shape (p, components)
+        Unit eigenvectors of the covariance matrix.
+    pvar : float
+        Their share of the variance, 0..1.
+    """
     _, fitted = _fit("Xc", Xc, m)
-    if np.linalg.norm(fitted.mean_) > OFF_CENTRE * np.sqrt(fitted.explained_variance_.sum() / fitted.pvar_):
+    total_variance = fitted.explained_variance_.sum() / fitted.pvar_
+    if np.linalg.norm(fitted.mean_) > OFF_CENTRE * np.sqrt(total_variance):
         raise InputError("Xc is not centred. Pass X - X.mean(axis=0), or call isPCA_reduc, which centres X.")
     return Eigenvectors(fitted.components_.T, fitted.pvar_)
 
 
 def isPCA_reduc(X: Any, m: Any) -> Reduction:
-    """`Xred` is `(X - Xmean) @ V`; reduce new subjects in the same way."""
+    """Centre the data, and project them on their principal axes.
+
+    Parameters
+    ----------
+    X : array of shape (n, p)
+        A row for each subject.
+    m : int
+        Discard the `m` smallest components or, if `m` is negative, the -`m` largest.
+
+    Returns
+    -------
+    Xred : ndarray of shape (n, components)
+        `(X - Xmean) @ V`. Reduce new subjects in the same way.
+    pvar : float
+        The components' share of the variance, 0..1.
+    Xmean : ndarray of shape (p,)
+        The mean of each feature.
+    V : ndarray of shape (p, components)
+        Unit eigenvectors of the covariance matrix.
+    """
     values, fitted = _fit("X", X, m)
     return Reduction(fitted.transform(values), fitted.pvar_, fitted.mean_, fitted.components_.T)
 

@@ -2,44 +2,36 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Fold, Pool
-from neuroprct.core.run import Run, single_threaded_blas
+from neuroprct.core.run import Run
 from neuroprct.core.stability.half_samples import HalfSamples
-from neuroprct.core.stability.votes import count_votes
-from neuroprct.estimators.base import Method, Setting
+from neuroprct.estimators.base import Setting
 from neuroprct.estimators.ispca import IsPCA
 from neuroprct.estimators.penalised import PenalisedSelector, StabilityPLDA, StabilityPLR
 from neuroprct.estimators.ttest import TTestSelector
-from neuroprct.report.terminal import ProgressDisplay
-from neuroprct.toolbox.arguments import Sample, patients, setting, settings
-from neuroprct.toolbox.selection import independent_halves, warn
-from neuroprct.toolbox.votes import chosen_classifiers, cperformance
-from neuroprct.validation.leak import Leaky
-from neuroprct.validation.loop import cross_validate
-from neuroprct.validation.outcome import Outcome, mean_decisions
-from neuroprct.validation.schemes import LEAST_UNITS, LeaveOneOut
-
-BIASED = (
-    "loo=1 reduces the data with every subject, the held-out one included, so these figures are biased: "
-    "pure noise can score 100%. Report those of loo=0."
-)
+from neuroprct.toolbox.arguments import setting, settings
+from neuroprct.toolbox.cross_validation import LooArguments, leave_one_out
+from neuroprct.toolbox.selection import independent_halves
+from neuroprct.validation.schemes import LEAST_UNITS
 
 
 class IsPCAResult(NamedTuple):
+    """The outputs of `classif_isPCA_loo`."""
+
     effic: np.ndarray
     class_: np.ndarray
     gis: np.ndarray
 
 
 class TTestResult(NamedTuple):
+    """The outputs of the three `classif_Ttest*_loo` functions."""
+
     effic: np.ndarray
     class_: np.ndarray
     gis: np.ndarray
@@ -47,6 +39,8 @@ class TTestResult(NamedTuple):
 
 
 class PLRResult(NamedTuple):
+    """The outputs of `classif_pLR_loo`."""
+
     effic: np.ndarray
     class_: np.ndarray
     gis: np.ndarray
@@ -55,6 +49,8 @@ class PLRResult(NamedTuple):
 
 
 class PLDAResult(NamedTuple):
+    """The outputs of `classif_pLDA_loo`."""
+
     effic: np.ndarray
     class_: np.ndarray
     gis: np.ndarray
@@ -66,73 +62,260 @@ class PLDAResult(NamedTuple):
 def classif_isPCA_loo(
     X: Any, y: Any, pat: Any, classif: Any, loo: Any, m: Any, *, n_jobs: int | None = None
 ) -> IsPCAResult:
-    """Classify on the principal components that `m` leaves. `neuroprct.toolbox` describes the arguments."""
-    job = _Job.of(X, y, pat, classif, loo, Run.start(n_jobs=n_jobs))
-    return IsPCAResult(*job.validate(IsPCA(setting("m", m))).scored)
+    """Classify each subject, left out in turn, on the principal components that `m` leaves.
+
+    Parameters
+    ----------
+    X : array of shape (n, p)
+        A row for each subject.
+    y : array of shape (n,)
+        Any two group identifiers.
+    pat : identifier
+        That of the patients, who count as positive.
+    classif : 1, 2, or a vector of them
+        1 is diagonal LDA, and 2 the linear SVM.
+    loo : 0 or 1
+        0 reduces the data without the held-out subject. 1 reduces them once, with everyone, and is biased.
+    m : int
+        Discard the `m` smallest components or, if `m` is negative, the -`m` largest.
+    n_jobs : int or None
+        Threads; None takes every core.
+
+    Returns
+    -------
+    effic : ndarray of shape (classifiers, 8)
+        TP, FN, TN, FP, accuracy, sensitivity, specificity and precision.
+    class_ : ndarray of shape (classifiers, n)
+        The identifier that each classifier gave each subject.
+    gis : ndarray of shape (n,)
+        The true identifiers.
+    """
+    arguments = LooArguments.of(X, y, pat, classif, loo, Run.start(n_jobs=n_jobs))
+    outputs = leave_one_out(arguments, IsPCA(setting("m", m)))
+    return IsPCAResult(outputs.effic, outputs.class_, outputs.gis)
 
 
 def classif_pLDA_loo(
     X: Any, y: Any, pat: Any, classif: Any, loo: Any, thresh: Any, lam: Any, prob: Any, B: Any,
     *, random_state: Any = 0, n_jobs: int | None = None,
 ) -> PLDAResult:  # fmt: skip
-    """Classify on the features that pLDA selects in a share `prob` of `B` half-samples.
+    """Classify each subject, left out in turn, on the features that pLDA selects stably.
 
-    Vectors of `lam` and `prob` add leading axes to all but `gis`, and share one set of half-samples.
+    Parameters
+    ----------
+    X : array of shape (n, p)
+        A row for each subject.
+    y : array of shape (n,)
+        Any two group identifiers.
+    pat : identifier
+        That of the patients, who count as positive.
+    classif : 1, 2, or a vector of them
+        1 is diagonal LDA, and 2 the linear SVM.
+    loo : 0 or 1
+        0 reduces the data without the held-out subject. 1 reduces them once, with everyone, and is biased.
+    thresh : float in (0, 1)
+        pLDA stops when the cosine between successive directions is within this of 1.
+    lam, prob : float, or a vector
+        The penalty, and the selection probability that a feature must reach. A vector of either adds a
+        leading axis to all outputs but `gis`, `lam`'s first. All values share one set of half-samples.
+    B : int
+        Half-samples behind each selection probability.
+    random_state : int
+        The seed of the half-samples.
+    n_jobs : int or None
+        Threads; None takes every core.
+
+    Returns
+    -------
+    effic : ndarray of shape (classifiers, 8)
+        TP, FN, TN, FP, accuracy, sensitivity, specificity and precision.
+    class_ : ndarray of shape (classifiers, n)
+        The identifier that each classifier gave each subject.
+    gis : ndarray of shape (n,)
+        The true identifiers.
+    nit : ndarray of shape (n, B)
+        The iterations that pLDA took on each of each fold's half-samples.
+    fsel : ndarray of shape (p,)
+        The number of folds that kept each feature. With `loo=1`, its selection probability.
+    nsel : ndarray of shape (n,)
+        The number of features that each fold kept.
     """
-    job = _Job.of(X, y, pat, classif, loo, Run.start(random_state, n_jobs), LEAST_UNITS)
-    kind = _PLDAOnce if job.biased else StabilityPLDA
-    done = job.validate(
-        kind(n_pairs=setting("B", B), thresh=float(setting("thresh", thresh))), *_grid(lam, prob)
-    )
-    return PLDAResult(
-        *done.scored, done.by_fold(lambda fold: fold.notes[0]["iterations"]), done.fsel, done.nsel
-    )
+    arguments = LooArguments.of(X, y, pat, classif, loo, Run.start(random_state, n_jobs), LEAST_UNITS)
+    selector = _BiasedPLDA if arguments.biased else StabilityPLDA
+    method = selector(n_pairs=setting("B", B), thresh=float(setting("thresh", thresh)))
+    grid, axes = _grid(lam, prob)
+    outputs = leave_one_out(arguments, method, grid, axes)
+    return PLDAResult(outputs.effic, outputs.class_, outputs.gis, outputs.nit, outputs.fsel, outputs.nsel)
 
 
 def classif_pLR_loo(
     X: Any, y: Any, pat: Any, classif: Any, loo: Any, lam: Any, prob: Any, B: Any,
     *, random_state: Any = 0, n_jobs: int | None = None,
 ) -> PLRResult:  # fmt: skip
-    """Classify on the features that pLR selects in a share `prob` of `B` half-samples.
+    """Classify each subject, left out in turn, on the features that pLR selects stably.
 
-    Vectors of `lam` and `prob` add leading axes to all but `gis`, and share one set of half-samples.
+    Parameters
+    ----------
+    X : array of shape (n, p)
+        A row for each subject.
+    y : array of shape (n,)
+        Any two group identifiers.
+    pat : identifier
+        That of the patients, who count as positive.
+    classif : 1, 2, or a vector of them
+        1 is diagonal LDA, and 2 the linear SVM.
+    loo : 0 or 1
+        0 reduces the data without the held-out subject. 1 reduces them once, with everyone, and is biased.
+    lam, prob : float, or a vector
+        The penalty, and the selection probability that a feature must reach. A vector of either adds a
+        leading axis to all outputs but `gis`, `lam`'s first. All values share one set of half-samples.
+    B : int
+        Half-samples behind each selection probability.
+    random_state : int
+        The seed of the half-samples.
+    n_jobs : int or None
+        Threads; None takes every core.
+
+    Returns
+    -------
+    effic : ndarray of shape (classifiers, 8)
+        TP, FN, TN, FP, accuracy, sensitivity, specificity and precision.
+    class_ : ndarray of shape (classifiers, n)
+        The identifier that each classifier gave each subject.
+    gis : ndarray of shape (n,)
+        The true identifiers.
+    fsel : ndarray of shape (p,)
+        The number of folds that kept each feature. With `loo=1`, its selection probability.
+    nsel : ndarray of shape (n,)
+        The number of features that each fold kept.
     """
-    job = _Job.of(X, y, pat, classif, loo, Run.start(random_state, n_jobs), LEAST_UNITS)
-    kind = _PLROnce if job.biased else StabilityPLR
-    done = job.validate(kind(n_pairs=setting("B", B)), *_grid(lam, prob))
-    return PLRResult(*done.scored, done.fsel, done.nsel)
+    arguments = LooArguments.of(X, y, pat, classif, loo, Run.start(random_state, n_jobs), LEAST_UNITS)
+    selector = _BiasedPLR if arguments.biased else StabilityPLR
+    method = selector(n_pairs=setting("B", B))
+    grid, axes = _grid(lam, prob)
+    outputs = leave_one_out(arguments, method, grid, axes)
+    return PLRResult(outputs.effic, outputs.class_, outputs.gis, outputs.fsel, outputs.nsel)
 
 
 def classif_Ttest_loo(
     X: Any, y: Any, pat: Any, classif: Any, alpha: Any, loo: Any, *, n_jobs: int | None = None
 ) -> TTestResult:
-    """Classify on the features whose two-sample t-test gives p below `alpha`."""
-    job = _Job.of(X, y, pat, classif, loo, Run.start(n_jobs=n_jobs))
-    done = job.validate(TTestSelector(setting("alpha", alpha)))
-    return TTestResult(*done.scored, done.fsel)
+    """Classify each subject, left out in turn, on the features that pass a two-sample t-test.
+
+    Parameters
+    ----------
+    X : array of shape (n, p)
+        A row for each subject.
+    y : array of shape (n,)
+        Any two group identifiers.
+    pat : identifier
+        That of the patients, who count as positive.
+    classif : 1, 2, or a vector of them
+        1 is diagonal LDA, and 2 the linear SVM.
+    alpha : float in (0, 1]
+        A feature is kept if its uncorrected p-value is below this.
+    loo : 0 or 1
+        0 reduces the data without the held-out subject. 1 reduces them once, with everyone, and is biased.
+    n_jobs : int or None
+        Threads; None takes every core.
+
+    Returns
+    -------
+    effic : ndarray of shape (classifiers, 8)
+        TP, FN, TN, FP, accuracy, sensitivity, specificity and precision.
+    class_ : ndarray of shape (classifiers, n)
+        The identifier that each classifier gave each subject.
+    gis : ndarray of shape (n,)
+        The true identifiers.
+    fsel : ndarray of shape (p,)
+        The number of folds that kept each feature. With `loo=1`, 1 if it was kept and 0 if not.
+    """
+    arguments = LooArguments.of(X, y, pat, classif, loo, Run.start(n_jobs=n_jobs))
+    outputs = leave_one_out(arguments, TTestSelector(setting("alpha", alpha)))
+    return TTestResult(outputs.effic, outputs.class_, outputs.gis, outputs.fsel)
 
 
 def classif_Ttest_nsel_loo(
     X: Any, y: Any, pat: Any, classif: Any, nsel: Any, loo: Any, *, n_jobs: int | None = None
 ) -> TTestResult:
-    """Classify on the `nsel` features whose two-sample t-test gives the smallest p."""
-    job, count = _Job.of(X, y, pat, classif, loo, Run.start(n_jobs=n_jobs)), setting("nsel", nsel)
-    if count > job.sample.cohort.n_features:
-        raise InputError(f"nsel is {count}, but X has only {job.sample.cohort.n_features} features.")
-    done = job.validate(TTestSelector(n_features=count))
-    return TTestResult(*done.scored, done.fsel)
+    """Classify each subject, left out in turn, on the features that do best in a two-sample t-test.
+
+    Parameters
+    ----------
+    X : array of shape (n, p)
+        A row for each subject.
+    y : array of shape (n,)
+        Any two group identifiers.
+    pat : identifier
+        That of the patients, who count as positive.
+    classif : 1, 2, or a vector of them
+        1 is diagonal LDA, and 2 the linear SVM.
+    nsel : int
+        How many features to keep: those with the smallest p-values.
+    loo : 0 or 1
+        0 reduces the data without the held-out subject. 1 reduces them once, with everyone, and is biased.
+    n_jobs : int or None
+        Threads; None takes every core.
+
+    Returns
+    -------
+    effic : ndarray of shape (classifiers, 8)
+        TP, FN, TN, FP, accuracy, sensitivity, specificity and precision.
+    class_ : ndarray of shape (classifiers, n)
+        The identifier that each classifier gave each subject.
+    gis : ndarray of shape (n,)
+        The true identifiers.
+    fsel : ndarray of shape (p,)
+        The number of folds that kept each feature. With `loo=1`, 1 if it was kept and 0 if not.
+    """
+    arguments = LooArguments.of(X, y, pat, classif, loo, Run.start(n_jobs=n_jobs))
+    n_kept = setting("nsel", nsel)
+    n_features = arguments.subjects.cohort.n_features
+    if n_kept > n_features:
+        raise InputError(f"nsel is {n_kept}, but X has only {n_features} features.")
+    outputs = leave_one_out(arguments, TTestSelector(n_features=n_kept))
+    return TTestResult(outputs.effic, outputs.class_, outputs.gis, outputs.fsel)
 
 
 def classif_TtestFDR_loo(
     X: Any, y: Any, pat: Any, classif: Any, alpha: Any, loo: Any, *, n_jobs: int | None = None
 ) -> TTestResult:
-    """Classify on the features whose t-test passes a false discovery rate of `alpha` (Benjamini-Hochberg)."""
-    job = _Job.of(X, y, pat, classif, loo, Run.start(n_jobs=n_jobs))
-    done = job.validate(TTestSelector(setting("alpha", alpha), fdr=True))
-    return TTestResult(*done.scored, done.fsel)
+    """Classify each subject, left out in turn, on the features that pass a t-test corrected for their number.
+
+    Parameters
+    ----------
+    X : array of shape (n, p)
+        A row for each subject.
+    y : array of shape (n,)
+        Any two group identifiers.
+    pat : identifier
+        That of the patients, who count as positive.
+    classif : 1, 2, or a vector of them
+        1 is diagonal LDA, and 2 the linear SVM.
+    alpha : float in (0, 1]
+        The false discovery rate, controlled by the method of Benjamini and Hochberg.
+    loo : 0 or 1
+        0 reduces the data without the held-out subject. 1 reduces them once, with everyone, and is biased.
+    n_jobs : int or None
+        Threads; None takes every core.
+
+    Returns
+    -------
+    effic : ndarray of shape (classifiers, 8)
+        TP, FN, TN, FP, accuracy, sensitivity, specificity and precision.
+    class_ : ndarray of shape (classifiers, n)
+        The identifier that each classifier gave each subject.
+    gis : ndarray of shape (n,)
+        The true identifiers.
+    fsel : ndarray of shape (p,)
+        The number of folds that kept each feature. With `loo=1`, 1 if it was kept and 0 if not.
+    """
+    arguments = LooArguments.of(X, y, pat, classif, loo, Run.start(n_jobs=n_jobs))
+    outputs = leave_one_out(arguments, TTestSelector(setting("alpha", alpha), fdr=True))
+    return TTestResult(outputs.effic, outputs.class_, outputs.gis, outputs.fsel)
 
 
-class _Once(PenalisedSelector):
+class _BiasedSelector(PenalisedSelector):
     """For `loo=1`, whose one selection must be that of `stability_pLDA` or `stability_pLR`."""
 
     def draw(self, pool: Pool, folds: Sequence[Fold], run: Run) -> tuple[HalfSamples, np.ndarray]:
@@ -140,95 +323,17 @@ class _Once(PenalisedSelector):
         return HalfSamples(pool, members), np.ones((len(folds), len(members)), bool)
 
 
-class _PLDAOnce(_Once, StabilityPLDA):
+class _BiasedPLDA(_BiasedSelector, StabilityPLDA):
     pass
 
 
-class _PLROnce(_Once, StabilityPLR):
+class _BiasedPLR(_BiasedSelector, StabilityPLR):
     pass
 
 
 def _grid(lam: Any, prob: Any) -> tuple[list[Setting], tuple[int, ...]]:
-    (lams, lam_axis), (probs, prob_axis) = settings("lam", lam), settings("prob", prob)
-    return [{"lam": each, "prob": share} for each in lams for share in probs], lam_axis + prob_axis
-
-
-@dataclass(frozen=True)
-class _Job:
-    """The checked arguments that all six functions share."""
-
-    sample: Sample
-    pat: Any
-    classifiers: Sequence[Any]
-    biased: bool
-    run: Run
-
-    @classmethod
-    def of(cls, X: Any, y: Any, pat: Any, classif: Any, loo: Any, run: Run, least: int = 2) -> _Job:
-        sample = Sample.of(X, y, least)
-        pat = patients(pat, sample.labels.tolist())
-        return cls(sample, pat, chosen_classifiers(classif), setting("loo", loo) == 1, run)
-
-    def validate(self, method: Method, grid: Sequence[Setting] = ({},), axes: tuple[int, ...] = ()) -> _Done:
-        cohort = self.sample.cohort
-        with (
-            ProgressDisplay(quiet=not (sys.stderr and sys.stderr.isatty())) as waitbar,
-            single_threaded_blas(),
-        ):
-            run = replace(self.run, progress=waitbar).named(f"Classifying {cohort.n_rows} subjects")
-            run.report(0)
-            if self.biased:
-                method, run = Leaky.of(method, cohort, run.part(0, 0.4), grid), run.part(0.4, 1)
-            folds = LeaveOneOut().folds(cohort.design, run)
-            outcomes = list(cross_validate(cohort, method, self.classifiers, folds, run, grid=grid))
-        warn([BIASED * self.biased, *map(_note, grid, outcomes)], depth=2)
-        decisions = np.array([mean_decisions(cohort.n_rows, folds, own) for own in outcomes])
-        return _Done(self, outcomes, self.sample.votes(decisions).reshape(*axes, *decisions.shape[1:]))
-
-
-def _note(chosen: Setting, outcomes: Sequence[Outcome]) -> str | None:
-    """The method's advice, and what became of folds that selected nothing."""
-    parts = [outcomes[0].notes[0].get("note")]
-    if empty := sum(not outcome.nsel for outcome in outcomes):
-        where = f" at lam = {chosen['lam']:g}, prob = {chosen['prob']:g}" if chosen else ""
-        parts.append(
-            f"{empty} of {len(outcomes)} folds selected no feature{where}, and classified with their "
-            "best-ranked one."
-        )
-    return " ".join(filter(None, parts))
-
-
-@dataclass(frozen=True)
-class _Done:
-    """`outcomes` by setting and then by fold, turned into the manual's outputs."""
-
-    job: _Job
-    outcomes: list[list[Outcome]]
-    votes: np.ndarray
-
-    @property
-    def scored(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return cperformance(self.votes, self.job.sample.gis, self.job.pat), self.votes, self.job.sample.gis
-
-    @property
-    def nsel(self) -> np.ndarray:
-        return self.by_fold(lambda fold: fold.nsel)
-
-    @property
-    def fsel(self) -> np.ndarray:
-        def count(folds: list[Outcome]) -> np.ndarray:
-            if folds[0].perc is not None:
-                return folds[0].perc
-            selections = folds[:1] if self.job.biased else folds
-            return count_votes(
-                np.array([fold.kept for fold in selections]), self.job.sample.cohort.n_features
-            )
-
-        return self._by_setting(count)
-
-    def by_fold(self, read: Callable[[Outcome], Any]) -> np.ndarray:
-        return self._by_setting(lambda folds: [read(fold) for fold in folds])
-
-    def _by_setting(self, read: Callable[[list[Outcome]], Any]) -> np.ndarray:
-        values = np.array([read(folds) for folds in self.outcomes])
-        return values.reshape(self.votes.shape[:-2] + values.shape[1:])
+    """Every pair of `lam` and `prob`, and the leading axes that they add to the outputs."""
+    lams, lam_axis = settings("lam", lam)
+    probs, prob_axis = settings("prob", prob)
+    grid = [{"lam": penalty, "prob": threshold} for penalty in lams for threshold in probs]
+    return grid, lam_axis + prob_axis
