@@ -11,10 +11,10 @@ import numpy as np
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.errors import refuse
 from neuroprct.core.fold_fit import Decisions, FoldFit, Selection
-from neuroprct.core.greedy import search as greedy
 from neuroprct.core.greedy.ensemble import Ensemble, agreement, member_folds
 from neuroprct.core.greedy.l1_svm import extend_l1
 from neuroprct.core.greedy.l2_svm import extend_hinge
+from neuroprct.core.greedy.search import select_forward
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Extras, LinearClassifier, Method, Notes
 from neuroprct.estimators.parameters import MOST_DRAWS, between, one_of, whole
@@ -69,31 +69,43 @@ class NestedEnsemble(LinearClassifier):
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.penalty, self.Cs, self.n_folds, self.n_repeats = penalty, Cs, n_folds, n_repeats
-        self.max_share, self.random_state, self.n_jobs = max_share, random_state, n_jobs
+        self.penalty = penalty
+        self.Cs = Cs
+        self.n_folds = n_folds
+        self.n_repeats = n_repeats
+        self.max_share = max_share
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decisions]:
         return list(self.seeded(run).steps(lambda fit, step: self._decide(cohort, fit, step), fits))
 
     def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Decisions]:
-        verdicts = super().decide_folds(cohort, fits, run)
-        for fit, verdict in zip(fits, verdicts, strict=True):
-            verdict.notes["of_features"] = isinstance(fit, Selection)
-        return verdicts
+        by_fold = super().decide_folds(cohort, fits, run)
+        for fit, decisions in zip(fits, by_fold, strict=True):
+            # Maps need the members' columns to be features, which principal components are not.
+            decisions.notes["of_features"] = isinstance(fit, Selection)
+        return by_fold
 
     def _decide(self, cohort: Cohort, fit: Selection, run: Run) -> Decisions:
-        fold, rows, Cs = fit.fold, fit.rows(cohort), self._grid()
-        by_feature = np.array(rows.T, np.float64, order="C")
+        """Build the ensemble on one fold's training rows, and apply it to the fold's test rows."""
+        fold = fit.fold
+        values = fit.rows(cohort)
+        by_feature = np.array(values.T, np.float64, order="C")
+        y = cohort.design.y
+        Cs = self._grid()
         extend = extend_l1 if self.penalty == "l1" else extend_hinge
-        searches = run.map(
-            lambda split: greedy.search(
-                by_feature, cohort.design.y, split.train, split.test, Cs, self.max_share, extend
-            ),
+        members = run.map(
+            lambda inner: select_forward(by_feature, y, inner.train, inner.test, Cs, self.max_share, extend),
             member_folds(cohort, fold.train, self.n_folds, self.n_repeats, run),
         )
-        ensemble = Ensemble.best(list(searches), Cs)
-        weights, used = ensemble.weights(len(by_feature)), np.unique(ensemble.columns)
-        decisions = np.einsum("ij,j->i", rows[np.ix_(fold.test, used)], weights[used]) + ensemble.intercept
+        ensemble = Ensemble.best(list(members), Cs)
+
+        # The members are linear, so the mean of their decisions is the decision of their mean weights.
+        weights = ensemble.weights(len(by_feature))
+        used = np.unique(ensemble.columns)
+        test_values = values[np.ix_(fold.test, used)]
+        decisions = np.einsum("ij,j->i", test_values, weights[used]) + ensemble.intercept
         notes: Notes = {"ensemble": replace(ensemble, columns=fit.columns[ensemble.columns])}
         model = (weights, ensemble.intercept) if fold.final else None
         return Decisions(decisions, model, notes, fit.columns[used])
@@ -101,45 +113,52 @@ class NestedEnsemble(LinearClassifier):
     def _grid(self) -> np.ndarray:
         return np.unique(np.asarray(self.Cs, np.float64))
 
-    def _remember(self, verdict: Decisions, cohort: Cohort) -> None:
-        self.C_ = verdict.notes["ensemble"].C
-        maps = agreement([verdict.notes["ensemble"]], cohort.n_features)
-        self.perc_, self.weight_ratio_, self.sign_consistency_ = maps.values()
+    def _remember(self, decisions: Decisions, cohort: Cohort) -> None:
+        ensemble = decisions.notes["ensemble"]
+        maps = agreement([ensemble], cohort.n_features)
+        self.C_ = ensemble.C
+        self.perc_ = maps["perc"]
+        self.weight_ratio_ = maps["weight_ratio"]
+        self.sign_consistency_ = maps["sign_consistency"]
 
     def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
         ensembles = [notes["ensemble"] for notes in folds]
-        chosen = np.array([ensemble.C for ensemble in ensembles])
-        Cs, n_models = np.union1d(self._grid(), chosen), sum(ensemble.n_models for ensemble in ensembles)
-        tied = sum(each.n_ties for each in ensembles) / max(1, sum(each.n_steps for each in ensembles))
-        extras = Extras(
-            agreement(ensembles, cohort.n_features) if final["of_features"] else {},
-            {"chosen_C": {"C": Cs, "times_chosen": (chosen == Cs[:, None]).sum(axis=1)}},
-            {
-                "n_models": n_models,
-                "features_per_model": sum(len(ensemble.columns) for ensemble in ensembles) / n_models,
-                "share_of_steps_tied": tied,
-                "final_C": final["ensemble"].C,
-            },
-        )
-        notes = []
-        if tied > 0.5 and extras.maps:
-            notes.append(
-                f"In {tied:.0%} of the greedy steps, features tied in both accuracy and loss, and the "
+        maps = agreement(ensembles, cohort.n_features) if final["of_features"] else {}
+
+        chosen_Cs = np.array([ensemble.C for ensemble in ensembles])
+        Cs = np.union1d(self._grid(), chosen_Cs)
+        tables = {"chosen_C": {"C": Cs, "times_chosen": (chosen_Cs == Cs[:, None]).sum(axis=1)}}
+
+        n_models = sum(ensemble.n_models for ensemble in ensembles)
+        n_steps = sum(ensemble.n_steps for ensemble in ensembles)
+        share_tied = sum(ensemble.n_ties for ensemble in ensembles) / max(1, n_steps)
+        n_empty = sum(not len(ensemble.columns) for ensemble in ensembles)
+        facts = {
+            "n_models": n_models,
+            "features_per_model": sum(len(ensemble.columns) for ensemble in ensembles) / n_models,
+            "share_of_steps_tied": share_tied,
+            "final_C": final["ensemble"].C,
+        }
+
+        caveats = []
+        if share_tied > 0.5 and maps:
+            caveats.append(
+                f"In {share_tied:.0%} of the greedy steps, features tied in both accuracy and loss, and the "
                 "earliest was taken. So the selection shares favour early features."
             )
-        if empty := sum(not len(ensemble.columns) for ensemble in ensembles):
-            extras.facts["empty_ensembles"] = empty
-            notes.append(
-                f"In {empty} of {len(ensembles)} ensembles no model chose a feature. Their decisions are 0, "
-                "which counts as negative. Larger values in greedy.Cs may help."
+        if n_empty:
+            facts["empty_ensembles"] = n_empty
+            caveats.append(
+                f"In {n_empty} of {len(ensembles)} ensembles no model chose a feature. Their decisions are "
+                "0, which counts as negative. Larger values in greedy.Cs may help."
             )
         if n_models < len(ensembles) * self.n_folds * self.n_repeats:
-            notes.append(
+            caveats.append(
                 f"Some training sets had too few units for {self.n_folds} inner folds, and had fewer."
             )
-        if notes:
-            extras.facts["note"] = " ".join(notes)
-        return extras
+        if caveats:
+            facts["note"] = " ".join(caveats)
+        return Extras(maps, tables, facts)
 
     def _prepare(self, X: Any, y: Any, groups: Any, confounds: Any) -> tuple[Cohort, Run]:
         cohort, run = super()._prepare(X, y, groups, confounds)

@@ -18,7 +18,7 @@ from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.spatial.inner_splits import InnerSplits
 from neuroprct.core.spatial.places import NoNeighbours
-from neuroprct.core.spatial.searchlight import Hits, SphereLDA, SphereSVM
+from neuroprct.core.spatial.searchlight import SphereLDA, SphereScores, SphereSVM
 from neuroprct.estimators.base import Extras, Notes
 from neuroprct.estimators.diagonal_lda import DiagonalLDA
 from neuroprct.estimators.linear_svm import LinearSVM
@@ -68,8 +68,13 @@ class Searchlight(RankedSelector):
         n_features: float = 0.05,
         n_jobs: int | None = None,
     ) -> None:
-        self.coords, self.radius, self.classifier, self.cv = coords, radius, classifier, cv
-        self.scoring, self.n_features, self.n_jobs = scoring, n_features, n_jobs
+        self.coords = coords
+        self.radius = radius
+        self.classifier = classifier
+        self.cv = cv
+        self.scoring = scoring
+        self.n_features = n_features
+        self.n_jobs = n_jobs
 
     def select(
         self, counts: Sequence[int], cohort: Cohort, folds: Sequence[Fold], run: Run
@@ -77,16 +82,17 @@ class Searchlight(RankedSelector):
         splits = InnerSplits.of(cohort, folds, seeded_splitter(self.cv, run.seed))
         classifier = self._classifier()
         fitter = SphereSVM(splits, classifier.C) if isinstance(classifier, LinearSVM) else SphereLDA(splits)
-        hits = Hits(splits, self._coords(cohort), self.radius, fitter, run)
-        for fold, counted, varies in zip(folds, splits.by_fold, _varying(cohort, folds, run), strict=True):
-            scores = hits.accuracy(counted, self.scoring == "balanced_accuracy")
-            notes = {"scores": scores, **self._sphere_facts(hits.sizes)} if fold.final else {}
+        spheres = SphereScores(splits, self._coords(cohort), self.radius, fitter, run)
+        for fold, by_split, varies in zip(folds, splits.by_fold, _varying(cohort, folds, run), strict=True):
+            scores = spheres.accuracy(by_split, self.scoring == "balanced_accuracy")
+            notes = {"scores": scores, **self._sphere_facts(spheres.sizes)} if fold.final else {}
+            # A constant feature is never selected, however well its neighbours do.
             ranked = np.where(varies, scores, -1)
             yield [Selection.of(fold, highest(ranked, count) & varies, notes=notes) for count in counts]
 
     def _sphere_facts(self, sizes: np.ndarray) -> Notes:
         notes: Notes = {"sphere_size": {"mean": float(sizes.mean()), "largest": int(sizes.max())}}
-        if sizes.max() == 1 < len(sizes):
+        if sizes.max() == 1 and len(sizes) > 1:
             notes["note"] = (
                 f"No sphere of radius {self.radius:g} holds more than its centre, so each voxel was judged "
                 "alone. The radius is in mm, not voxels."
@@ -164,15 +170,14 @@ class Searchlight(RankedSelector):
 
     def _check_cv(self, cohort: Cohort) -> None:
         n_units = len(cohort.design.class_counts)
-        custom = isinstance(self.cv, list | tuple) or (
-            hasattr(self.cv, "split") and not isinstance(self.cv, str)
-        )
+        is_splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str)
+        custom = is_splitter or isinstance(self.cv, list | tuple)
         if not custom and (whole("cv", self.cv, 2) or self.cv > n_units):
             raise InputError(
                 f"cv must be a number of folds from 2 to {n_units} (the number of units), a splitter, or "
                 f"a list of (train, test) row numbers; got {self.cv!r}."
             )
-        InnerSplits.of(cohort, [Fold.whole(cohort)], self.cv)
+        InnerSplits.of(cohort, [Fold.whole(cohort)], self.cv)  # raises if the splits do not fit
 
     def describe(self) -> str:
         folds = f"stratified {self.cv}-fold" if isinstance(self.cv, int | np.integer) else "a custom"
@@ -188,6 +193,5 @@ class Searchlight(RankedSelector):
 def _varying(cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[np.ndarray]:
     """For each fold, which features vary on its training rows."""
     for start in range(0, len(folds), FOLDS_AT_A_TIME):
-        yield from (
-            RowSets.training(cohort, folds[start : start + FOLDS_AT_A_TIME]).scores(run.part(1, 1)) >= 0
-        )
+        sets = RowSets.training(cohort, folds[start : start + FOLDS_AT_A_TIME])
+        yield from sets.scores(run.silent()) >= 0  # only a constant feature has a negative score

@@ -79,7 +79,7 @@ def test_spheres_hold_exactly_the_points_within_the_radius(n_axes):
     found = np.zeros((900, 900), int)
     for centres in tiles(coords, 300):
         tile = Tile(np.ascontiguousarray(coords.T), centres, 5.0)
-        for batch in map(tile.tour, tile.batches()):
+        for batch in map(tile.by_nearest_neighbour, tile.batches()):
             found[centres[batch]] += tile.spheres(batch).sums(np.eye(900)[tile.columns]).astype(int)
     np.testing.assert_array_equal(found, cdist(coords, coords) <= 5 * (1 + 1e-6))
 

@@ -16,11 +16,13 @@ Extend = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray], 
 
 UNDECIDED = 1e-9
 """A decision this near 0 abstains, and counts as half right. So a model of nothing scores 0.5."""
+
 SAME_LOSS = 1e-6
+"""Losses that differ by no more than this are tied."""
 
 
 @dataclass(frozen=True)
-class Searches:
+class ForwardSelection:
     """What each C led to on one split.
 
     Attributes
@@ -29,7 +31,7 @@ class Searches:
     ties : (Cs,) the steps at which a later feature did just as well as the one that was added.
     paths : by C, the features in the order that they were added.
     models : by C, the intercept and then the weights of the path's features, on the 0..1 scale.
-    low, span : by feature, what maps the training rows to 0..1.
+    low, span : (features,) (x - low) / span maps the training rows to 0..1.
     """
 
     scores: np.ndarray
@@ -40,92 +42,138 @@ class Searches:
     span: np.ndarray
 
 
-def search(
+def select_forward(
     by_feature: np.ndarray,
     y: np.ndarray,
     train: np.ndarray,
     test: np.ndarray,
     Cs: np.ndarray,
-    share: float,
+    max_share: float,
     extend: Extend,
-) -> Searches:
-    """Add features while one strictly raises the test score, up to `share` of those that vary.
+) -> ForwardSelection:
+    """Add one feature at a time, for as long as one strictly raises balanced accuracy on the test rows.
 
-    `by_feature` is (features, rows) float64.
+    Parameters
+    ----------
+    by_feature : (features, rows) float64.
+    y : (rows,) True for the positive class.
+    train, test : the rows that fit the models, and those that judge them.
+    Cs : (Cs,) each has a search of its own.
+    max_share : a model stops at this share of the features that vary, but may always have one.
+    extend : fits the candidate models.
+
+    Returns
+    -------
+    ForwardSelection
     """
     training = by_feature.take(train, axis=1)
-    low, high = training.min(axis=1), training.max(axis=1)
+    testing = by_feature.take(test, axis=1)
+    low = training.min(axis=1)
+    high = training.max(axis=1)
     span = high - low
     varying = np.flatnonzero(span > NEGLIGIBLE * np.maximum(high, -low))
-    training, held = (
-        (values[varying] - low[varying, None]) / span[varying, None]
-        for values in (training, by_feature.take(test, axis=1))
-    )
-    costs, truth = balanced_costs(y[train], 1.0), y[test]
-    # A row is worth the other class's size, so that scores are whole numbers and ties are exact.
-    positives = np.count_nonzero(truth)
-    worth = np.where(truth, float(len(test) - positives), float(-positives))
+    training = (training[varying] - low[varying, None]) / span[varying, None]
+    testing = (testing[varying] - low[varying, None]) / span[varying, None]
+    costs = balanced_costs(y[train], 1.0)
 
-    leads, paths, models = np.zeros(len(Cs)), [varying[:0]] * len(Cs), [np.zeros(1)] * len(Cs)
-    live, chosen, parents = np.arange(len(Cs)), np.empty((len(Cs), 0), np.int64), np.zeros((len(Cs), 1))
-    ties, perfect = np.zeros(len(Cs), int), np.abs(worth).sum()
-    for _ in range(max(1, int(share * len(varying) + 1e-9))):
-        candidates = extend(training, costs, Cs[live], chosen, parents)
-        best, reached, tied = _best_candidates(held, worth, chosen, candidates, leads[live])
-        better = np.flatnonzero(best >= 0)
-        live, parents = live[better], candidates[better, best[better]]
-        chosen = np.concatenate([chosen[better], best[better, None]], axis=1)
-        leads[live] = reached[better]
-        ties[live] += tied[better]
-        for index, path, model in zip(live, varying[chosen], parents, strict=True):
-            paths[index], models[index] = path, model
-        going = leads[live] < perfect
-        live, chosen, parents = live[going], chosen[going], parents[going]
-        if not len(live):
+    # A test row weighs as much as the other class has rows, and carries its label's sign. `net_correct` is
+    # the weight of the rows that a model gets right, less that of those it gets wrong. Balanced accuracy is
+    # then (1 + net_correct / perfect) / 2, and `net_correct` is a whole number, so ties are exact.
+    n_positive = np.count_nonzero(y[test])
+    n_negative = len(test) - n_positive
+    row_weights = np.where(y[test], float(n_negative), float(-n_positive))
+    perfect = np.abs(row_weights).sum()
+
+    # By C: the best model so far, which at first has no feature.
+    net_correct = np.zeros(len(Cs))
+    ties = np.zeros(len(Cs), int)
+    paths = [varying[:0]] * len(Cs)
+    models = [np.zeros(1)] * len(Cs)
+    # The searches that go on, with their features (as places in `varying`) and their models.
+    ongoing = np.arange(len(Cs))
+    chosen = np.empty((len(Cs), 0), np.int64)
+    parents = np.zeros((len(Cs), 1))
+
+    most_features = max(1, int(max_share * len(varying) + 1e-9))
+    for _ in range(most_features):
+        candidates = extend(training, costs, Cs[ongoing], chosen, parents)
+        best, reached, tied = _best_candidates(testing, row_weights, chosen, candidates, net_correct[ongoing])
+
+        improved = np.flatnonzero(best >= 0)
+        ongoing = ongoing[improved]
+        parents = candidates[improved, best[improved]]
+        chosen = np.concatenate([chosen[improved], best[improved, None]], axis=1)
+        net_correct[ongoing] = reached[improved]
+        ties[ongoing] += tied[improved]
+        for index, path, model in zip(ongoing, varying[chosen], parents, strict=True):
+            paths[index] = path
+            models[index] = model
+
+        can_improve = net_correct[ongoing] < perfect
+        ongoing = ongoing[can_improve]
+        chosen = chosen[can_improve]
+        parents = parents[can_improve]
+        if not len(ongoing):
             break
-    return Searches((1 + leads / perfect) / 2, ties, paths, models, low, span)
+    return ForwardSelection((1 + net_correct / perfect) / 2, ties, paths, models, low, span)
 
 
 @summing_kernel
 def _best_candidates(
-    held: np.ndarray, worth: np.ndarray, chosen: np.ndarray, candidates: np.ndarray, to_beat: np.ndarray
+    testing: np.ndarray,
+    row_weights: np.ndarray,
+    chosen: np.ndarray,
+    candidates: np.ndarray,
+    to_beat: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By search: the best feature, or -1; its lead of right rows over wrong; and whether it tied.
+    """By search: the best feature, or -1 if none beats `to_beat`; its net correct weight; and 1 if it tied.
 
-    A few test rows allow few leads. So the squared hinge loss decides among equals, and only then the order.
+    A few test rows allow few scores. So the squared hinge loss decides among equals, and only then the order.
     """
-    (p, n), k = held.shape, chosen.shape[1]
-    best, tied = np.empty(len(to_beat), np.int64), np.empty(len(to_beat), np.int64)
-    leads, decisions = np.empty(len(to_beat)), np.empty(n)
-    for index in range(len(to_beat)):
-        best[index], leads[index], tied[index] = -1, to_beat[index], 0
-        least = -np.inf
-        for feature in range(p):
-            intercept, newest = candidates[index, feature, 0], candidates[index, feature, k + 1]
+    n_features, n_rows = testing.shape
+    n_chosen = chosen.shape[1]
+    best = np.empty(len(to_beat), np.int64)
+    best_net = np.empty(len(to_beat))
+    tied = np.empty(len(to_beat), np.int64)
+    decisions = np.empty(n_rows)
+    for search in range(len(to_beat)):
+        best[search] = -1
+        best_net[search] = to_beat[search]
+        tied[search] = 0
+        least_loss = -np.inf  # so that merely equalling `to_beat` never wins
+        for feature in range(n_features):
+            intercept = candidates[search, feature, 0]
+            new_weight = candidates[search, feature, n_chosen + 1]
             # Without a weight of its own, a feature leaves the model as it was.
-            fresh = newest != 0
-            for a in range(k):
-                fresh &= chosen[index, a] != feature
-            if not fresh:
+            is_new = new_weight != 0
+            for a in range(n_chosen):
+                is_new &= chosen[search, a] != feature
+            if not is_new:
                 continue
-            for i in range(n):
-                decisions[i] = intercept + newest * held[feature, i]
-            for a in range(k):
-                weight, earlier = candidates[index, feature, a + 1], chosen[index, a]
-                for i in range(n):
-                    decisions[i] += weight * held[earlier, i]
-            lead = 0.0
-            for i in range(n):
-                lead += worth[i] if decisions[i] > UNDECIDED else 0.0
-                lead -= worth[i] if decisions[i] < -UNDECIDED else 0.0
-            if lead < leads[index]:
+
+            for i in range(n_rows):
+                decisions[i] = intercept + new_weight * testing[feature, i]
+            for a in range(n_chosen):
+                weight = candidates[search, feature, a + 1]
+                earlier = chosen[search, a]
+                for i in range(n_rows):
+                    decisions[i] += weight * testing[earlier, i]
+            net = 0.0
+            for i in range(n_rows):
+                net += row_weights[i] if decisions[i] > UNDECIDED else 0.0
+                net -= row_weights[i] if decisions[i] < -UNDECIDED else 0.0
+            if net < best_net[search]:
                 continue
+
             loss = 0.0
-            for i in range(n):
-                slack = 1 - (decisions[i] if worth[i] > 0 else -decisions[i])
-                loss += abs(worth[i]) * slack * slack if slack > 0 else 0.0
-            if lead > leads[index] or loss < least - SAME_LOSS:
-                best[index], leads[index], tied[index], least = feature, lead, 0, loss
-            elif loss <= least + SAME_LOSS:
-                tied[index] = 1
-    return best, leads, tied
+            for i in range(n_rows):
+                slack = 1 - (decisions[i] if row_weights[i] > 0 else -decisions[i])
+                loss += abs(row_weights[i]) * slack * slack if slack > 0 else 0.0
+            if net > best_net[search] or loss < least_loss - SAME_LOSS:
+                best[search] = feature
+                best_net[search] = net
+                tied[search] = 0
+                least_loss = loss
+            elif loss <= least_loss + SAME_LOSS:
+                tied[search] = 1
+    return best, best_net, tied

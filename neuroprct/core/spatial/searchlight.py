@@ -21,66 +21,97 @@ UNDECIDED = 1e-6
 """A decision this near zero is a tie, as is common on lesion maps. Ties are negative, however they round."""
 
 Decide = Callable[[Spheres], np.ndarray]
-"""Gives (spheres, predictions) decisions."""
+"""Gives the (spheres, predictions) decisions of some spheres, in the order that `InnerSplits` numbers."""
 
 
 class SphereLDA:
-    """Diagonal LDA. Its decision is a sum of one term for each feature, which all spheres share."""
+    """Diagonal LDA in every sphere.
 
-    follows_neighbours = False
+    Its decision is the sum over features of weight * (x - the midpoint of the class means), and neither
+    factor depends on the other features. So each feature's term is computed once, and spheres add them up.
+    """
+
+    starts_from_neighbour = False
 
     def __init__(self, splits: InnerSplits) -> None:
         pool = splits.pool
         members = np.zeros((len(splits.trains), len(pool.units)), bool)
-        for row, train in zip(members, splits.trains, strict=True):
-            row[pool.place[train]] = True
-        self.sets, self.tests = RowSets(pool, members), splits.tests
-        self.stops = np.cumsum([len(test) for test in splits.tests])
-        self.tile_size = int(np.clip(2**22 // self.stops[-1], 512, 2**14))
+        for model, train in enumerate(splits.trains):
+            members[model, pool.place[train]] = True
+        self.sets = RowSets(pool, members)
+        self.tests = splits.tests
+        self.n_predictions = sum(len(test) for test in splits.tests)
+        # A tile's terms take about 32 MB at most.
+        self.tile_size = int(np.clip(2**22 // self.n_predictions, 512, 2**14))
 
-    def on(self, columns: np.ndarray) -> Decide:
-        sets, terms = self.sets, np.empty((len(columns), self.stops[-1]))
+    def prepare(self, columns: np.ndarray) -> Decide:
+        """Do the work that all spheres among these features share, and return what decides each."""
+        sets = self.sets
+        terms = np.empty((len(columns), self.n_predictions))
         for place, block in sets.blocks(columns):
             moments = sets.moments(block)
-            weights, midpoints = lda_weights(sets.counts, moments), class_midpoints(sets.counts, moments)
-            for model, (test, stop) in enumerate(zip(self.tests, self.stops, strict=True)):
+            weights = lda_weights(sets.counts, moments)
+            midpoints = class_midpoints(sets.counts, moments)
+            start = 0
+            for model, test in enumerate(self.tests):
                 values = moments.filled(model)[test]
                 if sets.regression is not None and moments.slopes is not None:
                     values -= sets.regression.design[model, test] @ moments.slopes[model]
                 values -= midpoints[model]
                 values *= weights[model]
-                terms[place, stop - len(test) : stop] = values.T
+                terms[place, start : start + len(test)] = values.T
+                start += len(test)
         return lambda spheres: spheres.sums(terms)
 
 
 class SphereSVM:
-    """The linear SVM on z-scores. Each sphere starts from where its neighbour ended."""
+    """The linear SVM on z-scores in every sphere. Each sphere starts from where its neighbour ended."""
 
-    follows_neighbours = True
+    starts_from_neighbour = True
 
     def __init__(self, splits: InnerSplits, C: float) -> None:
-        self.splits, self.C = splits, C
+        self.splits = splits
+        self.C = C
         # A tile takes a second or less, so that progress shows early.
-        self.tile_size = int(np.clip(2**26 // sum(len(train) ** 2 for train in splits.trains), 16, 1024))
+        gram_cells = sum(len(train) ** 2 for train in splits.trains)
+        self.tile_size = int(np.clip(2**26 // gram_cells, 16, 1024))
 
-    def on(self, columns: np.ndarray) -> Decide:
-        cohort, models = self.splits.pool.cohort, []
+    def prepare(self, columns: np.ndarray) -> Decide:
+        """Do the work that all spheres among these features share, and return what decides each."""
+        cohort = self.splits.pool.cohort
+        models = []
         for train, test in zip(self.splits.trains, self.splits.tests, strict=True):
             z = np.empty((len(columns), len(train) + len(test)))
             write_z_scores(cohort, train, test, columns, z)
-            models.append((z, balanced_costs(cohort.design.y[train], self.C), len(test)))
+            costs = balanced_costs(cohort.design.y[train], self.C)
+            models.append((z, costs, len(test)))
 
         def decide(spheres: Spheres) -> np.ndarray:
-            decisions = [np.empty((len(spheres.starts) - 1, n_tested)) for _, _, n_tested in models]
-            for (z, costs, _), out in zip(models, decisions, strict=True):
-                decide_spheres(z, costs, spheres.starts, spheres.members, out)
-            return np.hstack(decisions)
+            by_model = []
+            for z, costs, n_test in models:
+                decisions = np.empty((len(spheres.sizes), n_test))
+                decide_spheres(z, costs, spheres.starts, spheres.members, decisions)
+                by_model.append(decisions)
+            return np.hstack(by_model)
 
         return decide
 
 
-class Hits:
-    """Which predictions each sphere got right, as bits. `sizes` counts the features of each sphere."""
+class SphereScores:
+    """Which predictions each sphere got right. Every fold's map of accuracy is counted from that.
+
+    Parameters
+    ----------
+    splits : the models to fit, and the rows that each predicts.
+    coords : (features, axes) where the features lie.
+    radius : of the spheres, in the units of `coords`.
+    classifier : what is fitted in each sphere.
+    run : threads or a cluster, and progress.
+
+    Attributes
+    ----------
+    sizes : (features,) how many features the sphere about each one holds.
+    """
 
     def __init__(
         self,
@@ -90,37 +121,70 @@ class Hits:
         classifier: SphereLDA | SphereSVM,
         run: Run,
     ) -> None:
-        axes, truth = np.ascontiguousarray(coords.T, np.float64), splits.truth
-
-        def judge(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            tile = Tile(axes, centres, radius)
-            decide = classifier.on(tile.columns)
-            right, sizes = np.empty((len(centres), len(truth)), bool), np.empty(len(centres), int)
-            for batch in tile.batches():
-                batch = tile.tour(batch) if classifier.follows_neighbours else batch
-                spheres = tile.spheres(batch)
-                right[batch], sizes[batch] = (decide(spheres) > UNDECIDED) == truth, np.diff(spheres.starts)
-            return np.packbits(np.ascontiguousarray(right.T), axis=1), sizes
-
-        parts = tiles(coords, classifier.tile_size)
-        self.sizes, self._places, bits, start = np.empty(len(coords), int), np.empty(len(coords), int), [], 0
-        for centres, (right, sizes) in zip(parts, run.spread(judge, parts), strict=True):
-            self.sizes[centres], self._places[centres] = sizes, start + np.arange(len(centres))
-            bits.append(right)
-            start += 8 * right.shape[1]
-        packed, self._truth = np.hstack(bits), truth
-        # Folds have most of their splits in common.
-        self._count = lru_cache(64)(lambda numbers: count_votes(packed[list(numbers)], start))
-
-    def accuracy(self, counted: list[np.ndarray], balanced: bool) -> np.ndarray:
-        """By feature, the mean accuracy of one fold's splits; if `balanced`, class by class."""
-        classes = [[own[self._truth[own] == label] for own in counted] for label in (False, True)]
-        groups = [[own for own in group if len(own)] for group in (classes if balanced else [counted])]
-        groups = [group for group in groups if group]
-        total = sum(
-            self._count(tuple(own)) * (1 / (len(groups) * len(group) * len(own)))
-            for group in groups
-            for own in group
+        axes = np.ascontiguousarray(coords.T, np.float64)
+        truth = splits.truth
+        all_centres = tiles(coords, classifier.tile_size)
+        scored = run.spread(
+            lambda centres: _score_tile(Tile(axes, centres, radius), classifier, truth), all_centres
         )
+
+        # The tiles' bits lie side by side, each tile padded to whole bytes.
+        self.sizes = np.empty(len(coords), int)
+        self._bit_of_feature = np.empty(len(coords), int)
+        bits_by_tile = []
+        n_bits = 0
+        for centres, (bits, sizes) in zip(all_centres, scored, strict=True):
+            self.sizes[centres] = sizes
+            self._bit_of_feature[centres] = n_bits + np.arange(len(centres))
+            bits_by_tile.append(bits)
+            n_bits += 8 * bits.shape[1]
+        correct = np.hstack(bits_by_tile)
+
+        self._truth = truth
+        self._n_bits = n_bits
+        # Folds have most of their splits in common, so the counts are remembered.
+        self._n_correct = lru_cache(64)(lambda predictions: count_votes(correct[list(predictions)], n_bits))
+
+    def accuracy(self, by_split: list[np.ndarray], balanced: bool) -> np.ndarray:
+        """Each sphere's mean accuracy over one fold's splits.
+
+        Parameters
+        ----------
+        by_split : for each split, the numbers of the predictions that the fold counts.
+        balanced : take that mean within each class, and then the mean of the classes.
+
+        Returns
+        -------
+        accuracy : (features,) by the sphere's centre.
+        """
+        groups = [by_split]
+        if balanced:
+            groups = [[split[self._truth[split] == label] for split in by_split] for label in (False, True)]
+        # A split counts only for the classes that it tests, and a class only if some split tests it.
+        groups = [[split for split in group if len(split)] for group in groups]
+        groups = [group for group in groups if group]
+
+        accuracy = np.zeros(self._n_bits)
+        for group in groups:
+            for split in group:
+                weight = 1 / (len(groups) * len(group) * len(split))
+                accuracy += weight * self._n_correct(tuple(split))
         # Rounding lets equal accuracies tie, whichever splits they were earned in.
-        return np.round(total, 12)[self._places]
+        return np.round(accuracy, 12)[self._bit_of_feature]
+
+
+def _score_tile(
+    tile: Tile, classifier: SphereLDA | SphereSVM, truth: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(predictions, centres) packed bits that are set where a sphere was right, and (centres,) its size."""
+    decide = classifier.prepare(tile.columns)
+    correct = np.empty((len(tile.centres), len(truth)), bool)
+    sizes = np.empty(len(tile.centres), int)
+    for batch in tile.batches():
+        if classifier.starts_from_neighbour:
+            batch = tile.by_nearest_neighbour(batch)
+        spheres = tile.spheres(batch)
+        predicted = decide(spheres) > UNDECIDED
+        correct[batch] = predicted == truth
+        sizes[batch] = spheres.sizes
+    return np.packbits(np.ascontiguousarray(correct.T), axis=1), sizes

@@ -13,16 +13,30 @@ from neuroprct.core.compiled import kernel
 
 INCLUSIVE = 1 + 1e-6
 """Widens a radius, so that a voxel exactly that far away is inside despite a float32 affine."""
+
 BATCH = 128
+"""Centres whose spheres are listed at a time."""
 
 
 def tiles(coords: np.ndarray, size: int, indices: np.ndarray | None = None) -> list[np.ndarray]:
-    """Halve the features (or those in `indices`) across their widest axis, until no part exceeds `size`."""
+    """Halve the features across their widest axis, again and again, until no part exceeds `size`.
+
+    Parameters
+    ----------
+    coords : (features, axes)
+    size : the most features in a part.
+    indices : the features to divide; by default all.
+
+    Returns
+    -------
+    parts : the sorted features of each.
+    """
     indices = np.arange(len(coords)) if indices is None else indices
     if len(indices) <= size:
         return [np.sort(indices)]
     axes = np.ascontiguousarray(coords.take(indices, axis=0).T)
-    indices = indices[np.argsort(axes[np.ptp(axes, axis=1).argmax()], kind="stable")]
+    widest = np.ptp(axes, axis=1).argmax()
+    indices = indices[np.argsort(axes[widest], kind="stable")]
     half = len(indices) // 2
     return tiles(coords, size, indices[:half]) + tiles(coords, size, indices[half:])
 
@@ -34,16 +48,33 @@ class Spheres:
     starts: np.ndarray
     members: np.ndarray
 
+    @property
+    def sizes(self) -> np.ndarray:
+        """(spheres,) how many features each holds."""
+        return np.diff(self.starts)
+
     def sums(self, terms: np.ndarray) -> np.ndarray:
         """From (tile's columns, k) to (spheres, k): the sum over each sphere."""
         return _sum_members(terms, self.starts, self.members)
 
 
 class Tile:
-    """Some `centres`, and the `columns` that their spheres can reach. `axes` is (axes, all features)."""
+    """Some centres that lie close together, and the features that their spheres can reach.
+
+    Parameters
+    ----------
+    axes : (axes, all features) float64 coordinates.
+    centres : the features at the spheres' centres.
+    radius : inclusive, in the units of `axes`.
+
+    Attributes
+    ----------
+    columns : the features within `radius` of the box around the centres.
+    """
 
     def __init__(self, axes: np.ndarray, centres: np.ndarray, radius: float) -> None:
-        self.centres, self._radius = centres, radius * INCLUSIVE
+        self.centres = centres
+        self._radius = radius * INCLUSIVE
         self._points = np.ascontiguousarray(axes[:, centres])
         self.columns = _near_box(axes, self._points, self._radius)
         self._axes = np.ascontiguousarray(axes[:, self.columns])
@@ -52,20 +83,23 @@ class Tile:
         """Places in `centres`, in compact groups."""
         return tiles(np.ascontiguousarray(self._points.T), BATCH)
 
-    def tour(self, batch: np.ndarray) -> np.ndarray:
+    def by_nearest_neighbour(self, batch: np.ndarray) -> np.ndarray:
         """`batch` reordered so that each centre is the nearest one left, and spheres in a row overlap."""
         points = self._points[:, batch]
         distances = ((points[:, :, None] - points[:, None, :]) ** 2).sum(axis=0)
         order = [0]
         while len(order) < len(batch):
-            distances[:, order[-1]] = np.inf
-            order.append(int(distances[order[-1]].argmin()))
+            current = order[-1]
+            distances[:, current] = np.inf  # never come back to it
+            order.append(int(distances[current].argmin()))
         return batch[order]
 
     def spheres(self, batch: np.ndarray) -> Spheres:
+        """The spheres about the centres at the places `batch`, in that order."""
         points = self._points.take(batch, axis=1)
         near = _near_box(self._axes, points, self._radius)
-        return Spheres(*_within(self._axes.take(near, axis=1), near, points, self._radius))
+        starts, members = _within(self._axes.take(near, axis=1), near, points, self._radius)
+        return Spheres(starts, members)
 
 
 @kernel
@@ -73,13 +107,16 @@ def _near_box(axes: np.ndarray, points: np.ndarray, radius: float) -> np.ndarray
     """The columns of `axes` within `radius` of the box around `points`."""
     squares = np.zeros(axes.shape[1])
     for axis in range(len(axes)):
-        low, high = np.inf, -np.inf
+        low = np.inf
+        high = -np.inf
         for value in points[axis]:
-            low, high = min(low, value), max(high, value)
+            low = min(low, value)
+            high = max(high, value)
         for j in range(len(squares)):
             gap = max(low - axes[axis, j], axes[axis, j] - high, 0.0)
             squares[j] += gap * gap
-    near, count = np.empty(len(squares), np.int64), 0
+    near = np.empty(len(squares), np.int64)
+    count = 0
     for j in range(len(squares)):
         if squares[j] <= radius * radius:
             near[count] = j
@@ -89,11 +126,13 @@ def _near_box(axes: np.ndarray, points: np.ndarray, radius: float) -> np.ndarray
 
 @kernel
 def _within(
-    axes: np.ndarray, names: np.ndarray, points: np.ndarray, radius: float
+    axes: np.ndarray, numbers: np.ndarray, points: np.ndarray, radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`Spheres` about `points`, whose members are the `names` of columns of `axes`."""
-    n_points, squares = points.shape[1], np.empty(len(names))
-    starts, members = np.zeros(n_points + 1, np.int64), np.empty(n_points * len(names) + 1, np.uint32)
+    """The `starts` and `members` of the spheres about `points`. Column j of `axes` is called `numbers[j]`."""
+    n_points = points.shape[1]
+    squares = np.empty(len(numbers))
+    starts = np.zeros(n_points + 1, np.int64)
+    members = np.empty(n_points * len(numbers) + 1, np.uint32)
     count = np.uint64(0)
     for point in range(n_points):
         for j in range(len(squares)):
@@ -102,8 +141,9 @@ def _within(
             centre = points[axis, point]
             for j in range(len(squares)):
                 squares[j] += (axes[axis, j] - centre) * (axes[axis, j] - centre)
+        # Gather without a branch: each feature is written, but only those inside move the count on.
         for j in range(len(squares)):
-            members[count] = names[j]
+            members[count] = numbers[j]
             count += np.uint64(squares[j] <= radius * radius)
         starts[point + 1] = count
     return starts, members[:count]
@@ -114,10 +154,15 @@ def _sum_members(terms: np.ndarray, starts: np.ndarray, members: np.ndarray) -> 
     """Every sphere is added up afresh: in running sums, one huge term would spoil spheres that lack it."""
     sums = np.zeros((len(starts) - 1, terms.shape[1]))
     for sphere in range(len(sums)):
-        start, stop = starts[sphere], starts[sphere + 1]
+        start = starts[sphere]
+        stop = starts[sphere + 1]
+        # Four members at a time save most of the writes to `sums`. The rest follow one by one.
         rest = stop - (stop - start) % 4
         for k in range(start, rest, 4):
-            a, b, c, d = members[k], members[k + 1], members[k + 2], members[k + 3]
+            a = members[k]
+            b = members[k + 1]
+            c = members[k + 2]
+            d = members[k + 3]
             for t in range(terms.shape[1]):
                 sums[sphere, t] += (terms[a, t] + terms[b, t]) + (terms[c, t] + terms[d, t])
         for k in range(rest, stop):
