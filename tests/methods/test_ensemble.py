@@ -164,7 +164,9 @@ def test_jobs_row_order_and_units_of_measure_change_nothing():
 
 
 def test_the_saved_model_is_the_estimator(tmp_path):
-    sample, new = KINDS["confounded"](0), KINDS["confounded"](1)
+    sample = KINDS["confounded"](0)
+    new = KINDS["confounded"](0)
+    new.X = new.X + 0.5 * np.random.default_rng(1).normal(size=new.X.shape)
     run_greedy(sample).save(tmp_path / "out")
     predicted = predict(load_results(tmp_path / "out"), new.X, confounds=new.confounds)
     fitted = NestedEnsemble(n_repeats=2).fit(sample.X, sample.y, confounds=sample.confounds)
