@@ -14,13 +14,13 @@ import numpy as np
 from neuroprct.analysis.analysis import Analysis
 from neuroprct.analysis.method_results import with_features_reordered
 from neuroprct.analysis.tables import RowNames
-from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.dask_cluster import Cluster
 from neuroprct.core.design import Design
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
 from neuroprct.inputs.array_study import prepare_study
+from neuroprct.inputs.confound_design import as_confounds
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.table_study import read_study
 from neuroprct.plan import CHECKS, DATA, IMAGES, Plan
@@ -126,7 +126,7 @@ def _carry_out(
     plan = replace(plan, random_state=run.seed, cv=pipeline_set.cv if plan.cv is None else plan.cv)
 
     study = _read_checked(plan, read, pipeline_set, problems, run)
-    analysis = Analysis(pipeline_set, scheme_for(plan.cv, study.sites), plan)
+    analysis = Analysis(pipeline_set, scheme_for(plan.cv, study.cv_keys), plan)
     cohort = _cohort(study)
     refuse(analysis.problems(cohort, run))
     if on_study is not None:
@@ -182,14 +182,16 @@ def _analyse(analysis: Analysis, study: Study, cohort: Cohort, run: Run) -> Resu
 
 def _cohort(study: Study) -> Cohort:
     dataset = study.dataset
-    confounds = None
-    if study.confounds is not None:
-        terms = [term for term, _ in study.record.confound_columns]
-        category = [
-            terms.index(term) if is_category else -1 for term, is_category in study.record.confound_columns
-        ]
-        confounds = Confounds(study.confounds, np.array(category))
+    record = study.record
     design = Design.of(
-        study.y, study.groups, dataset.row_names, study.record.labels, confounds=confounds, sites=study.sites
+        study.y,
+        study.groups,
+        dataset.row_names,
+        record.labels,
+        confounds=as_confounds(record.confound_coding, study.confounds),
+        # Without a site of their own, the sets that cross-validation leaves out are the sites.
+        sites=study.cv_keys if study.sites is None else study.sites,
+        harmonization=record.harmonization,
+        blocks=None if study.sites is None else study.cv_keys,
     )
     return Cohort.of(dataset.matrix, design, layout=dataset.space.places(dataset.column_order))

@@ -20,7 +20,7 @@ from typing import Any, Literal
 
 from neuroprct.core.errors import refuse
 from neuroprct.estimators.names import CLASSIFIERS, DEFAULT_CLASSIFIERS, DEFAULT_METHODS, METHODS
-from neuroprct.estimators.parameters import whole
+from neuroprct.estimators.parameters import one_of, whole
 
 # The functions that take options. `neuroprct run` is evaluate_table, and `neuroprct predict` predict_table.
 EVALUATING = ("evaluate", "evaluate_table")
@@ -197,14 +197,31 @@ class Plan:
     )
     confounds: Any = option(
         DATA,
-        "regressed out inside every fold: COLUMN, 'log(COLUMN)', or 'C(COLUMN)' for coded categories",
+        "regressed out inside every fold: COLUMN, 'log(COLUMN)', or 'C(COLUMN)' for coded categories. A "
+        "number acts along a smooth curve, unless you write 'linear(COLUMN)'",
         taken_by=(*EVALUATING, "predict"),
         metavar="TERM",
         given_twice="extend",
         python_type="str or list of str",
         per_row_help="an array, Series, DataFrame or dict, regressed out inside every fold and half-sample. "
-        "Text columns are categories",
+        "Text columns are categories. A number acts along a smooth curve, unless its name is 'linear(NAME)'",
         predict_help="those of training, by name; or a plain array, with columns in training's order",
+    )
+    site: Any = option(
+        DATA,
+        "the column of scanners or centres. Their means are removed inside every fold, labels are shuffled "
+        "only within them, and each is scored apart",
+        metavar="COLUMN",
+        given_twice="refuse",
+        python_type="str",
+        per_row_help="each row's scanner or centre. The sites' means are removed inside every fold, labels "
+        "are shuffled only within them, and each is scored apart",
+    )
+    harmonize: str | None = option(
+        DATA,
+        "with a site: combat, to remove the sites' scales as well as their means, by ComBat",
+        metavar="combat",
+        check=lambda name, value: one_of(name, value, None, "combat"),
     )
     sheet: str | None = option(
         DATA, "a workbook's sheet (default: the first)", taken_by=WITH_TABLES, metavar="NAME"

@@ -34,6 +34,8 @@ def prepare_study(
     negative: Any = None,
     groups: Any = None,
     confounds: Any = None,
+    site: Any = None,
+    harmonize: str | None = None,
     sites: Any = None,
     standardize_within: Any = None,
     check: DesignCheck | None = None,
@@ -44,15 +46,22 @@ def prepare_study(
     if y is None:
         raise InputError("y is needed: a label for each row of the data.")
     columns = confound_columns(confounds)
+    straight = {name for name in columns if name.startswith("linear(") and name.endswith(")")}
+    site_name = None if site is None else str(getattr(site, "name", None) or "site")
+    if site_name is not None:
+        columns = {site_name: site} | {name: values for name, values in columns.items() if name != site_name}
     by_role = {"y": y, "groups": groups, "cv": sites, "standardize_within": standardize_within}
     roster = roster_of(data, by_role, columns)
     roster.read_labels(0, *(None if label is None else as_text(label) for label in (positive, negative)))
     for role in roster.table.names[1:]:
         roster.read_ids(role, role)
     table = table_beside(roster.table, columns)
-    terms = [f"C({name})" if _is_category(name, values) else name for name, values in columns.items()]
+    terms = [
+        f"C({name})" if name == site_name or _is_category(name, values) else name
+        for name, values in columns.items()
+    ]
     defined = define_terms(table, terms, roster.keep)
-    roster.terms = [replace(term, name=term.column) for term in defined]
+    roster.terms = [replace(term, name=term.column, straight=term.column in straight) for term in defined]
     roster.confounds = encode(table, roster.terms, roster.keep, training=True)
     if isinstance(data, pd.DataFrame):
         table.problems += [
@@ -67,7 +76,8 @@ def prepare_study(
 
     if isinstance(groups, str) and groups.lower() == "none":
         loading["allow_near_copies"] = True
-    study = assemble(roster, check, run, {"sites": None if sites is None else "site"}, loading)
+    given = {"site": site_name, "harmonize": harmonize, "sites": None if sites is None else "site"}
+    study = assemble(roster, check, run, given, loading)
     if isinstance(data, pd.DataFrame):
         refuse(_ids_among_features(study.dataset))
     # Labels keep the user's own type where they are single values that JSON can hold.

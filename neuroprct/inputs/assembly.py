@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from neuroprct.core.errors import refuse
 from neuroprct.core.json_values import json_value
 from neuroprct.core.run import Run, single_threaded_blas
+from neuroprct.inputs.confound_design import site_of_rows
 from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.loading import load_dataset
@@ -35,10 +37,13 @@ def assemble(
     """Check everything, then read the data. `given` and `loading` are the options, for the record."""
     given = given | {name: True for name in _ALLOWANCES if loading.get(name)}
     loading = {name: value for name, value in loading.items() if name not in _ALLOWANCES}
-    groups, sites = roster.of_kept("groups"), roster.of_kept("cv")
+    groups = roster.of_kept("groups")
+    cv_keys = roster.of_kept("cv")
+    if given["harmonize"] and given["site"] is None:
+        roster.table.problems.append(f"ComBat needs each row's site: give {roster.table.option('site')}.")
     if roster.labels and roster.written_labels is not None:
         y = has_label(roster.written_labels[roster.keep], roster.labels[1])
-        roster.table.problems += _standardised_apart(roster, y) + (check(y, groups, sites) if check else [])
+        roster.table.problems += _standardised_apart(roster, y) + (check(y, groups, cv_keys) if check else [])
     if problems := roster.problems():
         from neuroprct.inputs.images.image_options import ImageOptions
 
@@ -64,6 +69,16 @@ def assemble(
         refuse(outliers + check_near_copies(roster, dataset, reference, allowed=declared_different))
     units = np.arange(len(y)) if groups is None else groups
     negatives, positives = set(units[~y]), set(units[y])
+    terms, confounds = roster.terms, roster.confounds
+    sites = site_column = harmonization = None
+    if given["site"] is not None and confounds is not None:
+        sites = site_of_rows(terms, confounds)
+        site_column = terms[0].column
+        harmonization = given["harmonize"] or "means"
+        terms = [replace(terms[0], name=site_column), *terms[1:]]
+        if harmonization == "combat":  # it removes the sites' means itself
+            confounds = confounds[:, terms[0].n_columns :] if terms[1:] else None
+            terms = terms[1:]
     record = StudyRecord(
         labels=roster.labels,
         n_rows=len(y),
@@ -75,15 +90,17 @@ def assemble(
         participant_ids=roster.participants(),
         row_names=dataset.row_names,
         row_digests=dataset.row_digests,
-        confound_coding=roster.terms,
+        confound_coding=terms,
         left_out=roster.left_out(),
         files=roster.files() + dataset.files,
         notes=roster.table.notes + dataset.notes,
         facts=dataset.facts,
         options={name: json_value(value) for name, value in (given | loading).items() if value is not None},
         reference=reference,
+        site_column=site_column,
+        harmonization=harmonization,
     )
-    return Study(dataset, y, groups, sites, roster.confounds, record)
+    return Study(dataset, y, groups, sites, confounds, record, cv_keys)
 
 
 def _standardised_apart(roster: Roster, y: np.ndarray) -> list[str]:

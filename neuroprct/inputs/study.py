@@ -13,12 +13,22 @@ from neuroprct.inputs.dataset import Dataset
 
 @dataclass(frozen=True)
 class ConfoundTerm:
-    """How one confound becomes numbers. `name` is the term as written, such as "log(volume)"."""
+    """How one confound becomes numbers. `name` is the term as written, such as "log(volume)".
+
+    A category has a 0/1 column for each of its `levels`. A number is a spline with these `knots`, or a
+    straight line if there are none; `straight` says that the user asked for a line.
+    """
 
     name: str
     kind: Literal["number", "log", "category"]
     column: str
     levels: list[str] = field(default_factory=list)
+    knots: list[float] = field(default_factory=list)
+    straight: bool = False
+
+    @property
+    def n_columns(self) -> int:
+        return max(len(self.levels), len(self.knots) - 1, 1)
 
 
 @dataclass
@@ -35,6 +45,9 @@ class StudyRecord:
     files : path and sha256 of the table and the images.
     notes : plain sentences for the user.
     options : the input options that were used.
+    site_column, harmonization : what the sites are called, and whether their "means" were removed (they are
+    then
+        the first of `confound_coding`) or "combat" was used. Both are None without `site`.
     reference : what the rows were like, so that prediction can recognise outliers. Older folders have none.
     """
 
@@ -55,6 +68,8 @@ class StudyRecord:
     facts: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     reference: Reference | None = None
+    site_column: str | None = None
+    harmonization: str | None = None
 
     @property
     def confound_columns(self) -> list[tuple[str, bool]]:
@@ -62,7 +77,7 @@ class StudyRecord:
         return [
             (term.name, term.kind == "category")
             for term in self.confound_coding
-            for _ in range(len(term.levels) or 1)
+            for _ in range(term.n_columns)
         ]
 
     def to_json(self) -> dict[str, Any]:
@@ -84,7 +99,7 @@ class Study:
     Attributes
     ----------
     y : True for the positive class.
-    groups, sites : ids as text, or None. Sites are the values of the column to leave out by.
+    groups, sites, cv_keys : ids as text, or None. The last are the values of the column to leave out by.
     confounds : rows x columns, neither centred nor scaled. Each level of a category has a 0/1 column.
     """
 
@@ -94,3 +109,4 @@ class Study:
     sites: np.ndarray | None
     confounds: np.ndarray | None
     record: StudyRecord
+    cv_keys: np.ndarray | None = None

@@ -39,6 +39,8 @@ def read_study(
     recode: Several = (),
     sheet: str | None = None,
     confounds: Several = (),
+    site: str | None = None,
+    harmonize: str | None = None,
     sites: str | None = None,
     standardize_within: str | None = None,
     check: DesignCheck | None = None,
@@ -54,7 +56,8 @@ def read_study(
         roster.read_labels(cells.find(target, "target"), *labels)
     roster.read_ids("cv", sites)
     roster.read_ids("standardize_within", standardize_within)
-    roster.terms = define_terms(cells, as_list(confounds), roster.keep, target)
+    site_term = [] if site is None else [f"C({site})"]
+    roster.terms = define_terms(cells, site_term + as_list(confounds), roster.keep, target)
     roster.confounds = encode(cells, roster.terms, roster.keep, training=True)
 
     roles = [target, groups, sites, standardize_within, *(term.column for term in roster.terms)]
@@ -73,7 +76,7 @@ def read_study(
     others = [column for column in range(len(cells.names)) if column not in taken]
     name_rows(roster, others)
     with cells.checking():
-        groups = _read_groups(roster, groups, others, sites)
+        groups = _read_groups(roster, groups, others, sites or site)
 
     given = {
         "table": table,
@@ -85,6 +88,8 @@ def read_study(
         "recode": as_list(recode) or None,
         "sheet": sheet,
         "confounds": as_list(confounds) or None,
+        "site": site,
+        "harmonize": harmonize,
         "sites": sites,
         "standardize_within": standardize_within,
     }

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from neuroprct.core.adjust.splines import spline_basis
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.inputs.listing import counted
 from neuroprct.inputs.study import ConfoundTerm
@@ -17,7 +19,7 @@ from neuroprct.inputs.tables.missing_codes import coded_confound
 from neuroprct.inputs.tables.recoding import ways_to_mend
 from neuroprct.inputs.tables.table import Table
 
-_CALL = re.compile(r"\s*(log|C)\s*\((.+)\)\s*", re.IGNORECASE)
+_CALL = re.compile(r"\s*(log|C|linear)\s*\((.+)\)\s*", re.IGNORECASE)
 _STARTS_AS_NUMBER = re.compile(r"[<>=~\u2264\u2265($\u00a3\u20ac' ]*[-+\u2212]?[.,]?\d")
 
 
@@ -31,14 +33,20 @@ def define_terms(
             term = _define_term(table, text, keep)
             if target and table.matching(term.column) == table.matching(target):
                 raise InputError(f"{term.column!r} is the target, so it cannot be a confound too.")
-            terms[term.name] = term
+            # A column that is a category twice, as a site that is also listed as a confound, counts once.
+            terms.setdefault(term.column if term.kind == "category" else term.name, term)
     return list(terms.values())
 
 
 def _define_term(table: Table, written: str, keep: np.ndarray) -> ConfoundTerm:
-    """Read COLUMN, log(COLUMN) or C(COLUMN). A bare column is a category only if it holds words."""
+    """Read COLUMN, log(COLUMN), C(COLUMN) or linear(TERM). A bare column of words is a category."""
     call = None if table.matching(written) else _CALL.fullmatch(written)
     function = call[1].lower() if call else ""
+    if call and function == "linear":
+        inner = _define_term(table, call[2].strip(), keep)
+        if inner.kind == "category":
+            raise InputError(f"{written} needs numbers, but {inner.column!r} holds categories.")
+        return replace(inner, name=f"linear({inner.name})", straight=True)
     column = table.find(call[2].strip() if call else written, "confounds")
     name = table.names[column]
     cells = table.cells[keep, column]
@@ -76,7 +84,8 @@ def encode(
             if term.kind == "category":
                 blocks.append(_indicators(table, column, term.levels, keep))
             else:
-                blocks.append(_quantities(table, column, term.kind == "log", keep, training)[:, None])
+                quantities = _quantities(table, column, term.kind == "log", keep, training)
+                blocks.append(spline_basis(quantities, term.knots))
     return np.hstack(blocks) if blocks else None
 
 
