@@ -41,6 +41,8 @@ class Layout:
         The headings of the columns of `coords`.
     has_neighbours : bool
         Whether there is an `adjacency`, and so clusters.
+    neighbours_share : str
+        What prose says that two neighbours share, such as "a face".
     has_images : bool
         Whether `to_image` can paint values.
     description : str
@@ -56,6 +58,7 @@ class Layout:
     row_noun = "row"
     axis_names: tuple[str, ...] = ()
     has_neighbours = False
+    neighbours_share = "a border"
     has_images = False
 
     def __init__(self, n_features: int, feature_names: list[str] | None = None) -> None:

@@ -11,6 +11,7 @@ class PictureLayout(GridLayout):
     kind = "picture"
     feature_noun = "pixel"
     row_noun = "picture"
+    neighbours_share = "a side"
     axis_names = ("row", "column")
 
     @property

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import igzip
 
 from neuroprct.layouts.grid import GridLayout
 
@@ -17,6 +18,7 @@ class VolumeLayout(GridLayout):
     kind = "volume"
     feature_noun = "voxel"
     row_noun = "image"
+    neighbours_share = "a face"
     axis_names = ("x", "y", "z")
 
     @cached_property
@@ -28,7 +30,9 @@ class VolumeLayout(GridLayout):
 
     def save_map(self, values: np.ndarray, folder: Path, name: str) -> list[Path]:
         path = folder / f"{name}.nii.gz"
-        self.to_image(values).to_filename(path)
+        # ISA-L compresses several times faster than nibabel's gzip. No date is stored, so equal maps give
+        # equal files.
+        path.write_bytes(igzip.compress(self.to_image(values).to_bytes(), 1, mtime=0))
         return [path]
 
     def save_mask(self, folder: Path) -> None:

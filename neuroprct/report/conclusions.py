@@ -1,170 +1,40 @@
 """What the results allow one to say, and what they do not, in plain sentences."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 import pandas as pd
 
-from neuroprct.core.design.scores import CHANCE
 from neuroprct.inference.significance import ALPHA
 from neuroprct.report import wording as w
-from neuroprct.validation.baseline import BASELINE
-
-if TYPE_CHECKING:
-    from neuroprct.report.protocols import ReportedResults
-
-
-def pipelines(results: ReportedResults) -> pd.DataFrame:
-    """The rows of `performance` that use the features."""
-    return results.performance[results.performance["method"] != BASELINE]
-
-
-def n_permutations(results: ReportedResults) -> int:
-    null = results.tables.get("permutations")
-    return 0 if null is None else null["permutation"].nunique()
+from neuroprct.report.pipelines import baseline_pipelines, fallback_folds, feature_pipelines, n_permutations
+from neuroprct.report.protocols import ReportedResults
 
 
 def headline(results: ReportedResults) -> str:
-    scores = results.performance.groupby(results.performance["method"] == BASELINE)["balanced_accuracy"].max()
-    beaten = len(scores) == 2 and scores.loc[True] >= scores.loc[False]
-    return _against_chance(results) + "; no better than the confounds alone" * bool(beaten)
-
-
-def _against_chance(results: ReportedResults) -> str:
-    scored, n = pipelines(results), n_permutations(results)
-    if not n:
-        return "Not tested against chance"
-    if 1 / (1 + n) >= ALPHA:
-        return "Too few permutations to tell from chance"
-    passed = int((scored["p_corrected"] < ALPHA).sum())
-    if not passed:
-        return "No evidence of a difference from chance"
-    if passed < len(scored):
-        return f"Above chance in {passed} of {len(scored)} pipelines"
-    return "Above chance in every pipeline" if passed > 1 else "Above chance"
+    """The conclusion in a few words, such as "Above chance in 1 of 2 pipelines"."""
+    score = results.main_score.name
+    text = _headline_on_chance(results)
+    baselines = baseline_pipelines(results)
+    if len(baselines) and baselines[score].max() >= feature_pipelines(results)[score].max():
+        text += "; no better than the confounds alone"
+    return text
 
 
 def answer(results: ReportedResults) -> list[str]:
-    """The finding and all that qualifies it, a short paragraph to a point."""
-    points = [_scores(results), _test(results), _confounds(results), _empty_folds(results), _leak(results)]
+    """The conclusion and all that qualifies it, a short paragraph to a point."""
+    points = [
+        _scores(results),
+        _permutation_test(results),
+        _against_confounds(results),
+        _empty_folds(results),
+        _leak(results),
+    ]
     return [point for point in points if point]
 
 
-def _best(rows: pd.DataFrame) -> Any:
-    return rows.iloc[int(np.argmax(rows["balanced_accuracy"].fillna(0)))]
-
-
-def _name(row: Any) -> str:
-    return w.pipeline(row["method"], row["classifier"])
-
-
-def _scores(results: ReportedResults) -> str:
-    scored = pipelines(results)
-    best, lowest = _best(scored), scored["balanced_accuracy"].min()
-    score = w.percent(best["balanced_accuracy"])
-    low, high = w.percent(best["balanced_accuracy_low"]), w.percent(best["balanced_accuracy_high"])
-    interval = f"approximate 95% interval {low} to {high}"
-    if len(scored) == 1:
-        return f"{_name(best)} had a held-out balanced accuracy of {score} ({interval}). Guessing gives 50%."
-    opening = f"On held-out data, the {len(scored)} pipelines had balanced accuracies of {w.percent(lowest)}"
-    if w.percent(lowest) == score:
-        return f"{opening} each ({interval}). Guessing gives 50%."
-    top = scored[np.isclose(scored["balanced_accuracy"], best["balanced_accuracy"])]
-    return (
-        f"{opening} to {score}. Guessing gives 50%. The top score belongs to "
-        f"{w.listing(_name(row) for _, row in top.iterrows())} ({interval}), but picking the best of several "
-        "overstates it: report them all."
-    )
-
-
-def _test(results: ReportedResults) -> str:
-    scored, n = pipelines(results), n_permutations(results)
-    if not n:
-        return (
-            "No permutation test was run, so no score or map here is shown to differ from chance. "
-            "To test them, add --permutations 1000."
-        )
-    if 1 / (1 + n) >= ALPHA:
-        return f"With {w.count(n, 'permutation')}, p cannot fall below {1 / (1 + n):.2g}. Use 1,000 or so."
-    passed = scored[scored["p_corrected"] < ALPHA]
-    allowing = f", corrected for trying {len(scored)} pipelines" if len(scored) > 1 else ""
-    test = f"{w.count(n, 'permutation')} of the labels"
-    smallest = f"{'smallest ' * (len(scored) > 1)}p = {w.p_value(scored['p_corrected'].min())}{allowing}"
-    if passed.empty:
-        alone = int((scored["p_value"] < ALPHA).sum())
-        uncorrected = f" Uncorrected, {alone} had p < {ALPHA}, which is not enough." if alone else ""
-        return (
-            f"Against {test}, no score stood out ({smallest}).{uncorrected} A weak effect is not ruled out."
-        )
-    everyone = len(passed) == len(scored) > 1
-    who = "every pipeline" if everyone else w.listing(_name(row) for _, row in passed.iterrows())
-    return f"Against {test}, {who} scored above chance at p < {ALPHA} ({smallest})."
-
-
-def _confounds(results: ReportedResults) -> str:
-    alone = results.performance[results.performance["method"] == BASELINE]
-    if alone.empty:
-        return ""
-    scored, baseline, noun = pipelines(results), _best(alone), w.feature_noun(results.space)
-    best, bar = _best(scored), baseline["balanced_accuracy"]
-    names = ", ".join(term.name for term in results.record.confound_coding)
-    if bar <= CHANCE:
-        return (
-            f"The confounds alone ({names}) do no better than guessing, at {w.percent(bar)}, so no pipeline "
-            "is compared with them."
-        ) + " Well-matched classes often score below 50% in cross-validation." * bool(bar < CHANCE)
-    text = f"The confounds alone ({names}) reach {w.percent(bar)}, without any {noun}. "
-    better, points = (
-        int((scored["balanced_accuracy"] > bar).sum()),
-        100 * abs(best["balanced_accuracy"] - bar),
-    )
-    if not better:
-        gap = f"falls {points:.1f} points short" if points else "only equals it"
-        return text + f"No pipeline on the adjusted {noun}s does better: the best {gap}."
-    who = f"{better} of {len(scored)} pipelines" if len(scored) > 1 else _name(best)
-    text += f"On the adjusted {noun}s, {who} scored higher, "
-    text += f"by {'up to ' * (better > 1)}{points:.1f} points."
-    for pair in results.comparisons.itertuples():
-        sides = {(pair.method_a, pair.classifier_a), (pair.method_b, pair.classifier_b)}
-        if sides == {(best["method"], best["classifier"]), (BASELINE, baseline["classifier"])}:
-            doubt = "" if pair.p_value < ALPHA else ": the gap could be chance"
-            return (
-                text + f" The best against the confounds: p = {w.p_value(pair.p_value)}, uncorrected{doubt}."
-            )
-    return text + " That gap was not tested."
-
-
-def fallbacks(results: ReportedResults) -> dict[str, int]:
-    """By method, the folds that fell back on one feature. Empty ensembles have a note of their own."""
-    empty = pipelines(results).groupby("method", sort=False)["empty_folds"].max()
-    return {
-        str(m): int(n)
-        for m, n in empty.items()
-        if n and "empty_ensembles" not in results.methods[str(m)].facts
-    }
-
-
-def _empty_folds(results: ReportedResults) -> str:
-    cases = [
-        f"{name} in {n:,} of {len(results.methods[name].nsel):,} folds"
-        for name, n in fallbacks(results).items()
-    ]
-    if not cases:
-        return ""
-    noun = w.feature_noun(results.space)
-    return f"Nothing was selected by {w.listing(cases)}. Those folds used their single best-ranked {noun}."
-
-
-def _leak(results: ReportedResults) -> str:
-    if "biased_balanced_accuracy" not in results.performance:
-        return ""
-    return "Figures marked biased let the held-out data into the selection: never report them as results."
-
-
 def not_tested(results: ReportedResults) -> list[str]:
-    noun, terms = w.feature_noun(results.space), results.record.confound_coding
+    """The questions that a reader might think were answered, and were not."""
+    noun = results.space.feature_noun
+    terms = results.record.confound_coding
     points = []
     if not n_permutations(results):
         points.append("Whether any score or selection differs from chance: there was no permutation test.")
@@ -185,3 +55,138 @@ def not_tested(results: ReportedResults) -> list[str]:
         f"Completeness and cause. An unselected {noun} may differ too; a selected one need not be a cause.",
         "Other analyses of these data. No p-value here allows for runs made with other settings.",
     ]
+
+
+def _headline_on_chance(results: ReportedResults) -> str:
+    n = n_permutations(results)
+    if not n:
+        return "Not tested against chance"
+    if _least_p(n) >= ALPHA:
+        return "Too few permutations to tell from chance"
+    pipelines = feature_pipelines(results)
+    n_significant = int((pipelines["p_corrected"] < ALPHA).sum())
+    if not n_significant:
+        return "No evidence of a difference from chance"
+    if n_significant < len(pipelines):
+        return f"Above chance in {n_significant} of {len(pipelines)} pipelines"
+    return "Above chance in every pipeline" if n_significant > 1 else "Above chance"
+
+
+def _least_p(n_permutations: int) -> float:
+    """The true labels count as one more permutation, so no p-value can be smaller than this."""
+    return 1 / (1 + n_permutations)
+
+
+def _best(pipelines: pd.DataFrame, score: str) -> pd.Series:
+    """The row with the highest score; the first of equals."""
+    return pipelines.iloc[int(np.argmax(pipelines[score].fillna(-np.inf)))]
+
+
+def _names(pipelines: pd.DataFrame) -> str:
+    return w.listing(map(w.pipeline, pipelines["method"], pipelines["classifier"]))
+
+
+def _scores(results: ReportedResults) -> str:
+    score = results.main_score
+    pipelines = feature_pipelines(results)
+    best = _best(pipelines, score.name)
+    highest = w.percent(best[score.name])
+    interval = f"approximate 95% interval {w.percent(best[score.low])} to {w.percent(best[score.high])}"
+    guessing = f"Guessing gives {score.chance:.0%}."
+    if len(pipelines) == 1:
+        return f"{_names(pipelines)} had a held-out {score.title} of {highest} ({interval}). {guessing}"
+
+    lowest = w.percent(pipelines[score.name].min())
+    opening = f"On held-out data, the {len(pipelines)} pipelines had a {score.title} of {lowest}"
+    if lowest == highest:
+        return f"{opening} each ({interval}). {guessing}"
+    top = pipelines[np.isclose(pipelines[score.name], best[score.name])]
+    return (
+        f"{opening} to {highest}. {guessing} The top score belongs to {_names(top)} ({interval}), "
+        "but picking the best of several overstates it: report them all."
+    )
+
+
+def _permutation_test(results: ReportedResults) -> str:
+    n = n_permutations(results)
+    if not n:
+        return (
+            "No permutation test was run, so no score or map here is shown to differ from chance. "
+            "To test them, add --permutations 1000."
+        )
+    if _least_p(n) >= ALPHA:
+        return f"With {w.count(n, 'permutation')}, p cannot fall below {_least_p(n):.2g}. Use 1,000 or so."
+
+    pipelines = feature_pipelines(results)
+    opening = f"Against {w.count(n, 'permutation')} of the labels"
+    evidence = f"p = {w.p_value(pipelines['p_corrected'].min())}"
+    if len(pipelines) > 1:
+        evidence = f"smallest {evidence}, corrected for trying {len(pipelines)} pipelines"
+
+    significant = pipelines[pipelines["p_corrected"] < ALPHA]
+    if len(significant):
+        who = "every pipeline" if len(significant) == len(pipelines) > 1 else _names(significant)
+        return f"{opening}, {who} scored above chance at p < {ALPHA} ({evidence})."
+    text = f"{opening}, no score stood out ({evidence})."
+    if n_uncorrected := int((pipelines["p_value"] < ALPHA).sum()):
+        text += f" Uncorrected, {n_uncorrected} had p < {ALPHA}, which is not enough."
+    return f"{text} A weak effect is not ruled out."
+
+
+def _against_confounds(results: ReportedResults) -> str:
+    baselines = baseline_pipelines(results)
+    if baselines.empty:
+        return ""
+    score = results.main_score
+    baseline = _best(baselines, score.name)
+    to_beat = baseline[score.name]
+    confounds = f"The confounds alone ({', '.join(term.name for term in results.record.confound_coding)})"
+    if to_beat <= score.chance:
+        text = (
+            f"{confounds} do no better than guessing, at {w.percent(to_beat)}, so no pipeline is compared "
+            "with them."
+        )
+        if to_beat < score.chance:
+            text += f" Well-matched classes often score below {score.chance:.0%} in cross-validation."
+        return text
+
+    noun = results.space.feature_noun
+    opening = f"{confounds} reach {w.percent(to_beat)}, without any {noun}."
+    pipelines = feature_pipelines(results)
+    best = _best(pipelines, score.name)
+    n_better = int((pipelines[score.name] > to_beat).sum())
+    points = 100 * abs(best[score.name] - to_beat)
+    if not n_better:
+        shortfall = f"falls {points:.1f} points short" if points else "only equals it"
+        return f"{opening} No pipeline on the adjusted {noun}s does better: the best {shortfall}."
+    who = f"{n_better} of {len(pipelines)} pipelines" if len(pipelines) > 1 else _names(pipelines)
+    lead = f"up to {points:.1f}" if n_better > 1 else f"{points:.1f}"
+    test = _test_of_lead(results.comparisons, best, baseline)
+    return f"{opening} On the adjusted {noun}s, {who} scored higher, by {lead} points. {test}"
+
+
+def _test_of_lead(comparisons: pd.DataFrame, best: pd.Series, baseline: pd.Series) -> str:
+    """What the table of comparisons says of the best pipeline against the best baseline."""
+    wanted = {(row["method"], row["classifier"]) for row in (best, baseline)}
+    for pair in comparisons.itertuples():
+        if {(pair.method_a, pair.classifier_a), (pair.method_b, pair.classifier_b)} == wanted:
+            doubt = "" if pair.p_value < ALPHA else ": the gap could be chance"
+            return f"The best against the confounds: p = {w.p_value(pair.p_value)}, uncorrected{doubt}."
+    return "That gap was not tested."
+
+
+def _empty_folds(results: ReportedResults) -> str:
+    cases = [
+        f"{name} in {n_empty:,} of {len(results.methods[name].nsel):,} folds"
+        for name, n_empty in fallback_folds(results).items()
+    ]
+    if not cases:
+        return ""
+    noun = results.space.feature_noun
+    return f"Nothing was selected by {w.listing(cases)}. Those folds used their single best-ranked {noun}."
+
+
+def _leak(results: ReportedResults) -> str:
+    if results.main_score.biased not in results.performance:
+        return ""
+    return "Figures marked biased let the held-out data into the selection: never report them as results."

@@ -13,20 +13,34 @@ if TYPE_CHECKING:
 
 
 def describe_study(study: Study, in_full: bool = False) -> str:
-    """Classes, units, confounds, rows left out and notes; `in_full` adds the mask and the memory."""
-    record, matrix, space = study.record, study.dataset.matrix, study.dataset.space
-    classes = [
-        f"{label} ({role}): {rows} rows" + f" of {units} units" * (units != rows)
-        for label, role, rows, units in zip(
-            record.labels, ("negative", "positive"), record.rows_by_class, record.units_by_class, strict=True
-        )
-    ]
-    by = f"by {record.options.get('groups', 'groups')}" if record.group_ids else "one to a row"
-    paired = f"; {record.n_paired_units} have both labels" * bool(record.n_paired_units)
+    """Describe the classes, units, confounds, rows left out and notes.
+
+    Parameters
+    ----------
+    study : Study
+    in_full : bool
+        Whether to add the mask and the memory needed.
+
+    Returns
+    -------
+    str
+    """
+    record = study.record
+    matrix = study.dataset.matrix
+    space = study.dataset.space
+    classes = []
+    for index, role in ((1, "positive"), (0, "negative")):
+        n_rows = record.rows_by_class[index]
+        n_units = record.units_by_class[index]
+        size = f"{n_rows} rows" if n_units == n_rows else f"{n_rows} rows of {n_units} units"
+        classes.append(f"{record.labels[index]} ({role}): {size}")
+    grouping = f"by {record.options.get('groups', 'groups')}" if record.group_ids else "one to a row"
+    if record.n_paired_units:
+        grouping += f"; {record.n_paired_units} have both labels"
     lines = {
         "Rows": f"{record.n_rows}, each with {space.n_features:,} features",
-        "Units": f"{record.n_units}, {by}{paired}",
-        "Classes": "; ".join(reversed(classes)),
+        "Units": f"{record.n_units}, {grouping}",
+        "Classes": "; ".join(classes),
         "Confounds": "; ".join(map(_treatment, record.confound_coding)),
     }
     if in_full:

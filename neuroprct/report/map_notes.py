@@ -1,72 +1,79 @@
 """What one method's map holds, and how far it can be trusted, in plain sentences."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from neuroprct.inference.significance import ALPHA
 from neuroprct.report import wording as w
+from neuroprct.report.protocols import ReportedMethod
 
-if TYPE_CHECKING:
-    from neuroprct.report.protocols import ReportedMethod
-
-_BOUNDS = {"plain": "Meinshausen-Bühlmann", "unimodal": "unimodal", "r_concave": "r-concave"}
+_BOUND_TITLES = {"plain": "Meinshausen-Bühlmann", "unimodal": "unimodal", "r_concave": "r-concave"}
 
 
 def map_notes(method: ReportedMethod) -> list[str]:
-    noun, facts = w.feature_noun(method.space), method.facts
-    if not method.selects:
+    """What the method selected, whether that was tested, and how much of it may be false."""
+    noun = method.space.feature_noun
+    facts = method.facts
+    if method.stable is None or not method.selects:
         notes = [f"It used every {noun}, so there is no selection to show."]
+    elif not method.stable.any():
+        notes = [f"No {noun} was selected on the whole cohort, so the map is empty.", _fold_sizes(method)]
     else:
-        notes = _selection(method, noun)
-    if facts.get("error_bounds") and method.selects and np.any(method.stable):
-        notes.append(_error_bounds(facts["error_bounds"], noun))
+        notes = [_selection(method, method.stable), _test(method), _fold_sizes(method)]
+        if facts.get("error_bounds"):
+            notes.append(_error_bounds(facts["error_bounds"], noun))
     if (share := facts.get("false_positive_share")) is not None:
         notes.append(
             f"When some selected {noun}s were shuffled, {w.percent(share)} of them were selected again: "
             "a rough estimate of false selections."
         )
-    return [note for note in (*notes, facts.get("note")) if note]
+    if facts.get("note"):
+        notes.append(facts["note"])
+    return notes
 
 
-def _selection(method: ReportedMethod, noun: str) -> list[str]:
-    assert method.stable is not None
-    n = int(method.stable.sum())
-    folds = f"Each fold kept {method.nsel.min():,} to {method.nsel.max():,}."
-    if method.nsel.min() == method.nsel.max():
-        folds = f"Each fold kept {method.nsel[0]:,}."
-    if not n:
-        return [f"No {noun} was selected on the whole cohort, so the map is empty. {folds}"]
-    clusters = method.clusters
-    grouped = "" if clusters is None else f", in {w.count(len(clusters), 'cluster')}"
-    found = f"On the whole cohort it selects {w.count(n, noun)} of {method.space.n_features:,}{grouped}."
+def _selection(method: ReportedMethod, stable: np.ndarray) -> str:
+    selected = w.count(int(stable.sum()), method.space.feature_noun)
+    grouped = "" if method.clusters is None else f", in {w.count(len(method.clusters), 'cluster')}"
+    return f"On the whole cohort it selects {selected} of {len(stable):,}{grouped}."
+
+
+def _fold_sizes(method: ReportedMethod) -> str:
+    fewest = method.nsel.min()
+    most = method.nsel.max()
+    return f"Each fold kept {most:,}." if fewest == most else f"Each fold kept {fewest:,} to {most:,}."
+
+
+def _test(method: ReportedMethod) -> str:
     if method.null_maxima is None:
-        return [
-            found,
-            "This selection was not tested: a method can select something in pure noise too.",
-            folds,
-        ]
-    tested, unit = (method.features[method.stable], noun) if clusters is None else (clusters, "cluster")
-    passed = int((tested["p_value"] < ALPHA).sum())
-    test = f"p < {ALPHA} by permutation, corrected over all {noun}s but not over methods"
-    if len(tested) == 1:
-        return [found, f"That {unit} {'reached' if passed else 'did not reach'} {test}.", folds]
-    return [found, f"Of those {unit}s, {passed or 'none'} reached {test}.", folds]
+        return "This selection was not tested: a method can select something in pure noise too."
+    noun = method.space.feature_noun
+    if method.clusters is None:
+        tested = noun
+        p_values = method.features.loc[method.stable, "p_value"]
+    else:
+        tested = "cluster"
+        p_values = method.clusters["p_value"]
+    n_significant = int((p_values < ALPHA).sum())
+    level = f"p < {ALPHA} by permutation, corrected over all {noun}s but not over methods"
+    if len(p_values) == 1:
+        return f"That {tested} {'reached' if n_significant else 'did not reach'} {level}."
+    return f"Of those {tested}s, {n_significant or 'none'} reached {level}."
 
 
 def _error_bounds(bounds: dict[str, Any], noun: str) -> str:
-    known = {title: bounds[key] for key, title in _BOUNDS.items() if bounds.get(key) is not None}
+    known = {title: bounds[key] for key, title in _BOUND_TITLES.items() if bounds.get(key) is not None}
     if not known:
         return "No bound on false selections holds at this threshold."
-    loose = {title: bound >= bounds["n_selected"] / 2 for title, bound in known.items()}
-    some_inform = not all(loose.values())
-    listed = w.listing(
-        f"{w.number(bound)} ({title}{'; too loose to inform' if loose[title] and some_inform else ''})"
-        for title, bound in known.items()
-    )
-    text = f"Bounds on the expected number of {noun}s selected falsely: {listed}. "
-    if some_inform:
-        return text + "The tighter a bound, the more it assumes." if len(known) > 1 else text.rstrip()
-    return text + f"Beside {bounds['n_selected']:,} selected, that is too loose to inform."
+    # A bound that allows half of the selection to be false tells a reader nothing.
+    too_loose = [title for title, bound in known.items() if bound >= bounds["n_selected"] / 2]
+    all_too_loose = len(too_loose) == len(known)
+    items = []
+    for title, bound in known.items():
+        remark = "; too loose to inform" if title in too_loose and not all_too_loose else ""
+        items.append(f"{w.number(bound)} ({title}{remark})")
+    text = f"Bounds on the expected number of {noun}s selected falsely: {w.listing(items)}."
+    if all_too_loose:
+        return f"{text} Beside {bounds['n_selected']:,} selected, that is too loose to inform."
+    return f"{text} The tighter a bound, the more it assumes." if len(known) > 1 else text

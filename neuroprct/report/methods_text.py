@@ -1,43 +1,37 @@
 """A methods paragraph, true to one analysis, to paste into a paper."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from neuroprct.inputs.study import ConfoundTerm
 from neuroprct.report import wording as w
-from neuroprct.report.conclusions import fallbacks, n_permutations, pipelines
-
-if TYPE_CHECKING:
-    from neuroprct.inputs.study import ConfoundTerm
-    from neuroprct.report.protocols import ReportedResults
+from neuroprct.report.pipelines import fallback_folds, feature_pipelines, n_permutations
+from neuroprct.report.protocols import ReportedResults
 
 
 def methods_paragraph(results: ReportedResults) -> str:
-    parts = (*_data(results), *_pipelines(results), *_validation(results), *_inference(results))
-    return " ".join(_sentence(part) for part in parts if part)
+    """The data, their adjustment, the pipelines, the cross-validation and the tests, in that order."""
+    topics = (_data, _adjustment, _pipelines, _validation, _score_tests, _map_tests)
+    sentences = [sentence for topic in topics for sentence in topic(results) if sentence]
+    return " ".join(sentence.strip().removesuffix(".") + "." for sentence in sentences)
 
 
 def treatment(term: ConfoundTerm) -> str:
-    """How one confound entered the regression."""
+    """How one confound entered the regression, such as "a category with 3 levels"."""
     if term.kind == "category":
         return f"a category with {w.count(len(term.levels), 'level')}"
     return "a number, after taking its logarithm" if term.kind == "log" else "a number"
 
 
 def classifier_text(results: ReportedResults, name: str) -> str:
-    """The description of the classifier called `name`."""
+    """The description of the classifier called `name`, as part of a sentence."""
     text = results.settings["classifiers"][name].rstrip(".")
-    return text if name in set(pipelines(results)["classifier"]) else f"{text}, for the confounds alone"
-
-
-def _sentence(text: str) -> str:
-    return text.strip().removesuffix(".") + "."
+    saw_features = name in set(feature_pipelines(results)["classifier"])
+    return text if saw_features else f"{text}, for the confounds alone"
 
 
 def _data(results: ReportedResults) -> Iterator[str]:
-    record, versions = results.record, results.versions
-    software = f"neuroprct {versions['neuroprct']} (random seed {results.settings['seed']})"
+    record = results.record
+    software = f"neuroprct {results.versions['neuroprct']} (random seed {results.settings['seed']})"
     yield f"We analysed {w.cohort(record, results.space)} with {software}"
     if record.left_out:
         yield f"This excludes {w.count(len(record.left_out), 'row')} of the original data"
@@ -46,7 +40,7 @@ def _data(results: ReportedResults) -> Iterator[str]:
     yield results.space.description
 
 
-def _pipelines(results: ReportedResults) -> Iterator[str]:
+def _adjustment(results: ReportedResults) -> Iterator[str]:
     if missing := results.record.facts.get("missing_cells"):
         yield f"Each fit filled the data's {w.count(missing, 'missing cell')} with the means of its own rows"
     if terms := results.record.confound_coding:
@@ -57,64 +51,87 @@ def _pipelines(results: ReportedResults) -> Iterator[str]:
         )
         if any(term.kind == "category" for term in terms):
             yield "A test row was not adjusted for a category whose level its training rows had not seen"
+
+
+def _pipelines(results: ReportedResults) -> Iterator[str]:
+    settings = results.settings
     for name, method in results.methods.items():
-        text = method.description
-        yield f"In method “{name}”, {text[0].lower() + text[1:] if text[:2].istitle() else text}"
-    *most, last = (f"“{name}”, {classifier_text(results, name)}" for name in results.settings["classifiers"])
+        yield f"In method “{name}”, {_in_mid_sentence(method.description)}"
+    *most, last = (f"“{name}”, {classifier_text(results, name)}" for name in settings["classifiers"])
     yield f"The classifiers were {'; '.join(most)}; and {last}" if most else f"The classifier was {last}"
-    if subsets := results.settings["balanced_subsets"]:
+    if n_subsets := settings["balanced_subsets"]:
+        subsets = w.count(n_subsets, "class-balanced subset")
+        if n_subsets > 1:
+            subsets = f"up to {subsets}"
         yield (
-            "Where training classes were unequal, a fold's decisions were averaged over "
-            f"{'up to ' * (subsets > 1)}{w.count(subsets, 'class-balanced subset')} of the training data"
+            f"Where training classes were unequal, a fold's decisions were averaged over {subsets} of the "
+            "training data"
         )
-    if results.settings.get("matched"):
+    if settings.get("matched"):
         yield (
             "To keep the training classes equal, each held-out unit was matched at random with the other "
             "class, and its match was left out of training too"
         )
 
 
+def _in_mid_sentence(text: str) -> str:
+    """The text without its opening capital, unless that begins an abbreviation."""
+    return text[0].lower() + text[1:] if text[:2].istitle() else text
+
+
 def _validation(results: ReportedResults) -> Iterator[str]:
-    record, settings, noun = results.record, results.settings, w.feature_noun(results.space)
+    record = results.record
+    settings = results.settings
+    layout = results.space
     yield f"Scores came from {settings['cv_description']}"
     if record.n_units < record.n_rows:
-        yield f"The {results.space.row_noun}s of one {w.unit_noun(record)} always stayed in one fold"
+        yield f"The {layout.row_noun}s of one {w.unit_noun(record)} always stayed in one fold"
     if settings["n_repeats"] > 1:
         yield f"Each row's decisions were averaged over the {settings['n_repeats']} repeats"
-    blind = ["the mask"] if results.space.has_images else []
-    blind += ["the standardising"] if results.space.standardized else []
-    exception = f"Apart from {w.listing(blind)}, which used no labels, every" if blind else "Every"
-    yield f"{exception} step of each pipeline was fitted on the training rows of its fold alone"
-    if fallbacks(results):
-        yield f"A fold that selected nothing used its single best-ranked {noun}"
+    outside_folds = []
+    if layout.has_images:
+        outside_folds.append("the mask")
+    if layout.standardized:
+        outside_folds.append("the standardising")
+    every = "Every"
+    if outside_folds:
+        every = f"Apart from {w.listing(outside_folds)}, which used no labels, every"
+    yield f"{every} step of each pipeline was fitted on the training rows of its fold alone"
+    if fallback_folds(results):
+        yield f"A fold that selected nothing used its single best-ranked {layout.feature_noun}"
 
 
-def _inference(results: ReportedResults) -> Iterator[str]:
-    n, n_pipelines = n_permutations(results), len(pipelines(results))
-    yield "We report balanced accuracy with an approximate 95% interval"
+def _score_tests(results: ReportedResults) -> Iterator[str]:
+    yield f"We report {results.main_score.title} with an approximate 95% interval"
+    n = n_permutations(results)
     if not n:
         yield "Neither the scores nor the selections were tested against chance"
         return
     yield f"Scores were tested by repeating the whole analysis on {w.count(n, 'permutation')} of the labels"
-    record, unit = results.record, w.unit_noun(results.record)
+    record = results.record
+    unit = w.unit_noun(record)
     if record.n_paired_units:
         yield f"Labels were shuffled within each {unit} that had both classes"
     if record.n_paired_units < record.n_units:
-        who = f"{'The other' if record.n_paired_units else 'Whole'} {unit}s"
+        who = f"The other {unit}s" if record.n_paired_units else f"Whole {unit}s"
         site = record.options.get("sites")
-        yield f"{who} exchanged labels{f' within each {site}' if site else ''}"
+        yield f"{who} exchanged labels within each {site}" if site else f"{who} exchanged labels"
     if record.confound_coding:
         yield "The confounds moved with the labels"
+    n_pipelines = len(feature_pipelines(results))
     if n_pipelines > 1:
         yield f"The largest score of each permutation corrected the p-values for {n_pipelines} pipelines"
-    if not any(method.null_maxima is not None for method in results.methods.values()):
+
+
+def _map_tests(results: ReportedResults) -> Iterator[str]:
+    if all(method.null_maxima is None for method in results.methods.values()):
         return
-    noun = w.feature_noun(results.space)
-    if not results.space.has_neighbours:
-        yield f"Each {noun}'s absolute effect size was tested against the largest in each permutation"
-    else:
+    layout = results.space
+    noun = layout.feature_noun
+    if layout.has_neighbours:
         yield (
-            f"Selected {noun}s that shared a {'face' if noun == 'voxel' else 'side'} and the sign of their "
-            "effect formed clusters, whose sizes were tested against the method's largest cluster in each "
-            "permutation"
+            f"Selected {noun}s that shared {layout.neighbours_share} and the sign of their effect formed "
+            "clusters, whose sizes were tested against the method's largest cluster in each permutation"
         )
+    else:
+        yield f"Each {noun}'s absolute effect size was tested against the largest in each permutation"

@@ -4,15 +4,30 @@ import re
 from collections.abc import Iterable
 
 _DEVICES = ("con", "prn", "aux", "nul", *(f"{port}{i}" for port in ("com", "lpt") for i in range(10)))
+"""Names that Windows keeps for devices."""
 
 
 def safe_names(names: Iterable[str], reserved: Iterable[str] = ()) -> dict[str, str]:
-    """Give each name one that is valid and distinct on any file system. Plain names stay as they are."""
+    """Give each name one that is valid and distinct on any file system.
+
+    Parameters
+    ----------
+    names : iterable of str
+    reserved : iterable of str
+        Names in lower case that may not be given.
+
+    Returns
+    -------
+    dict of str
+        By original name. One that is valid already stays as it is.
+    """
     plain = {name: re.sub(r"[^A-Za-z0-9_-]+", "_", str(name)).strip("_-")[:60] or "unnamed" for name in names}
     taken = {*_DEVICES, *reserved}
     safe = {}
-    for name in sorted(plain, key=lambda name: plain[name] != name):
-        safe[name], copy = plain[name], 1
+    unchanged_first = sorted(plain, key=lambda name: plain[name] != name)
+    for name in unchanged_first:
+        safe[name] = plain[name]
+        copy = 1
         while safe[name].lower() in taken:
             copy += 1
             safe[name] = f"{plain[name]}-{copy}"
@@ -21,4 +36,5 @@ def safe_names(names: Iterable[str], reserved: Iterable[str] = ()) -> dict[str, 
 
 
 def method_folders(methods: Iterable[str]) -> dict[str, str]:
+    """By method, the name of its folder within the saved one."""
     return safe_names(methods, reserved=["figures"])

@@ -1,34 +1,39 @@
 """report.html: one page that needs nothing else. Jinja escapes all that users wrote."""
 
-from __future__ import annotations
-
 from base64 import b64encode
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from neuroprct.report import conclusions
 from neuroprct.report import wording as w
+from neuroprct.report.formatted_table import FormattedTable, as_cell
 from neuroprct.report.map_notes import map_notes
 from neuroprct.report.methods_text import classifier_text, methods_paragraph, treatment
 from neuroprct.report.names import method_folders
-from neuroprct.report.report_table import Table, cell
-from neuroprct.report.score_table import score_table
-
-if TYPE_CHECKING:
-    from neuroprct.report.protocols import ReportedResults
+from neuroprct.report.protocols import ReportedMethod, ReportedResults
+from neuroprct.report.score_table import N_NAME_COLUMNS, score_table
 
 _TOP_ROWS = 10
 _FACTS_IN_WORDS = ("error_bounds", "false_positive_share", "note")
+"""`map_notes` tells of these, so the list of a method's facts leaves them out."""
 
 
 @dataclass(frozen=True)
-class Picture:
-    """A saved figure."""
+class SavedFigure:
+    """A figure that the page shows.
+
+    Attributes
+    ----------
+    caption : str
+    file : str
+        The path of its PNG within the saved folder.
+    png : bytes
+    """
 
     caption: str
     file: str
@@ -36,11 +41,63 @@ class Picture:
 
     @property
     def source(self) -> str:
+        """The PNG as a data URL, so that the page holds its own copy."""
         return f"data:image/png;base64,{b64encode(self.png).decode()}"
 
 
+def render_report(
+    results: ReportedResults,
+    viewer: dict[str, Any] | None,
+    figures: dict[str, SavedFigure],
+    by_method: dict[str, list[SavedFigure]],
+) -> str:
+    """Write the page.
+
+    Parameters
+    ----------
+    results : Results
+    viewer : dict or None
+        From `Figures.viewer_data`. None leaves the viewer out.
+    figures : dict of SavedFigure
+        Those of the whole analysis, by name.
+    by_method : dict of list of SavedFigure
+        Each method's, in the order in which they are shown.
+
+    Returns
+    -------
+    str
+        HTML.
+    """
+    record = results.record
+    layout = results.space
+    folders = method_folders(results.methods)
+    tested_pairs = results.comparisons.dropna(subset="p_value")
+    return _template().render(
+        results=results,
+        record=record,
+        noun=layout.feature_noun,
+        cohort=w.cohort(record, layout),
+        size=w.count(layout.n_features, layout.feature_noun),
+        headline=conclusions.headline(results),
+        answer=conclusions.answer(results),
+        scores=_scores(results),
+        figures=figures,
+        comparisons=FormattedTable.of(_comparisons(tested_pairs)),
+        confounds=FormattedTable.of(results.tables.get("confounds", pd.DataFrame())),
+        treatments=[(term, treatment(term)) for term in record.confound_coding],
+        methods=[_method_section(results, name, folders[name], by_method[name]) for name in results.methods],
+        viewer=viewer,
+        classes=FormattedTable.of(_classes(results)),
+        reasons=FormattedTable.of(_reasons(record.left_out)),
+        left_out=FormattedTable.of(pd.DataFrame(record.left_out, dtype=object)),
+        options={name: as_cell(value) for name, value in record.options.items() if value != []},
+        not_tested=conclusions.not_tested(results),
+        paragraph=methods_paragraph(results),
+    )
+
+
 @cache
-def report_template() -> Template:
+def _template() -> Template:
     pages = Environment(
         loader=PackageLoader("neuroprct.report"),
         autoescape=True,
@@ -51,101 +108,92 @@ def report_template() -> Template:
     return pages.get_template("report.html")
 
 
-def render_report(
-    results: ReportedResults,
-    viewer: dict[str, Any] | None,
-    figures: dict[str, Picture],
-    by_method: dict[str, list[Picture]],
-) -> str:
-    record, folders = results.record, method_folders(results.methods)
-    scores = Table.of(score_table(results.performance))
-    scores.numeric[2:] = [True] * len(scores.numeric[2:])
-    return report_template().render(
-        results=results,
-        record=record,
-        noun=w.feature_noun(results.space),
-        cohort=w.cohort(record, results.space),
-        size=w.count(results.space.n_features, w.feature_noun(results.space)),
-        headline=conclusions.headline(results),
-        answer=conclusions.answer(results),
-        scores=scores,
-        figures=figures,
-        comparisons=Table.of(_comparisons(results.comparisons.dropna(subset="p_value"))),
-        confounds=Table.of(results.tables.get("confounds", pd.DataFrame())),
-        treatments=[(term, treatment(term)) for term in record.confound_coding],
-        methods=[_method(results, name, folders[name], by_method[name]) for name in results.methods],
-        viewer=viewer,
-        classes=Table.of(_classes(results)),
-        reasons=Table.of(_reasons(record.left_out)),
-        left_out=Table.of(pd.DataFrame(record.left_out, dtype=object)),
-        options={name: cell("", value) for name, value in record.options.items() if value != []},
-        not_tested=conclusions.not_tested(results),
-        paragraph=methods_paragraph(results),
-    )
+def _scores(results: ReportedResults) -> FormattedTable:
+    table = FormattedTable.of(score_table(results.performance, results.main_score))
+    # The scores are text by now, and are still aligned as numbers.
+    return replace(table, numeric=[position >= N_NAME_COLUMNS for position in range(len(table.titles))])
 
 
 def _comparisons(pairs: pd.DataFrame) -> pd.DataFrame:
     """From the smallest p. Ties go last, as McNemar's continuity correction gives them a p under 1."""
-    if pairs.empty:
-        return pairs
     tied = pairs["only_a_right"] == pairs["only_b_right"]
     pairs = pairs.assign(tied=tied).sort_values(["tied", "p_value"], kind="stable")
-    names = {
-        side: list(map(w.pipeline, pairs[f"method_{side.lower()}"], pairs[f"classifier_{side.lower()}"]))
-        for side in "AB"
+    columns = {
+        "A": list(map(w.pipeline, pairs["method_a"], pairs["classifier_a"])),
+        "B": list(map(w.pipeline, pairs["method_b"], pairs["classifier_b"])),
+        "only A right": pairs["only_a_right"],
+        "only B right": pairs["only_b_right"],
+        "test": pairs["test"],
+        "p_value": pairs["p_value"],
     }
-    shown = pairs[["only_a_right", "only_b_right", "test", "p_value"]]
-    shown = shown.rename(columns={"only_a_right": "only A right", "only_b_right": "only B right"})
-    return pd.concat([pd.DataFrame(names, pairs.index), shown], axis=1)
+    return pd.DataFrame(columns)
 
 
 def _classes(results: ReportedResults) -> pd.DataFrame:
+    """The size of each class, with the positive one first."""
     record = results.record
-    dropped = Counter(str(row["label"]) for row in record.left_out)
-    classes = {
-        "class": [
-            f"{label} ({role})" for label, role in zip(record.labels, ("negative", "positive"), strict=True)
-        ],
+    negative, positive = record.labels
+    n_left_out = Counter(str(row["label"]) for row in record.left_out)
+    columns = {
+        "class": [f"{negative} (negative)", f"{positive} (positive)"],
         f"{results.space.row_noun}s": record.rows_by_class,
         "units": record.units_by_class,
-        "rows left out": [dropped[str(label)] for label in record.labels],
+        "rows left out": [n_left_out[str(label)] for label in record.labels],
     }
-    return pd.DataFrame(classes)[::-1]
+    return pd.DataFrame(columns)[::-1]
 
 
 def _reasons(left_out: list[dict[str, Any]]) -> pd.DataFrame:
+    """How many rows of each label were left out for each reason."""
     counts = Counter((row["reason"], "" if row["label"] is None else str(row["label"])) for row in left_out)
-    return pd.DataFrame([(*key, n) for key, n in counts.most_common()], columns=["reason", "label", "rows"])
+    rows = [(reason, label, n) for (reason, label), n in counts.most_common()]
+    return pd.DataFrame(rows, columns=["reason", "label", "rows"])
 
 
-def _method(results: ReportedResults, name: str, folder: str, figures: list[Picture]) -> dict[str, Any]:
-    method, places = results.methods[name], []
+def _method_section(
+    results: ReportedResults, name: str, folder: str, figures: list[SavedFigure]
+) -> dict[str, Any]:
+    """What the template shows of one method."""
+    method = results.methods[name]
     description = method.description
     classifiers = results.performance.loc[results.performance["method"] == name, "classifier"].tolist()
     if len(classifiers) == 1:  # a sole classifier may be what selects
         description += f" The classifier was {classifier_text(results, classifiers[0])}."
+
     if method.clusters is None:
-        features = method.features.sort_values("rank").rename(columns={"stable": "selected"})
-        models = [name for name in features if name.startswith(("weights_", "pattern_"))]
-        file, table = "features.tsv", Table.of(features.drop(columns=[*models, "rank"]), _TOP_ROWS)
+        file = "features.tsv"
+        table = _ranked_features(method)
+        peaks = []
     else:
-        clusters = method.clusters.head(len(method.clusters) * method.selects)
-        places = clusters[list(method.space.axis_names)].head(_TOP_ROWS).to_numpy().tolist()
-        clusters = clusters.drop(columns=["sign", "mean_effect", "regions"], errors="ignore")
-        titles = {"n_features": f"{w.feature_noun(method.space)}s", "effect": "peak d"}
-        file, table = "clusters.tsv", Table.of(clusters.rename(columns=titles), _TOP_ROWS)
+        file = "clusters.tsv"
+        table = _clusters(method, method.clusters)
+        peaks = table[list(method.space.axis_names)].head(_TOP_ROWS).to_numpy().tolist()
+
+    # The stability paths are drawn instead, and the tuning table's status is in its heading.
+    own_tables = {title: own for title, own in method.tables.items() if title != "stability_path"}
+    if "tuning" in own_tables:
+        own_tables["tuning"] = own_tables["tuning"].drop(columns="status")
     return {
-        "name": method.name,
+        "name": name,
         "description": description,
         "notes": map_notes(method),
         "figures": figures,
         "file": f"{folder}/{file}",
-        "table": table,
-        "places": places,
-        "tables": {
-            name: Table.of(own.drop(columns="status") if name == "tuning" else own)
-            for name, own in method.tables.items()
-            if name != "stability_path"
-        },
-        "facts": {name: cell("", fact) for name, fact in method.facts.items() if name not in _FACTS_IN_WORDS},
+        "table": FormattedTable.of(table, _TOP_ROWS),
+        "places": peaks,
+        "tables": {title: FormattedTable.of(own) for title, own in own_tables.items()},
+        "facts": {key: as_cell(fact) for key, fact in method.facts.items() if key not in _FACTS_IN_WORDS},
     }
+
+
+def _ranked_features(method: ReportedMethod) -> pd.DataFrame:
+    features = method.features.sort_values("rank")
+    of_models = [column for column in features if column.startswith(("weights_", "pattern_"))]
+    return features.drop(columns=[*of_models, "rank"]).rename(columns={"stable": "selected"})
+
+
+def _clusters(method: ReportedMethod, clusters: pd.DataFrame) -> pd.DataFrame:
+    if not method.selects:  # its clusters would only divide the whole mask by sign
+        clusters = clusters.head(0)
+    shown = clusters.drop(columns=["sign", "mean_effect", "regions"], errors="ignore")
+    return shown.rename(columns={"n_features": f"{method.space.feature_noun}s", "effect": "peak d"})

@@ -1,30 +1,31 @@
 """The results as text for a terminal."""
 
-from __future__ import annotations
-
 import textwrap
-from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from neuroprct.report import conclusions
 from neuroprct.report import wording as w
-from neuroprct.report.score_table import score_table
+from neuroprct.report.protocols import ReportedResults
+from neuroprct.report.score_table import N_NAME_COLUMNS, score_table
 from neuroprct.report.terminal import printable
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from neuroprct.report.protocols import ReportedResults
 
 _WIDTH = 100
 
 
 def summarise(results: ReportedResults) -> str:
-    record, space = results.record, results.space
-    features = w.count(space.n_features, w.feature_noun(space))
-    opening = f"{w.cohort(record, space)}, {features}, {w.count(results.settings['n_folds'], 'fold')}."
-    notes = [f"{name}: {m.facts['note']}" for name, m in results.methods.items() if m.facts.get("note")]
-    points = [_wrap(point) for point in (*conclusions.answer(results), *notes)]
-    return printable("\n\n".join([_wrap(opening), aligned(score_table(results.performance)), *points]))
+    """The text of `Results.summary`: who was analysed, the scores, and what they mean."""
+    layout = results.space
+    features = w.count(layout.n_features, layout.feature_noun)
+    folds = w.count(results.settings["n_folds"], "fold")
+    opening = f"{w.cohort(results.record, layout)}, {features}, {folds}."
+    scores = aligned(score_table(results.performance, results.main_score))
+    points = conclusions.answer(results)
+    for name, method in results.methods.items():
+        if note := method.facts.get("note"):
+            points.append(f"{name}: {note}")
+    paragraphs = [_wrap(opening), scores, *map(_wrap, points)]
+    return printable("\n\n".join(paragraphs))
 
 
 def _wrap(text: str) -> str:
@@ -32,10 +33,24 @@ def _wrap(text: str) -> str:
 
 
 def aligned(table: pd.DataFrame) -> str:
-    """A table of pipelines as text. Titles take two lines, so that the usual one fits the terminal."""
+    """Write a table of pipelines in columns.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The method and the classifier, which are aligned left, and then scores, which are aligned right.
+
+    Returns
+    -------
+    str
+    """
     columns = []
     for position, (title, cells) in enumerate(table.items()):
-        lines = [*str(title).rpartition(" ")[::2], *(w.shorten(cell, 30) for cell in cells)]
-        align = str.ljust if position < 2 else str.rjust
-        columns.append([align(line, max(map(len, lines))) for line in lines])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)).lstrip("\n")
+        # A title's last word goes on a second line, so that the usual table fits the terminal.
+        upper, _, lower = str(title).rpartition(" ")
+        lines = [upper, lower, *(w.shorten(cell, 30) for cell in cells)]
+        width = max(map(len, lines))
+        align = str.ljust if position < N_NAME_COLUMNS else str.rjust
+        columns.append([align(line, width) for line in lines])
+    rows = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+    return "\n".join(rows).lstrip("\n")

@@ -41,11 +41,16 @@ class ProgressDisplay:
     """
 
     def __init__(self, quiet: bool, clock: Callable[[], float] = _working_clock) -> None:
-        self.quiet, self.advice, self._clock = quiet, "", clock
+        self.quiet = quiet
+        self.advice = ""
+        self._clock = clock
         self._lock = threading.Lock()
         self._task: str | None = None
         self._bar: Any = None
-        self._since = self._from = self._wait = 0.0
+        # The pace is measured from this time and this share done, once this many seconds have passed.
+        self._start_time = 0.0
+        self._start_share = 0.0
+        self._wait = 0.0
 
     def __enter__(self) -> ProgressDisplay:
         return self
@@ -62,14 +67,19 @@ class ProgressDisplay:
             if self._bar is not None:
                 self._bar.update(min(done, 1) - self._bar.n)
             # Timed from the first report or the last forecast, which leaves out what a checkpoint held.
-            seconds, gained = self._clock() - self._since, done - self._from
-            if (
-                seconds >= self._wait
-                and gained > 0
-                and (left := seconds / gained * (1 - done)) >= _LONG_SECONDS
-            ):
-                self._foretell(left)
-                self._since, self._from, self._wait = self._clock(), done, left
+            seconds = self._clock() - self._start_time
+            gained = done - self._start_share
+            if seconds < self._wait or gained <= 0:
+                return
+            seconds_left = seconds / gained * (1 - done)
+            if seconds_left >= _LONG_SECONDS:
+                self._forecast(seconds_left)
+                self._start_timing(done, wait=seconds_left)
+
+    def _start_timing(self, done: float, wait: float) -> None:
+        self._start_time = self._clock()
+        self._start_share = done
+        self._wait = wait
 
     def clear(self) -> None:
         """Take the bar away, to make room for other text."""
@@ -79,15 +89,15 @@ class ProgressDisplay:
 
     def _begin(self, task: str, done: float) -> None:
         self.clear()
-        self._task, self._since, self._from = task, self._clock(), done
-        self._wait = _SETTLING_SECONDS
+        self._task = task
+        self._start_timing(done, wait=_SETTLING_SECONDS)
         if sys.stderr.isatty():
             from tqdm import tqdm
 
             layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left"
             self._bar = tqdm(desc=task, total=1, initial=done, bar_format=layout, leave=False, miniters=0)
 
-    def _foretell(self, seconds: float) -> None:
+    def _forecast(self, seconds: float) -> None:
         if self._bar is not None:
             self._bar.clear()
         say(f"{self._task}: about {_duration(seconds)} to go. {self.advice}".strip(), sys.stderr)

@@ -11,61 +11,77 @@ if TYPE_CHECKING:
     from neuroprct.layouts import Layout
 
 MISSING = "-"
+"""What is written for NaN."""
 
 
 def percent(share: float) -> str:
+    """0.875 as "87.5%"."""
     return MISSING if math.isnan(share) else f"{share:.1%}"
 
 
 def decimal(value: float) -> str:
+    """Two decimals, with no sign on a value that rounds to zero."""
     return MISSING if math.isnan(value) else f"{value:z.2f}"
 
 
 def number(value: float) -> str:
-    return MISSING if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    """Three significant figures, or from 100 on a whole number."""
+    if math.isnan(value):
+        return MISSING
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def p_value(p: float) -> str:
-    """Three decimals; a fourth figure wherever rounding would hide which side of 0.05 it is on."""
+    """Three decimals, or more where rounding would give 0 or hide which side of 0.05 it is on."""
     if math.isnan(p):
         return MISSING
-    return f"{p:.2g}" if p < 0.0005 else f"{p:.5f}" if 0.0495 <= p < 0.05 else f"{p:.3f}"
+    if p < 0.0005:
+        return f"{p:.2g}"
+    if 0.0495 <= p < 0.05:
+        return f"{p:.5f}"
+    return f"{p:.3f}"
 
 
 def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+    """Such as "1 voxel" or "1,200 voxels"."""
+    return f"{n:,} {noun}" if n == 1 else f"{n:,} {noun}s"
 
 
 def listing(items: Iterable[Any]) -> str:
+    """One or more items as "a, b and c"."""
     *most, last = map(str, items)
     return f"{', '.join(most)} and {last}" if most else last
 
 
 def shorten(text: Any, width: int) -> str:
+    """The text on one line of at most `width` characters."""
     text = " ".join(str(text).split())
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def capitalised(text: str) -> str:
+    """The text with a capital first letter, and the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def pipeline(method: str, classifier: str) -> str:
+    """Such as "plda + svm". A method that is its own classifier is named once."""
     return method if method == classifier else f"{method} + {classifier}"
 
 
-def feature_noun(space: Layout) -> str:
-    return space.feature_noun
-
-
 def unit_noun(record: StudyRecord) -> str:
-    """What the rows were grouped by, where the column's name tells."""
+    """What the rows were grouped by, where the column's name tells; or else "unit"."""
     column = str(record.options.get("groups")).lower().removesuffix("_id")
     if column in ("participant", "subject", "person"):
         return "participant"
     return column if column in ("run", "session") else "unit"
 
 
-def cohort(record: StudyRecord, space: Layout) -> str:
+def cohort(record: StudyRecord, layout: Layout) -> str:
     """Such as "118 images (heat: 59; warmth: 59) from 59 participants"."""
-    (negative, positive), (n_negative, n_positive) = record.labels, record.rows_by_class
-    rows = f"{count(record.n_rows, space.row_noun)} ({positive}: {n_positive:,}; {negative}: {n_negative:,})"
+    classes = [f"{label}: {n:,}" for label, n in zip(record.labels, record.rows_by_class, strict=True)]
+    positive_first = "; ".join(reversed(classes))
+    rows = f"{count(record.n_rows, layout.row_noun)} ({positive_first})"
     if record.n_units == record.n_rows:
         return rows
     return f"{rows} from {count(record.n_units, unit_noun(record))}"

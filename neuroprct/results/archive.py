@@ -199,6 +199,7 @@ def _read_method(path: Path, entry: dict[str, Any], n_features: int) -> dict[str
     arrays = _read_arrays(path)
 
     def model(i: int) -> LinearModel:
+        # `[()]` turns the intercept, which loads as an array of no dimensions, back into a number.
         parts: list[Any] = [arrays[f"model{i}_{part.name}"][()] for part in fields(LinearModel)]
         if len(parts[0]) != n_features:
             raise ValueError("it belongs to another analysis")
@@ -224,6 +225,7 @@ def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:
     with zipfile.ZipFile(path, "w", compresslevel=1) as archive:
         for name, values in arrays.items():
             if values is not None:
+                # `kept` shrinks however dense it is, since folds keep nearly the same features.
                 dense = np.count_nonzero(values) > np.size(values) / 2 and name != "kept"
                 archive.compression = zipfile.ZIP_STORED if dense else zipfile.ZIP_DEFLATED
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
@@ -236,6 +238,8 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 def _encode_tables(tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
+    """Each table as a list of columns, and each column as [name, dtype, cells]."""
+
     def column(values: pd.Series) -> list[Any]:
         return [values.name, str(values.dtype), [None if cell is pd.NA else cell for cell in values.tolist()]]
 

@@ -1,7 +1,5 @@
 """The table of clusters: their size, peaks, regions and p-values."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 
@@ -12,63 +10,104 @@ from neuroprct.core.spatial.clusters import label_clusters
 from neuroprct.inference.significance import cluster_p_values
 from neuroprct.layouts import Layout
 
-SUB_PEAKS = 5
-PEAK_DISTANCE = 8.0  # mm, or pixels
+MOST_SUB_PEAKS = 5
+PEAK_DISTANCE = 8.0
+"""The least distance between the peaks that are listed for a cluster, in mm or pixels."""
 
 
 def cluster_table(
-    space: Layout,
+    layout: Layout,
     stable: np.ndarray | None,
     effect: np.ndarray,
     perc: np.ndarray | None,
     null_maxima: np.ndarray | None,
 ) -> pd.DataFrame:
-    """A row for each cluster of the features that the method selects on the whole cohort, largest first."""
-    assert space.coords is not None
-    chosen = np.zeros(0, int) if stable is None else np.flatnonzero(stable)
-    coords, effect = space.coords[chosen], np.nan_to_num(effect[chosen], posinf=np.inf, neginf=-np.inf)
-    labels = label_clusters(chosen, effect, space)
+    """Describe the clusters of one method's selection.
+
+    Parameters
+    ----------
+    layout : Layout
+        One whose features have neighbours.
+    stable : ndarray of bool, of shape (n_features,), or None
+        The selected features. None gives a table without rows.
+    effect : ndarray of shape (n_features,)
+    perc : ndarray of shape (n_features,), or None
+        The selection probability, to be given at each peak.
+    null_maxima : ndarray of shape (n_permutations,), or None
+        The size of the largest cluster in each permutation.
+
+    Returns
+    -------
+    DataFrame
+        As clusters.tsv: a row for each cluster, from the largest.
+    """
+    assert layout.coords is not None
+    # From here on, arrays have an entry for each selected feature, and indices count among those.
+    selected = np.zeros(0, int) if stable is None else np.flatnonzero(stable)
+    coords = layout.coords[selected]
+    effect = np.nan_to_num(effect[selected], posinf=np.inf, neginf=-np.inf)
+    strength = np.abs(effect)
+    labels = label_clusters(selected, effect, layout)
     sizes = np.bincount(labels)
-
-    def means(values: np.ndarray) -> np.ndarray:
-        return np.bincount(labels, values) / sizes
-
-    # Among equal effects the most central feature is the peak, however the files were stored.
-    off_centre = sum((axis - means(axis)[labels]) ** 2 for axis in coords.T)
-    order = np.lexsort((*coords.T, np.round(off_centre, 3), -np.abs(effect), labels))
-    ends = np.cumsum(sizes)
-    members = [order[end - size : end] for size, end in zip(sizes, ends, strict=True)]
-    peaks = order[ends - sizes]
-    summits = space.local_maxima(chosen, np.abs(effect), labels)
+    members = _members_from_strongest(labels, strength, coords)
+    peaks = np.array([cluster[0] for cluster in members], int)
 
     columns: dict[str, Any] = {"sign": np.where(effect[peaks] < 0, -1, 1), "n_features": sizes}
-    columns |= space.extents(chosen, labels)
-    columns |= dict(zip(space.axis_names, coords[peaks].round(2).T, strict=True))
-    columns |= {"effect": effect[peaks], "mean_effect": means(effect).astype(effect.dtype)}
+    columns |= layout.extents(selected, labels)
+    columns |= dict(zip(layout.axis_names, coords[peaks].round(2).T, strict=True))
+    columns["effect"] = effect[peaks]
+    columns["mean_effect"] = _cluster_means(effect, labels).astype(effect.dtype)
     if perc is not None:
-        columns["perc"] = perc[chosen[peaks]]
+        columns["perc"] = perc[selected[peaks]]
     if null_maxima is not None:
         columns["p_value"] = cluster_p_values(sizes, null_maxima)
-    columns["sub_peaks"] = [_sub_peaks(coords[cluster[summits[cluster]]]) for cluster in members]
-    if (regions := space.region_of_feature()) is not None:
-        regions = regions[chosen]
+    is_maximum = layout.local_maxima(selected, strength, labels)
+    columns["sub_peaks"] = [_sub_peaks(coords[cluster[is_maximum[cluster]]]) for cluster in members]
+    if (regions := layout.region_of_feature()) is not None:
+        regions = regions[selected]
         columns["region"] = regions[peaks]
-        columns["regions"] = [_shares(regions[cluster]) for cluster in members]
+        columns["regions"] = [_largest_regions(regions[cluster]) for cluster in members]
 
-    table = pd.DataFrame(columns).iloc[np.lexsort((*coords[peaks].T, -np.abs(effect[peaks]), -sizes))]
+    # lexsort's last key comes first: by size, then by the peak's effect, then by its position.
+    order = np.lexsort((*coords[peaks].T, -strength[peaks], -sizes))
+    table = pd.DataFrame(columns).iloc[order].reset_index(drop=True)
     table.insert(0, "cluster", np.arange(1, len(table) + 1))
-    return table.reset_index(drop=True)
+    return table
 
 
-def _sub_peaks(summits: np.ndarray) -> str:
-    """The next highest summits that lie apart from each other and from the peak, which comes first."""
-    found: list[str] = []
-    while len(summits) > 1 and len(found) < SUB_PEAKS:
-        summits = summits[np.linalg.norm(summits - summits[0], axis=1) >= PEAK_DISTANCE]
-        found += ["({})".format(", ".join(f"{round(c, 2) + 0:g}" for c in point)) for point in summits[:1]]
-    return "; ".join(found)
+def _cluster_means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return np.bincount(labels, values) / np.bincount(labels)
 
 
-def _shares(regions: np.ndarray) -> str:
+def _members_from_strongest(labels: np.ndarray, strength: np.ndarray, coords: np.ndarray) -> list[np.ndarray]:
+    """For each cluster, the indices of its features, from the strongest.
+
+    Among equals the most central comes first, and then position decides, so that the peak does not depend
+    on the order in which the files store their voxels.
+    """
+    centres = np.column_stack([_cluster_means(axis, labels) for axis in coords.T])
+    squared_distance = ((coords - centres[labels]) ** 2).sum(axis=1)
+    squared_distance = squared_distance.round(3)  # or rounding errors would break the ties
+    order = np.lexsort((*coords.T, squared_distance, -strength, labels))
+    ends = np.cumsum(np.bincount(labels))
+    return np.split(order, ends)[:-1]  # nothing lies after the last end
+
+
+def _sub_peaks(maxima: np.ndarray) -> str:
+    """From the positions of a cluster's local maxima, highest first, list those that lie well apart."""
+    listed: list[str] = []
+    while len(listed) < MOST_SUB_PEAKS:
+        # The first is the peak, or was listed last. Drop it, and all that lie near it.
+        distances = np.linalg.norm(maxima - maxima[0], axis=1)
+        maxima = maxima[distances >= PEAK_DISTANCE]
+        if not len(maxima):
+            break
+        position = ", ".join(f"{round(value, 2):zg}" for value in maxima[0])
+        listed.append(f"({position})")
+    return "; ".join(listed)
+
+
+def _largest_regions(regions: np.ndarray) -> str:
+    """The three regions that hold most of a cluster's features, with their shares."""
     counts = Counter(regions.tolist()).most_common(3)
     return "; ".join(f"{name or 'unlabelled'} ({count / len(regions):.0%})" for name, count in counts)

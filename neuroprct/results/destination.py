@@ -30,9 +30,16 @@ def reserved(
 
     Parameters
     ----------
-    folder : need not exist, and is not made.
-    overwrite : whether what neuroprct wrote there before may be replaced.
-    kind : what the folder will hold, so that predictions never replace the model that made them.
+    folder : path
+        It need not exist, and is not made.
+    overwrite : bool
+        Whether what neuroprct wrote there before may be replaced.
+    kind : str
+        What the folder will hold, so that predictions never replace the model that made them.
+
+    Yields
+    ------
+    Destination
     """
     destination = Destination(folder, Path(os.path.realpath(os.path.expanduser(folder))), overwrite, kind)
     target = destination.path
@@ -71,8 +78,14 @@ def staged(
 
     Parameters
     ----------
-    folder, overwrite, kind : as for `reserved`.
-    inputs : the files that the run read. Saving is refused if it would remove or rename one.
+    folder, overwrite, kind
+        As for `reserved`.
+    inputs : iterable of paths
+        The files that the run read. Saving is refused if it would remove or rename one.
+
+    Yields
+    ------
+    Path
     """
     with reserved(folder, overwrite, kind) as destination, explained(folder):
         target = destination.path
@@ -127,8 +140,10 @@ class Destination:
 
         Parameters
         ----------
-        inputs : the paths that the run reads.
-        replaced : relative names. Before the new files are known, these are the ones written last time.
+        inputs : iterable of paths
+            What the run reads.
+        replaced : iterable of str, optional
+            Relative names. Before the new files are known, these are the ones written last time.
         """
         if replaced is None:
             replaced = read_manifest(self.path).files.keys() & files_in(self.path)

@@ -92,28 +92,33 @@ class MethodResult:
         """Whether the method picks among the features, rather than use them all."""
         if self.stable is None:
             return False
-        return self.perc is not None or not (self.stable.all() and (self.nsel == len(self.stable)).all())
+        always_keeps_all = self.stable.all() and (self.nsel == len(self.stable)).all()
+        return self.perc is not None or not always_keeps_all
 
     @property
     def perc_counts_models(self) -> bool:
         """Whether `perc` is the share of an ensemble's models, the method having none of its own."""
-        return "n_models" in self.facts and not any(name.endswith("_perc") for name in self.own_maps)
+        # Beside a method's own `perc`, an ensemble's is called CLASSIFIER_perc.
+        has_two = any(name.endswith("_perc") for name in self.own_maps)
+        return "n_models" in self.facts and not has_two
 
     @cached_property
     def selected(self) -> sparse.csr_array | None:
-        """Folds x features: which fold kept which feature."""
+        """Which fold kept which feature, as a sparse boolean array of shape (n_folds, n_features)."""
         from scipy import sparse
 
         if self.kept is None:
             return None
-        folds = [np.flatnonzero(self._unpack(bits)).astype(np.int32) for bits in self.kept]
-        starts = np.cumsum([0, *map(len, folds)])
-        shape = (len(folds), self.space.n_features)
-        return sparse.csr_array((np.ones(starts[-1], bool), np.concatenate(folds), starts), shape=shape)
+        # Built from each fold's indices, since the dense array could be too large for memory.
+        by_fold = [np.flatnonzero(self._unpack(bits)).astype(np.int32) for bits in self.kept]
+        features = np.concatenate(by_fold)
+        fold_starts = np.cumsum([0, *map(len, by_fold)])
+        shape = (len(by_fold), self.space.n_features)
+        return sparse.csr_array((np.ones(len(features), bool), features, fold_starts), shape=shape)
 
     @cached_property
     def fsel(self) -> np.ndarray | None:
-        """The number of folds that kept each feature."""
+        """The number of folds that kept each feature, of shape (n_features,)."""
         if self.kept is None:
             return None
         counts = np.zeros(self.space.n_features, np.int32)
@@ -140,7 +145,18 @@ class MethodResult:
         return {name: values for name, values in maps.items() if values is not None}
 
     def image(self, name: str) -> Any:
-        """One of `maps` as a Nifti1Image; for pictures, as a 2-D array."""
+        """Paint one map back into an image.
+
+        Parameters
+        ----------
+        name : str
+            One of `maps`.
+
+        Returns
+        -------
+        Nifti1Image, or for pictures an ndarray of shape (height, width)
+            It is 0 outside the mask.
+        """
         return self._to_image(self._map(name))
 
     def _map(self, name: str) -> np.ndarray:
@@ -155,54 +171,84 @@ class MethodResult:
 
     @property
     def perc_img(self) -> Any:
+        """`perc` as an image, like those of `image`."""
         return self._to_image(self.perc)
 
     @property
     def fsel_img(self) -> Any:
+        """`fsel` as an image, like those of `image`."""
         return self._to_image(self.fsel)
 
     @property
     def stable_img(self) -> Any:
+        """`stable` as an image, like those of `image`."""
         return self._to_image(self.stable)
 
     @property
     def effect_img(self) -> Any:
+        """`effect` as an image, like those of `image`."""
         return self._to_image(self.effect)
 
     @property
     def paired_effect_img(self) -> Any:
+        """`paired_effect` as an image, like those of `image`."""
         return self._to_image(self.paired_effect)
 
     def weights_img(self, classifier: str | None = None) -> Any:
-        """The final model's weights; by default, the first classifier's."""
-        return self.image(f"weights_{classifier or next(iter(self.weights), '')}")
+        """Paint the final model's weights.
+
+        Parameters
+        ----------
+        classifier : str, optional
+            By default, the first.
+
+        Returns
+        -------
+        An image, as from `image`.
+        """
+        return self.image(f"weights_{classifier or self._first_classifier}")
 
     def pattern_img(self, classifier: str | None = None) -> Any:
-        """The final model's Haufe pattern; by default, the first classifier's."""
-        return self.image(f"pattern_{classifier or next(iter(self.patterns), '')}")
+        """Paint the final model's Haufe pattern, which shows how each feature varies with the decision.
+
+        Parameters
+        ----------
+        classifier : str, optional
+            By default, the first.
+
+        Returns
+        -------
+        An image, as from `image`.
+        """
+        return self.image(f"pattern_{classifier or self._first_classifier}")
+
+    @property
+    def _first_classifier(self) -> str:
+        return next(iter(self.models), "")
 
     @cached_property
     def clusters(self) -> pd.DataFrame | None:
-        """As clusters.tsv. None where features have no grid: tables and region means."""
-        return (
-            None
-            if not self.space.has_neighbours
-            else cluster_table(self.space, self.stable, self.effect, self.perc, self.null_maxima)
-        )
+        """As clusters.tsv. None where features have no neighbours: in tables, and for region means."""
+        if not self.space.has_neighbours:
+            return None
+        return cluster_table(self.space, self.stable, self.effect, self.perc, self.null_maxima)
 
     @cached_property
     def features(self) -> pd.DataFrame:
         """As features.tsv: a row for each feature, in their own order. `rank` 1 is the most reliable."""
+        layout = self.space
         columns: dict[str, Any]
-        if self.space.coords is None:
-            columns = {"feature": self.space.feature_names or np.arange(self.space.n_features)}
+        if layout.coords is None:
+            columns = {"feature": layout.feature_names or np.arange(layout.n_features)}
         else:
-            columns = dict(zip(self.space.axis_names, self.space.coords.T, strict=True))
+            columns = dict(zip(layout.axis_names, layout.coords.T, strict=True))
         columns |= self.maps
-        if not self.space.has_neighbours and self.null_maxima is not None:
+        if self.null_maxima is not None and not layout.has_neighbours:
             columns["p_value"] = feature_p_values(self.effect, self.null_maxima)
-        keys = [key for key in (np.abs(self.effect), self.fsel, self.perc) if key is not None]
-        columns["rank"] = np.argsort(np.lexsort([-key for key in keys])) + 1
+        # lexsort's last key comes first: by perc, then fsel, then the absolute effect, each from the largest.
+        keys = [-values for values in (np.abs(self.effect), self.fsel, self.perc) if values is not None]
+        best_first = np.lexsort(keys)
+        columns["rank"] = np.argsort(best_first) + 1
         return pd.DataFrame(columns)
 
     def plot(
@@ -230,7 +276,7 @@ class MethodResult:
         from neuroprct.report.figures.gallery import figures_for, plot_map
 
         if name is not None:
-            self._map(name)
+            self._map(name)  # refuses an unknown name before a figure is opened
         return plot_map(figures_for(self.space).draw_map, self, name, title, output_file)
 
     def plot_glass_brain(
@@ -259,6 +305,6 @@ class MethodResult:
         from neuroprct.report.figures.gallery import figures_for, plot_map
 
         if name is not None:
-            self._map(name)
+            self._map(name)  # refuses an unknown name before a figure is opened
         draw = figures_for(self.space).draw_glass_brain
         return plot_map(draw, self, name, title, output_file, **options)

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from neuroprct.core.design.main_score import BALANCED_ACCURACY, MainScore
 from neuroprct.inputs.listing import listed
 from neuroprct.report.input_summary import describe_left_out
 from neuroprct.report.score_table import score_table
@@ -20,6 +21,9 @@ from neuroprct.results.destination import staged
 from neuroprct.results.tsv import write_tsv
 from neuroprct.results.versions import FORMAT_VERSION, installed_versions
 
+_ADVICE = {"same data": "", "same id": " If these are other people under reused ids, add --new-participants."}
+"""By the way in which a row was found to be in the training data."""
+
 
 @dataclass(repr=False)
 class Predictions:
@@ -27,11 +31,16 @@ class Predictions:
 
     Attributes
     ----------
-    predictions : as predictions.tsv. `truth` is empty for the rows that are not scored.
-    performance : a row for each pipeline; None if no row could be scored.
-    rows : for each `row`, its `table_row`, `group`, `image`, and whether it was `in_training` and `scored`.
-    record : the model's folder, the files read, the rows left out, and notes.
-    input_paths : the model's folder and the files that were read, which `save` never replaces.
+    predictions : DataFrame
+        As predictions.tsv. `truth` is empty for the rows that are not scored.
+    performance : DataFrame or None
+        A row of scores for each pipeline; None if no row could be scored.
+    rows : DataFrame
+        For each `row`: its `table_row`, `group` and `image`, and whether it was `in_training` and `scored`.
+    record : dict
+        The model's folder, the files read, the rows left out, and notes.
+    input_paths : list of Path
+        The model's folder and the files that were read, which `save` never replaces.
     """
 
     predictions: pd.DataFrame
@@ -47,6 +56,11 @@ class Predictions:
         return f"<Predictions for {count(len(self.rows), 'row')}: {self.rows['scored'].sum()} scored>"
 
     @property
+    def main_score(self) -> MainScore:
+        """The score that is reported first, with its chance level."""
+        return BALANCED_ACCURACY
+
+    @property
     def in_training(self) -> list[Any]:
         """The participants who were in the training data, and so are not scored."""
         return self.rows.loc[self.rows["in_training"] != "", "group"].unique().tolist()
@@ -54,19 +68,18 @@ class Predictions:
     def exclusions(self) -> str:
         """Who was left out or not scored, and why."""
         lines = [describe_left_out(self.record["left_out"])]
-        for how, advice in [
-            ("same data", ""),
-            ("same id", " If these are other people under reused ids, add --new-participants."),
-        ]:
+        for how, advice in _ADVICE.items():
             rows = self.rows[self.rows["in_training"] == how]
-            if len(rows):
-                names = (
-                    rows["group"].unique() if self.record["has_ids"] else "row " + rows["table_row"].map(str)
-                )
-                lines.append(
-                    f"In the training data ({how}), so predicted too favourably and not scored: "
-                    f"{listed(names, 20)}.{advice}"
-                )
+            if rows.empty:
+                continue
+            if self.record["has_ids"]:
+                names = list(rows["group"].unique())
+            else:
+                names = [f"row {number}" for number in rows["table_row"]]
+            lines.append(
+                f"In the training data ({how}), so predicted too favourably and not scored: "
+                f"{listed(names, 20)}.{advice}"
+            )
         return "\n".join(filter(None, lines))
 
     def summary(self) -> str:
@@ -75,13 +88,27 @@ class Predictions:
             by_pipeline = self.predictions.groupby(["method", "classifier"], sort=False)["predicted"]
             table = by_pipeline.value_counts().unstack(fill_value=0).reset_index(allow_duplicates=True)
         else:
-            table = score_table(self.performance)
+            table = score_table(self.performance, self.main_score)
         opening = f"Rows predicted: {len(self.rows)}. Scored: {self.rows['scored'].sum()}."
         notes = [f"Note: {note}" for note in self.record["notes"]]
-        return printable("\n".join(filter(None, [opening, self.exclusions(), *notes, "\n" + aligned(table)])))
+        lines = [opening, self.exclusions(), *notes]
+        text = "\n".join(line for line in lines if line)
+        return printable(f"{text}\n\n{aligned(table)}")
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
-        """Write the folder that `neuroprct predict` writes, whole or not at all."""
+        """Write the folder that `neuroprct predict` writes, whole or not at all.
+
+        Parameters
+        ----------
+        folder : path
+        overwrite : bool
+            Whether to replace earlier predictions there. Files that were added to them are kept.
+
+        Returns
+        -------
+        Path
+            The folder.
+        """
         run = {"format_version": FORMAT_VERSION, "versions": installed_versions(), **self.record}
         run["in_training"] = self.in_training
         with staged(folder, overwrite, kind="predictions", inputs=self.input_paths) as new:

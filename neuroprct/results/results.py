@@ -15,7 +15,7 @@ from neuroprct.core.design.main_score import BALANCED_ACCURACY, MainScore
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.layouts import Layout
 from neuroprct.report.summary import summarise
-from neuroprct.results.archive import read_archive, write_archive
+from neuroprct.results.archive import read_archive
 from neuroprct.results.destination import staged
 from neuroprct.results.method_result import MethodResult
 from neuroprct.results.versions import installed_versions
@@ -117,7 +117,7 @@ class Results:
         from neuroprct.results.saving import write_folder  # loads matplotlib, which predicting does not need
 
         with staged(folder, overwrite, inputs=self.input_paths) as new:
-            write_folder(new, self, lambda: write_archive(new, vars(self)), n_jobs)
+            write_folder(new, self, n_jobs)
         return Path(folder).expanduser()
 
 

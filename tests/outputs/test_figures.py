@@ -40,9 +40,9 @@ def planted(space, centre, radius=14):
 
 def saved_figure(found, name):
     """The figure that goes into the folder under that name."""
-    for plate in figures_for(found.space).map_plates(found):
-        if plate.name == name:
-            plate.draw(figure := plate.get_figure())
+    for planned in figures_for(found.space).map_figures(found):
+        if planned.name == name:
+            planned.draw(figure := planned.get_figure())
             return figure
 
 
@@ -123,9 +123,9 @@ def test_nothing_of_one_saved_glass_brain_stays_in_the_next(brain):
     red, _, blue = np.asarray(Image.open(brain[1] / "empty" / "glass_brain.png"))[:-180].astype(int).T[:3]
     assert np.abs(red - blue).max() < 30
     figures = figures_for(brain[0].space)
-    for plate in figures.map_plates(brain[0]["plda"]):
-        if plate.name.startswith("glass_brain"):
-            plate.draw(figure := plate.get_figure())
+    for planned in figures.map_figures(brain[0]["plda"]):
+        if planned.name.startswith("glass_brain"):
+            planned.draw(figure := planned.get_figure())
     assert [text for text in marks(figure)[1] if "plda" in text or "(" in text] == [
         "plda: fsel",
         "Folds that kept it (fsel)",
@@ -268,7 +268,7 @@ def test_a_resized_figure_keeps_the_brains_shape(brain):
 
 
 def test_scores_are_drawn_at_their_values(table):
-    charts.draw_scores(figure := Figure(), table[0].performance)
+    charts.draw_scores(figure := Figure(), table[0].performance, table[0].main_score)
     _, dots, crosses = figure.axes[1].collections
     assert dots.get_offsets().tolist() == [[0.6, 0], [0.7, 1]]
     assert crosses.get_offsets().tolist() == [[0.95, 0], [0.95, 1]]
@@ -277,7 +277,9 @@ def test_scores_are_drawn_at_their_values(table):
 def test_p_values_stand_clear_of_the_permuted_scores():
     null = {"a": np.linspace(0, 1, 50).tolist()}
     results = results_of(table_space(), {"a": method(np.arange(30) < 5)}, null=null)
-    charts.draw_permutations(figure := Figure(), results.performance, results.tables["permutations"], 10)
+    charts.draw_permutations(
+        figure := Figure(), results.performance, results.tables["permutations"], results.main_score, 10
+    )
     (label,) = (text for text in figure.axes[0].texts if text.get_text().startswith("p = "))
     assert 0 < label.get_window_extent().x0 < label.get_window_extent().x1 < figure.axes[1].bbox.x0
 

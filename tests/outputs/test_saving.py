@@ -129,7 +129,7 @@ def test_a_failure_on_another_thread_leaves_no_folder(picture, tmp_path, monkeyp
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("neuroprct.results.results.write_archive", full_disk)
+    monkeypatch.setattr("neuroprct.results.saving.write_archive", full_disk)
     with pytest.raises(InputError, match="No space left"):
         picture[0].save(tmp_path / "out", n_jobs=2)
     assert not list(tmp_path.iterdir())

@@ -13,6 +13,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from neuroprct.core.design.main_score import MainScore
 from neuroprct.report import wording as w
 from neuroprct.report.figures.panels import new_page, panel
 from neuroprct.report.figures.style import GREY, INK, PALE, RED, SERIES, WIDTH
@@ -22,7 +23,7 @@ _ROW = 0.17  # inches, as are the next three
 _FOOT = 0.5
 _HEAD = 0.35
 _LETTER = 0.066
-_CHANCE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": "--"}
+_CHANCE_LINE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": "--"}
 _LINE_STYLES = ("-", "--", ":", "-.")
 
 
@@ -72,25 +73,27 @@ def _pipeline(method: str, classifier: str) -> str:
     return w.shorten(w.pipeline("confounds alone" if method == BASELINE else method, classifier), 28)
 
 
-def draw_scores(figure: Figure, performance: pd.DataFrame) -> None:
-    """Draw each pipeline's balanced accuracy and its interval, from the rows of performance.tsv."""
+def draw_scores(figure: Figure, performance: pd.DataFrame, score: MainScore) -> None:
+    """Draw each pipeline's main score and its interval, from the rows of performance.tsv."""
     names = [_pipeline(row.method, row.classifier) for row in performance.itertuples()]
     (axes,) = named_rows(figure, "Scores on held-out data", names)
     rows = np.arange(len(performance))
     colours = performance["method"].map(_colours(performance)).tolist()
-    low = performance["balanced_accuracy_low"]
-    high = performance["balanced_accuracy_high"]
-    axes.axvline(0.5, **_CHANCE)
-    axes.text(0.5, -0.65, "chance", ha="center", color=GREY)
+    low = performance[score.low]
+    high = performance[score.high]
+    axes.axvline(score.chance, **_CHANCE_LINE)
+    axes.text(score.chance, -0.65, "chance", ha="center", color=GREY)
     axes.hlines(rows, low, high, colors=colours, linewidth=1.1)
-    axes.scatter(performance["balanced_accuracy"], rows, s=24, c=colours, linewidth=0, clip_on=False)
-    if "biased_balanced_accuracy" in performance:
-        biased = performance["biased_balanced_accuracy"]
+    axes.scatter(performance[score.name], rows, s=24, c=colours, linewidth=0, clip_on=False)
+    if score.biased in performance:
+        biased = performance[score.biased]
         axes.scatter(biased, rows, s=14, c=INK, marker="x", linewidth=0.8, clip_on=False)
         add_note(axes, "x: biased by the leak", INK)
-    lowest = performance.filter(like="balanced_accuracy").fillna(1).min(axis=None)
-    ticks = np.arange(min(4, math.floor(10 * lowest)), 11) / 10
-    axes.set(xlim=(ticks[0], 1), xticks=ticks, xlabel="Balanced accuracy, with approximate 95% interval")
+    lowest = performance.filter(like=score.name).fillna(1).min(axis=None)
+    first_tenth = math.floor(10 * min(lowest, score.chance - 0.1))  # chance is always in view
+    ticks = np.arange(first_tenth, 11) / 10
+    axes.set(xlim=(ticks[0], 1), xticks=ticks)
+    axes.set_xlabel(f"{w.capitalised(score.title)}, with approximate 95% interval")
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
@@ -117,7 +120,7 @@ def draw_roc(figure: Figure, performance: pd.DataFrame, predictions: pd.DataFram
     top = _FOOT + max(2.4, _ROW * len(performance))
     page = new_page(figure, "ROC curves of the held-out decisions", top + _HEAD)
     axes = panel(page, 1.2, _FOOT, 3.6, top)
-    axes.plot([0, 1], [0, 1], **_CHANCE)
+    axes.plot([0, 1], [0, 1], **_CHANCE_LINE)
     by_pipeline = predictions.groupby(["method", "classifier"], sort=False)
     classifiers = list(performance["classifier"].unique())
     colours = _colours(performance)
@@ -135,7 +138,7 @@ def draw_roc(figure: Figure, performance: pd.DataFrame, predictions: pd.DataFram
 
 
 def draw_permutations(
-    figure: Figure, performance: pd.DataFrame, null: pd.DataFrame, largest_class: int
+    figure: Figure, performance: pd.DataFrame, null: pd.DataFrame, score: MainScore, largest_class: int
 ) -> None:
     """Draw a histogram of permuted scores for each pipeline, stacked on one scale.
 
@@ -144,6 +147,7 @@ def draw_permutations(
     figure : Figure
     performance, null : DataFrame
         As performance.tsv and permutations.tsv.
+    score : MainScore
     largest_class : int
         The number of rows in the larger class.
     """
@@ -160,13 +164,14 @@ def draw_permutations(
     bins = np.arange(-step / 2, 1 + width, width)
     colours = _colours(performance)
     for i, row in enumerate(tested):
-        scores = by_pipeline.get_group((row.method, row.classifier))["balanced_accuracy"]
+        scores = by_pipeline.get_group((row.method, row.classifier))[score.name]
         counts = np.histogram(scores, bins)[0]
         floor = 2 * i + 1.5  # y runs downwards, so heights are taken from it
         axes.stairs(floor - 1.7 * counts / counts.max(), bins, baseline=floor, fill=True, color=PALE)
         axes.axhline(floor, color=PALE, linewidth=0.5)
-        axes.vlines(row.balanced_accuracy, floor - 1.7, floor, colours[row.method], lw=1.8, clip_on=False)
-    axes.set(xlim=(0, 1), xticks=[0, 0.25, 0.5, 0.75, 1], xlabel="Balanced accuracy")
+        observed = getattr(row, score.name)
+        axes.vlines(observed, floor - 1.7, floor, colours[row.method], lw=1.8, clip_on=False)
+    axes.set(xlim=(0, 1), xticks=[0, 0.25, 0.5, 0.75, 1], xlabel=w.capitalised(score.title))
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 

@@ -5,80 +5,79 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from neuroprct.layouts import Layout
 from neuroprct.report import wording as w
 from neuroprct.report.figures import charts
-from neuroprct.report.figures.plates import Figures, Plate, map_title
+from neuroprct.report.figures.planned import Figures, PlannedFigure, map_title
 from neuroprct.report.figures.style import own_style
 from neuroprct.report.figures.tables import TableFigures, draw_ranking
-from neuroprct.report.protocols import ReportedMethod
+from neuroprct.report.protocols import ReportedMethod, ReportedResults
+
+_FIGURES = {
+    "volume": "neuroprct.report.figures.volumes:VolumeFigures",
+    "picture": "neuroprct.report.figures.pictures:PictureFigures",
+}
+"""By `Layout.kind`. A class is imported only when it is needed, since tables have no use for nibabel."""
 
 
-def figures_for(space: Any) -> Figures:
-    """Choose the figures that suit the data. The imports wait, since tables have no need of nibabel."""
-    if space.kind == "volume":
-        from neuroprct.report.figures.volumes import VolumeFigures
-
-        return VolumeFigures(space.to_image, space.n_features, space.mean_image, space.in_mni)
-    if space.kind == "picture":
-        from neuroprct.report.figures.pictures import PictureFigures
-
-        return PictureFigures(space.to_image, space.n_features, space.mean_image)
-    return TableFigures()
+def figures_for(layout: Layout) -> Figures:
+    """The figures that suit the data. A layout that has none of its own gets a table's."""
+    if layout.kind not in _FIGURES:
+        return TableFigures()
+    figures_class = resolve_name(_FIGURES[layout.kind])
+    return figures_class(layout)
 
 
-def score_plates(
-    performance: pd.DataFrame,
-    predictions: pd.DataFrame,
-    permutations: pd.DataFrame | None,
-    positive: Any,
-    largest_class: int,
-) -> Iterator[Plate]:
-    """The charts of all pipelines together.
+def analysis_figures(figures: Figures, results: ReportedResults) -> Iterator[PlannedFigure]:
+    """The figures that belong to no one method: scores, permutations, the mask and the effect sizes."""
+    performance = results.performance
+    record = results.record
+    score = results.main_score
 
-    Parameters
-    ----------
-    performance, predictions, permutations : DataFrame
-        As the files of those names. `permutations` is None if there were none.
-    positive : label
-        The positive class.
-    largest_class : int
-        The number of rows in the larger class.
-
-    Yields
-    ------
-    Plate
-    """
+    draw = partial(charts.draw_scores, performance=performance, score=score)
     caption = "The intervals are approximate, as cross-validated predictions are not independent."
-    yield Plate("scores", partial(charts.draw_scores, performance=performance), caption)
+    yield PlannedFigure("scores", draw, caption)
+
+    _, positive = record.labels
+    draw = partial(
+        charts.draw_roc, performance=performance, predictions=results.predictions, positive=positive
+    )
     caption = "Decisions are pooled over folds, each with a model of its own. The diagonal is guessing."
-    draw = partial(charts.draw_roc, performance=performance, predictions=predictions, positive=positive)
-    yield Plate("roc", draw, caption)
-    if permutations is not None and "p_corrected" in performance:
+    yield PlannedFigure("roc", draw, caption)
+
+    if "permutations" in results.tables:
+        draw = partial(
+            charts.draw_permutations,
+            performance=performance,
+            null=results.tables["permutations"],
+            score=score,
+            largest_class=max(record.rows_by_class),
+        )
         caption = (
             "Each permutation repeats the whole analysis. The corrected p allows for trying every pipeline."
         )
-        draw = partial(
-            charts.draw_permutations, performance=performance, null=permutations, largest_class=largest_class
-        )
-        yield Plate("permutations", draw, caption)
+        yield PlannedFigure("permutations", draw, caption)
+
+    any_method = next(iter(results.methods.values()))  # all hold the same effect sizes
+    yield from figures.cohort_figures(any_method, adjusted=bool(record.confound_coding))
 
 
-def method_plates(figures: Figures, method: ReportedMethod) -> Iterator[Plate]:
+def method_figures(figures: Figures, method: ReportedMethod) -> Iterator[PlannedFigure]:
     """One method's figures, with the chief one first."""
     name = w.shorten(method.name, 40)
-    yield from figures.map_plates(method)
+    yield from figures.map_figures(method)
     if not method.space.has_neighbours:
         order = (
             "how reliably they were selected, then by effect size" if method.selects else "effect size alone"
         )
-        draw = partial(draw_ranking, method=method, title=f"{name}: leading {w.feature_noun(method.space)}s")
-        yield Plate("ranking", draw, f"Ranked by {order}. A rank is no test.")
+        draw = partial(draw_ranking, method=method, title=f"{name}: leading {method.space.feature_noun}s")
+        yield PlannedFigure("ranking", draw, f"Ranked by {order}. A rank is no test.")
     path = method.tables.get("stability_path")
     if path is not None and len(path):
         draw = partial(
@@ -87,7 +86,7 @@ def method_plates(figures: Figures, method: ReportedMethod) -> Iterator[Plate]:
             stable=method.maps.get("stable"),
             title=f"{name}: stability paths",
         )
-        yield Plate("stability_path", draw, f"A line for each {w.feature_noun(method.space)}.")
+        yield PlannedFigure("stability_path", draw, f"A line for each {method.space.feature_noun}.")
 
 
 def plot_map(
@@ -104,7 +103,7 @@ def plot_map(
     ----------
     draw : callable
         `Figures.draw_map` or `Figures.draw_glass_brain`.
-    method : ReportedMethod
+    method : MethodResult
     name, title, output_file, **options
         As for `MethodResult.plot_glass_brain`.
 

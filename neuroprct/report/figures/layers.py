@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap, Normalize
 
+from neuroprct.core.design.main_score import BALANCED_ACCURACY
 from neuroprct.report import wording as w
 from neuroprct.report.figures.style import has_letters
 from neuroprct.report.protocols import ReportedMethod
@@ -135,8 +136,8 @@ def named_layer(method: ReportedMethod, name: str | None) -> Layer:
         high = len(method.nsel)
     elif name == "accuracy":
         label = "Searchlight accuracy (exploratory)"
-        low = 0.5
-        high = max(0.6, high)
+        low = BALANCED_ACCURACY.chance
+        high = max(low + 0.1, high)
     return Layer(np.where(values > low, values, np.nan), _RISING, low, high, label, counts=name == "fsel")
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from PIL import Image
 
-from neuroprct.report.figures import plates
+from neuroprct.report.figures import planned
 from neuroprct.report.figures.layers import Layer, main_layer, named_layer
 from neuroprct.report.figures.panels import add_colour_bar, new_page, row_height, side_by_side
-from neuroprct.report.figures.plates import Figures, Plate
+from neuroprct.report.figures.planned import Figures, PlannedFigure
 from neuroprct.report.figures.scene import Scene
 from neuroprct.report.figures.style import WIDTH
 from neuroprct.report.names import safe_names
@@ -32,16 +32,12 @@ class PictureFigures(Figures):
 
     Parameters
     ----------
-    to_image : callable
-        Paints a value for each feature as an array of shape (height, width), with 0 elsewhere.
-    n_features : int
-    mean : ndarray of shape (height, width), or None
-        The background. Without one, the mask serves.
+    layout : PictureLayout or RegionMeansLayout
+        Maps are drawn on its mean picture or, without one, on its mask.
     """
 
-    def __init__(self, to_image: Callable[[np.ndarray], Any], n_features: int, mean: Any) -> None:
-        background = to_image(np.ones(n_features)) if mean is None else mean
-        self.scene = Scene.of_picture(to_image(np.arange(1, n_features + 1)), background)
+    def __init__(self, layout: Any) -> None:
+        self.scene = Scene.of_picture(*planned.features_and_background(layout))
 
     def draw_map(self, figure: Figure, method: ReportedMethod, name: str | None, title: str) -> None:
         self._draw_layer(figure, named_layer(method, name), title)
@@ -49,23 +45,22 @@ class PictureFigures(Figures):
     def _draw_layer(self, figure: Figure, layer: Layer, title: str) -> None:
         draw_overlays(figure, self.scene, [layer], title)
 
-    def cohort_plates(self, method: ReportedMethod, adjusted: bool) -> Iterator[Plate]:
-        yield plates.mask_plate(self._draw_layer, method, _BACKDROP)
-        yield from plates.effect_plates(self._draw_layer, method, adjusted)
+    def cohort_figures(self, method: ReportedMethod, adjusted: bool) -> Iterator[PlannedFigure]:
+        yield planned.mask_figure(self._draw_layer, method, _BACKDROP)
+        yield from planned.effect_figures(self._draw_layer, method, adjusted)
 
-    def map_plates(self, method: ReportedMethod) -> Iterator[Plate]:
+    def map_figures(self, method: ReportedMethod) -> Iterator[PlannedFigure]:
         layers = [main_layer(method)]
         if method.selects:
             layers += [named_layer(method, name) for name in ("perc", "fsel") if name in method.maps]
-        draw = partial(draw_overlays, scene=self.scene, layers=layers, title=plates.map_title(method))
-        yield Plate("overlay", draw, f"{plates.main_caption(method)} {_BACKDROP}")
-        yield from plates.own_map_plates(self._draw_layer, method)
+        draw = partial(draw_overlays, scene=self.scene, layers=layers, title=planned.map_title(method))
+        yield PlannedFigure("overlay", draw, f"{planned.main_caption(method)} {_BACKDROP}")
+        yield from planned.own_map_figures(self._draw_layer, method)
 
-    def map_files(self, method: ReportedMethod) -> Iterator[tuple[str, bytes]]:
+    def write_maps(self, method: ReportedMethod, folder: Path) -> None:
         for name, stem in safe_names(method.maps, _FIGURE_NAMES).items():
-            png = io.BytesIO()
-            Image.fromarray(overlay_pixels(self.scene, named_layer(method, name))).save(png, "png")
-            yield f"{stem}.png", png.getvalue()
+            pixels = overlay_pixels(self.scene, named_layer(method, name))
+            Image.fromarray(pixels).save(folder / f"{stem}.png")
 
     def viewer_data(self, methods: Sequence[ReportedMethod]) -> dict[str, Any]:
         return viewer_data(methods, self.scene)

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from neuroprct.report import wording as w
 from neuroprct.report.figures.charts import add_note, named_rows
 from neuroprct.report.figures.layers import largest, named_layer
-from neuroprct.report.figures.plates import Figures
+from neuroprct.report.figures.planned import Figures
 from neuroprct.report.figures.style import BLUE, GREY, RED
 from neuroprct.report.protocols import ReportedMethod
 
@@ -29,7 +29,7 @@ def draw_ranking(figure: Figure, method: ReportedMethod, title: str, name: str |
     Parameters
     ----------
     figure : Figure
-    method : ReportedMethod
+    method : MethodResult
     title : str
     name : str, optional
         The one map to show. By default, those that rank the features, and the method's own.
@@ -37,7 +37,8 @@ def draw_ranking(figure: Figure, method: ReportedMethod, title: str, name: str |
     top = method.features.nsmallest(N_RANKED, "rank")
     reliability = [key for key in ("perc", "fsel") if key in method.maps and method.selects][:1]
     names = [name] if name else [*reliability, "effect", *method.own_maps][:4]
-    panels = named_rows(figure, title, [w.shorten(feature, 28) for feature in top["feature"]], len(names))
+    features = top.get("feature", top.index)  # those that have positions in place of names go by number
+    panels = named_rows(figure, title, [w.shorten(feature, 28) for feature in features], len(names))
     solid = top["stable"].to_numpy() if method.selects else np.ones(len(top), bool)
     for key, axes in zip(names, panels, strict=True):
         layer = named_layer(method, key)

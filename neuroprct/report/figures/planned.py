@@ -6,8 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from neuroprct.core.errors import InputError
@@ -24,8 +26,8 @@ _OWN_MAPS = {
 
 
 @dataclass(frozen=True)
-class Plate:
-    """A figure to be saved.
+class PlannedFigure:
+    """A figure that is yet to be drawn and saved.
 
     Attributes
     ----------
@@ -57,53 +59,62 @@ class Figures(ABC):
         """`draw_map`, with nilearn's options."""
         raise InputError(f"Only brain images have a glass brain. Use results[{method.name!r}].plot().")
 
-    def cohort_plates(self, method: ReportedMethod, adjusted: bool) -> Iterable[Plate]:
+    def cohort_figures(self, method: ReportedMethod, adjusted: bool) -> Iterable[PlannedFigure]:
         """The mask, and the effect sizes that all methods share, `adjusted` for confounds or not."""
         return ()
 
-    def map_plates(self, method: ReportedMethod) -> Iterable[Plate]:
+    def map_figures(self, method: ReportedMethod) -> Iterable[PlannedFigure]:
         """The figures of one method's maps, with the chief one first."""
         return ()
 
-    def map_files(self, method: ReportedMethod) -> Iterable[tuple[str, bytes]]:
-        """The name and content of a file for each map."""
-        return ()
+    def write_maps(self, method: ReportedMethod, folder: Path) -> None:
+        """Write a file for each map, if such data have a format for one."""
+        for name, stem in safe_names(method.maps).items():
+            method.space.save_map(method.maps[name], folder, stem)
 
     def viewer_data(self, methods: Sequence[ReportedMethod]) -> dict[str, Any] | None:
         """What the report's viewer shows."""
         return None
 
 
+def features_and_background(layout: Any) -> tuple[Any, Any]:
+    """Two images: each feature's number, counted from 1; and the mean image, or else the mask."""
+    numbers = layout.to_image(np.arange(1, layout.n_features + 1))
+    if layout.mean_image is None:
+        return numbers, layout.to_image(np.ones(layout.n_features))
+    return numbers, layout.mean_image
+
+
 DrawLayer = Callable[..., None]
 """Takes a figure, and the keywords `layer` and `title`."""
 
 
-def layer_plate(name: str, draw: DrawLayer, layer: Layer, title: str, caption: str) -> Plate:
-    """The plate on which `draw` shows one layer."""
-    return Plate(name, partial(draw, layer=layer, title=title), caption)
+def layer_figure(name: str, draw: DrawLayer, layer: Layer, title: str, caption: str) -> PlannedFigure:
+    """The figure on which `draw` shows one layer."""
+    return PlannedFigure(name, partial(draw, layer=layer, title=title), caption)
 
 
-def mask_plate(draw: DrawLayer, method: ReportedMethod, caption: str) -> Plate:
+def mask_figure(draw: DrawLayer, method: ReportedMethod, caption: str) -> PlannedFigure:
     """The features that were analysed."""
     n_features = len(method.maps["effect"])
-    title = f"Analysed: {w.count(n_features, w.feature_noun(method.space))}"
-    return layer_plate("mask", draw, mask_layer(n_features), title, caption)
+    title = f"Analysed: {w.count(n_features, method.space.feature_noun)}"
+    return layer_figure("mask", draw, mask_layer(n_features), title, caption)
 
 
-def effect_plates(draw: DrawLayer, method: ReportedMethod, adjusted: bool) -> Iterator[Plate]:
+def effect_figures(draw: DrawLayer, method: ReportedMethod, adjusted: bool) -> Iterator[PlannedFigure]:
     """The effect sizes, before any selection."""
     adjustment = ", adjusted for the confounds" if adjusted else ""
-    caption = f"Every {w.feature_noun(method.space)}{adjustment}, with no threshold and no test."
+    caption = f"Every {method.space.feature_noun}{adjustment}, with no threshold and no test."
     for name, title in (("effect", "Effect size"), ("paired_effect", "Effect size within units")):
         if name in method.maps:
-            yield layer_plate(name, draw, named_layer(method, name), title, caption)
+            yield layer_figure(name, draw, named_layer(method, name), title, caption)
 
 
-def own_map_plates(draw: DrawLayer, method: ReportedMethod) -> Iterator[Plate]:
+def own_map_figures(draw: DrawLayer, method: ReportedMethod) -> Iterator[PlannedFigure]:
     """The maps that are peculiar to the method."""
     for name, stem in safe_names(method.own_maps).items():
         title = map_title(method, name)
-        yield layer_plate(f"map_{stem}", draw, named_layer(method, name), title, _OWN_MAPS.get(name, ""))
+        yield layer_figure(f"map_{stem}", draw, named_layer(method, name), title, _OWN_MAPS.get(name, ""))
 
 
 def map_title(method: ReportedMethod, name: str | None = None) -> str:
@@ -112,14 +123,14 @@ def map_title(method: ReportedMethod, name: str | None = None) -> str:
     if name is not None:
         return f"{short}: {w.shorten(name, 40)}"
     if not method.selects:
-        return f"{short}: every {w.feature_noun(method.space)} used"
-    return f"{short}: {w.count(int(method.maps['stable'].sum()), w.feature_noun(method.space))} selected"
+        return f"{short}: every {method.space.feature_noun} used"
+    return f"{short}: {w.count(int(method.maps['stable'].sum()), method.space.feature_noun)} selected"
 
 
 def main_caption(method: ReportedMethod) -> str:
     """What the colours of the method's main map mean."""
     negative, positive = method.labels
-    noun = w.feature_noun(method.space)
+    noun = method.space.feature_noun
     if method.selects and not method.maps["stable"].any():
         return "Nothing was selected."
     if method.selects:
@@ -140,8 +151,8 @@ def selection_captions(method: ReportedMethod) -> dict[str, str]:
     """What `perc` and `fsel` mean, for whichever of them the method has."""
     counted = "the ensemble's models that used" if method.perc_counts_models else "subsamples that selected"
     captions = {
-        "perc": f"The share of {counted} each {w.feature_noun(method.space)}, with no threshold and no test.",
-        "fsel": f"How many of the {len(method.nsel):,} folds kept each {w.feature_noun(method.space)}. "
+        "perc": f"The share of {counted} each {method.space.feature_noun}, with no threshold and no test.",
+        "fsel": f"How many of the {len(method.nsel):,} folds kept each {method.space.feature_noun}. "
         "Folds share most of their training rows, so their agreement is no test.",
     }
     return {name: caption for name, caption in captions.items() if name in method.maps}
