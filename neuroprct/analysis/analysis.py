@@ -25,7 +25,7 @@ from neuroprct.estimators.all_features import AllFeatures
 from neuroprct.inference import permutations
 from neuroprct.inference.checkpoint import repeat, reserved_checkpoint
 from neuroprct.inference.false_positives import false_positive_facts
-from neuroprct.inference.significance import raw_maximum_p_values
+from neuroprct.inference.significance import p_values, raw_maximum_p_values
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.layouts import Layout
 from neuroprct.plan import Plan
@@ -207,7 +207,7 @@ class Analysis:
 
         nulls = repeat(measure, self.plan.permutations, run, self.plan.checkpoint, self._identity(results))
         scores, performance = np.array([null["scores"] for null in nulls]), results.performance
-        performance["p_value"] = list(map(permutations.p_values, performance["balanced_accuracy"], scores.T))
+        performance["p_value"] = list(map(p_values, performance["balanced_accuracy"], scores.T))
         names = pd.concat([performance[["method", "classifier"]]] * len(nulls), ignore_index=True)
         names.insert(0, "permutation", np.repeat(np.arange(len(nulls)), len(performance)))
         results.tables["permutations"] = names.assign(balanced_accuracy=scores.ravel())

@@ -45,12 +45,6 @@ def relabelled(cohort: Cohort, source: np.ndarray) -> Cohort:
     return replace(cohort, design=replace(design, target=design.target.take(source), confounds=confounds))
 
 
-def p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
-    """(1 + null values at least as large) / (1 + N). A tie that rounding has split still counts."""
-    smaller = np.searchsorted(np.sort(null), np.nan_to_num(observed) * (1 - 1e-6))
-    return (1 + len(null) - smaller) / (1 + len(null))
-
-
 def largest_finding(cohort: Cohort, stable: np.ndarray | None, run: Run) -> float | None:
     """The size of the largest cluster of `stable`; without neighbours, the largest effect of all."""
     if stable is None:

@@ -1,18 +1,25 @@
-"""Family-wise corrected p-values of pipelines, clusters and features, from finished permutations.
+"""The p-values of pipelines, clusters and features, from finished permutations.
 
-Each observed statistic is held against the largest of its family in each permutation. If no member of the
-family has an effect, the chance that any p falls under alpha is then at most alpha (Nichols and Holmes,
-2002, Human Brain Mapping 15:1).
+To correct for a family of tests, each statistic is held against the largest of its family in each
+permutation. If no member has an effect, the chance that any p falls under alpha is then at most alpha
+(Nichols and Holmes, 2002, Human Brain Mapping 15:1).
+
+Saved results use this module as they open, so it must not import the compiled kernels.
 """
 
 import numpy as np
 import pandas as pd
 
-from neuroprct.inference.permutations import p_values
 from neuroprct.validation.baseline import BASELINE
 
 ALPHA = 0.05
 """The level under which a p-value is called significant."""
+
+
+def p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """(1 + null values at least as large) / (1 + N). A tie that rounding has split still counts."""
+    smaller = np.searchsorted(np.sort(null), np.nan_to_num(observed) * (1 - 1e-6))
+    return (1 + len(null) - smaller) / (1 + len(null))
 
 
 def raw_maximum_p_values(performance: pd.DataFrame, permutations: pd.DataFrame, score: str) -> np.ndarray:
