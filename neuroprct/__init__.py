@@ -27,6 +27,7 @@ _HOMES = {
     "load_results": "results.results",
     "predict": "prediction",
     "predict_table": "prediction",
+    "rerun": "rerunning",
 }
 __all__ = [*sorted(_HOMES), "toolbox"]
 

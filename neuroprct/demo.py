@@ -38,8 +38,25 @@ INTRODUCTION = (
 )
 
 
-def run_demo(out: str | os.PathLike[str], plan: Plan, progress: Progress) -> str:
-    """Simulate, analyse and save, replacing an earlier demo; return the outcome as text."""
+def run_demo(out: str | os.PathLike[str], plan: Plan, progress: Progress, command: list[str]) -> str:
+    """Simulate, analyse and save, replacing an earlier demo.
+
+    Parameters
+    ----------
+    out : path
+        The folder for the results, with the cohort inside it.
+    plan : Plan
+        The seed and the number of cores.
+    progress : callable
+    command : list of str
+        The words of the command, for the record.
+
+    Returns
+    -------
+    str
+        The outcome, for a terminal.
+    """
+    final_folder = os.path.realpath(os.path.expanduser(out))
     run = Run.start(plan.random_state, plan.n_jobs, progress)
     with (
         staged(out, overwrite=True, kind="a demo's results") as folder,
@@ -50,7 +67,10 @@ def run_demo(out: str | os.PathLike[str], plan: Plan, progress: Progress) -> str
         with contextlib.chdir(work):
             planted = simulate(Path("cohort"), run)
             plan = replace(plan, table="cohort/participants.tsv", target="group", positive="patient")
-            results = evaluate_plan(plan, progress)
+            results = evaluate_plan(plan, progress, command=command)
+        # The cohort will lie in `out`, and a rerun must look for it there.
+        provenance = results.provenance.moved(os.path.realpath(work), final_folder, exists=lambda path: True)
+        results.provenance = provenance.saved_as(out)
         results.record.notes.insert(0, INTRODUCTION.replace("\n", " "))
         results.save(folder, n_jobs=plan.n_jobs)
         shutil.move(Path(work, "cohort"), folder)

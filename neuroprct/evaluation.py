@@ -24,6 +24,7 @@ from neuroprct.inputs.confound_design import as_confounds
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.table_study import read_study
 from neuroprct.plan import CHECKS, DATA, IMAGES, Plan
+from neuroprct.results.provenance import Provenance
 from neuroprct.results.results import Results
 from neuroprct.signatures import shows_options
 from neuroprct.validation.pipelines import PipelineSet
@@ -95,7 +96,21 @@ def evaluate_table(
 
 
 def evaluate_plan(plan: Plan, progress: Progress, **steps: Any) -> Any:
-    """Carry out a plan that names a table. `steps` and the result are as for `evaluate_table`."""
+    """Carry out a plan that names a table.
+
+    Parameters
+    ----------
+    plan : Plan
+    progress : callable
+    **steps
+        `dry_run` and `on_study`, as for `evaluate_table`; `after_reading`, which is called with the `Study`
+        before anything uses it; and `command`, the words of the command, for the record.
+
+    Returns
+    -------
+    Results or Study
+        As from `evaluate_table`.
+    """
     sites = plan.cv if names_a_column(plan.cv) else None
     return _carry_out(plan, partial(read_study, sites=sites), progress, **steps)
 
@@ -113,6 +128,8 @@ def _carry_out(
     progress: Progress,
     dry_run: bool = False,
     on_study: Callable[[Study], object] | None = None,
+    after_reading: Callable[[Study], object] | None = None,
+    command: list[str] | None = None,
 ) -> Any:
     """Check the options, read the data with `read`, check the two together, and analyse."""
     run = Run.start(plan.random_state, plan.n_jobs, progress)
@@ -126,6 +143,9 @@ def _carry_out(
     plan = replace(plan, random_state=run.seed, cv=pipeline_set.cv if plan.cv is None else plan.cv)
 
     study = _read_checked(plan, read, pipeline_set, problems, run)
+    if after_reading is not None:
+        after_reading(study)
+    provenance = Provenance.of(plan, study.record.files, command)
     analysis = Analysis(pipeline_set, scheme_for(plan.cv, study.cv_keys), plan)
     cohort = _cohort(study)
     refuse(analysis.problems(cohort, run))
@@ -133,7 +153,9 @@ def _carry_out(
         on_study(study)
     if dry_run:
         return study
-    return _analyse(analysis, study, cohort, run)
+    results = _analyse(analysis, study, cohort, run)
+    results.provenance = provenance
+    return results
 
 
 def _read_checked(

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from neuroprct import __version__, evaluate, evaluate_table, load_results, predict, predict_table
+from neuroprct import __version__, evaluate, evaluate_table, load_results, predict, predict_table, rerun
 from neuroprct.cli import main
 from neuroprct.cli.arguments import build_parser, plan_options
 from neuroprct.plan import OPTIONS, Plan, options_of
@@ -261,6 +261,9 @@ def test_the_demo_recovers_what_it_planted_and_replaces_only_a_demo(run, tmp_pat
     assert planted[stable].mean() > 0.9
     assert main([*shlex.split(printed.splitlines()[-1])[1:], "--dry-run"]) == 0
 
+    again = rerun(folder.rename(tmp_path / "moved demo"))
+    pd.testing.assert_frame_equal(again.predictions, load_results("moved demo").predictions)
+
     assert run("--out", "real") == 0
     assert main(["demo", "--out", "real"]) == 2
 
@@ -285,7 +288,7 @@ def test_a_setting_that_only_some_data_allow_waits_for_the_data(run):
     assert run(table=samples(80, 90), usual=usual) == 0
 
 
-@pytest.mark.parametrize("function", [evaluate, evaluate_table, predict, predict_table])
+@pytest.mark.parametrize("function", [evaluate, evaluate_table, predict, predict_table, rerun])
 def test_python_shows_and_documents_every_option(function):
     parameters = inspect.signature(function).parameters
     assert {option.name for option in options_of(function.__name__)} < set(parameters)

@@ -64,7 +64,7 @@ def method_result(
     return MethodResult(
         name=name,
         description=validation.method.describe() + _describe_tuning(validation),
-        settings=_final_settings(validation),
+        settings=_final_settings(validation, extras, run),
         space=space,
         labels=labels,
         effect=effect,
@@ -81,11 +81,13 @@ def method_result(
     )
 
 
-def _final_settings(validation: CrossValidation) -> dict[str, Any]:
+def _final_settings(validation: CrossValidation, extras: Extras, run: Run) -> dict[str, Any]:
     """The parameters of the final model: the method's, then each classifier's as "classifier.parameter"."""
-    settings = validation.method.parameters()
+    chosen = validation.method.merge_notes(validation.final.notes) | extras.facts
+    settings = validation.method.effective_parameters(run.seed, chosen)
     for name, classifier in validation.classifiers.items():
-        settings |= {f"{name}.{key}": value for key, value in classifier.parameters().items()}
+        own = classifier.effective_parameters(run.seed, {})
+        settings |= {f"{name}.{key}": value for key, value in own.items()}
     return json_value(settings)
 
 

@@ -26,7 +26,9 @@ _THREAD_SETTINGS = (
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for bad input, 128 plus the signal if stopped."""
-    args = build_parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    args = build_parser().parse_args(words)
+    args.words = ["neuroprct", *words]
     n_jobs = getattr(args, "n_jobs", 0)
     if n_jobs > 0 and "numpy" not in sys.modules:
         # BLAS starts its threads as it loads, so a limit set afterwards would come too late.

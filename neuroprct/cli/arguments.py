@@ -100,6 +100,14 @@ def build_parser() -> argparse.ArgumentParser:
     running = _add_options(predict, "predict_table")
     _add_destination(running, "DIR2", required=True)
     _add_quiet(running)
+
+    rerun = command("rerun", "DIR --out DIR2 [options]", "repeat a finished run, with its options and seed")
+    rerun.add_argument("results", metavar="DIR", help="the folder that `neuroprct run` wrote")
+    _add_destination(rerun, "DIR2", required=True)
+    rerun.add_argument("--allow-changed", action="store_true", help="go on although inputs have changed")
+    _add_option(rerun, OPTIONS["n_jobs"])
+    _add_scheduler(rerun)
+    _add_quiet(rerun)
     return parser
 
 

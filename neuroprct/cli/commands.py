@@ -35,7 +35,22 @@ def run(args: Namespace) -> None:
     elif args.out is None:
         raise InputError("Name a folder for the results with --out, or only check the inputs with --dry-run.")
     else:
-        _analyse_and_save(args, plan)
+        with reserved(args.out, args.overwrite) as destination:
+            _analyse_and_save(args, plan, destination)
+
+
+def rerun(args: Namespace) -> None:
+    """`neuroprct rerun`."""
+    with importing():
+        from neuroprct.core.run import Run
+        from neuroprct.rerunning import RecordedRun
+    n_jobs = getattr(args, "n_jobs", None)
+    with reserved(args.out, args.overwrite) as destination:
+        destination.check_inputs([Path(args.results, "run.json")])
+        with ProgressDisplay(args.quiet) as progress:
+            recorded = RecordedRun.open(args.results, args.allow_changed, Run.start(0, n_jobs, progress))
+        plan = replace(recorded.plan, n_jobs=n_jobs)
+        _analyse_and_save(args, plan, destination, after_reading=recorded.compare)
 
 
 def predict(args: Namespace) -> None:
@@ -58,22 +73,19 @@ def demo(args: Namespace) -> None:
         with importing():
             from neuroprct.demo import INTRODUCTION, run_demo
         _tell(args, INTRODUCTION)
-        outcome = run_demo(args.out, plan, progress)
+        outcome = run_demo(args.out, plan, progress, args.words)
     _tell(args, f"\n{outcome}")
 
 
-def _analyse_and_save(args: Namespace, plan: Plan) -> None:
-    with (
-        reserved(args.out, args.overwrite) as destination,
-        _checkpoint(destination.path, plan) as checkpoint,
-    ):
-        results = _analyse(args, replace(plan, checkpoint=checkpoint), destination)
+def _analyse_and_save(args: Namespace, plan: Plan, destination: Destination, **steps: Any) -> None:
+    with _checkpoint(destination.path, plan) as checkpoint:
+        results = _analyse(args, replace(plan, checkpoint=checkpoint), destination, **steps)
         _tell(args, f"\n{results.summary()}")
         results.save(args.out, args.overwrite, n_jobs=plan.n_jobs)
     _tell(args, f"\nOpen {Path(args.out, 'report.html')}. The maps and tables are beside it.")
 
 
-def _analyse(args: Namespace, plan: Plan, destination: Destination) -> Results:
+def _analyse(args: Namespace, plan: Plan, destination: Destination, **steps: Any) -> Results:
     if not args.quiet:  # The summary has the methods' notes.
         warnings.filterwarnings("ignore", f"({'|'.join(METHODS)}): ", UserWarning)
 
@@ -86,7 +98,7 @@ def _analyse(args: Namespace, plan: Plan, destination: Destination) -> Results:
 
     stopped = "Stopped. The same command will resume the permutations." if plan.checkpoint else "Stopped."
     with ProgressDisplay(args.quiet) as progress, _cluster(args.scheduler), stoppable(stopped, patience=2):
-        return _evaluate(plan, progress, on_study=introduce)
+        return _evaluate(plan, progress, on_study=introduce, command=args.words, **steps)
 
 
 def _dry_run(args: Namespace, plan: Plan) -> None:

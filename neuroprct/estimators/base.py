@@ -62,6 +62,14 @@ class Step(BaseEstimator):
         """What `with_setting` can change."""
         return {name: value for name, value in self.get_params().items() if name != "n_jobs"}
 
+    def effective_parameters(self, seed: int, chosen: Notes) -> Setting:
+        """`parameters`, where each None becomes the run's `seed` or the value that the fit has `chosen`."""
+        effective = self.parameters()
+        for name, value in effective.items():
+            if value is None:
+                effective[name] = seed if name == "random_state" else chosen.get(name)
+        return effective
+
     def with_setting(self, setting: Setting) -> Self:
         return clone(self).set_params(**setting) if setting else self
 

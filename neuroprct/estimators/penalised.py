@@ -53,6 +53,14 @@ class PenalisedSelector(Selector):
     def default_rule(self) -> Rule:
         return self.threshold(self.default_penalty, relative=True)
 
+    def effective_parameters(self, seed: int, chosen: Notes) -> Setting:
+        effective = super().effective_parameters(seed, chosen)
+        if self.penalty is None and self.n_features is None and self.lam is None:
+            effective["penalty"] = self.default_penalty
+            if self.default_proviso:  # which giving the same number would switch off
+                effective["penalty_may_be_lowered"] = True
+        return effective
+
     def draw(self, pool: Pool, folds: Sequence[Fold], run: Run) -> tuple[HalfSamples, np.ndarray]:
         """The half-samples, and (folds, halves) which of them each fold counts."""
         halves = HalfSamples.draw(pool, self.n_pairs, self.seeded(run))

@@ -26,6 +26,7 @@ from neuroprct.report.names import method_folders
 from neuroprct.results.manifest import checksum_of
 from neuroprct.results.method_result import MethodResult
 from neuroprct.results.migrations import migrate
+from neuroprct.results.provenance import Provenance
 from neuroprct.results.versions import FORMAT_VERSION
 
 _METHOD_ARRAYS = ("kept", "nsel", "perc", "stable", "null_maxima")
@@ -53,9 +54,11 @@ def write_archive(folder: Path, results: dict[str, Any]) -> None:
         "methods": {name: _encode_tables(method.tables) for name, method in methods.items()},
     }
     (folder / "tables.json").write_text(json.dumps(tables, default=_in_full), "utf-8")
+    provenance = results["provenance"]
     run = {
         "format_version": FORMAT_VERSION,
         "versions": results["versions"],
+        **({} if provenance is None else provenance.to_json()),
         "seed": settings["seed"],
         "n_folds": settings["n_folds"],
         "n_features": results["space"].n_features,
@@ -94,6 +97,7 @@ def read_archive(folder: Path) -> dict[str, Any]:
         folders = method_folders(run["methods"])
         checksums = dict(run["checksums"])
         recorded = {"settings": run["settings"], "versions": run["versions"], "record": record}
+        recorded["provenance"] = Provenance.from_json(run, folder)
     _check_parts(folder, _parts(folder, folders), checksums)
 
     with _reading(folder, "effects.npz"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from neuroprct.report.summary import summarise
 from neuroprct.results.archive import read_archive
 from neuroprct.results.destination import staged
 from neuroprct.results.method_result import MethodResult
+from neuroprct.results.provenance import Provenance
 from neuroprct.results.versions import installed_versions
 
 
@@ -52,6 +53,8 @@ class Results:
         Who was analysed, and who was left out.
     versions : dict of str
         Of the software that ran the analysis.
+    provenance : Provenance or None
+        The command, the options and the files, for a rerun. Folders in format 1 have none.
     input_paths : list of Path
         The files that were read, which `save` never replaces.
     """
@@ -67,6 +70,7 @@ class Results:
     space: Layout
     record: StudyRecord
     versions: dict[str, str] = field(default_factory=installed_versions)
+    provenance: Provenance | None = None
 
     def __post_init__(self) -> None:
         # Made absolute at once, as the working directory may change before `save`.
@@ -116,8 +120,9 @@ class Results:
         """
         from neuroprct.results.saving import write_folder  # loads matplotlib, which predicting does not need
 
+        provenance = None if self.provenance is None else self.provenance.saved_as(folder)
         with staged(folder, overwrite, inputs=self.input_paths) as new:
-            write_folder(new, self, n_jobs)
+            write_folder(new, replace(self, provenance=provenance), n_jobs)
         return Path(folder).expanduser()
 
 
