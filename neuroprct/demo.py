@@ -83,7 +83,18 @@ def run_demo(out: str | os.PathLike[str], plan: Plan, progress: Progress, comman
 
 
 def simulate(folder: Path, run: Run) -> np.ndarray:
-    """Write the images, participants.tsv and planted.nii.gz; return where atrophy was planted."""
+    """Write the images, participants.tsv and planted.nii.gz.
+
+    Parameters
+    ----------
+    folder : Path
+    run : Run
+
+    Returns
+    -------
+    ndarray of bool, of the template's shape
+        Where atrophy was planted.
+    """
     from nilearn.datasets import load_mni152_gm_template
 
     template = load_mni152_gm_template(resolution=VOXEL_SIZE)
@@ -125,6 +136,7 @@ def recovery(results: Results, planted: np.ndarray) -> str:
     for name in results:
         stable = results[name].stable
         if stable is not None and results[name].selects:
-            share, others = (stable & truth).sum() / planted.sum(), count((stable & ~truth).sum(), "voxel")
+            share = (stable & truth).sum() / planted.sum()
+            others = count((stable & ~truth).sum(), "voxel")
             lines.append(f"  {name:<6}recovered {share:.0%}, with {others} elsewhere")
     return "\n".join(lines)

@@ -10,13 +10,13 @@ import pandas as pd
 
 from neuroprct.core.design.scores import performance_row
 from neuroprct.core.errors import InputError, refuse
-from neuroprct.core.outliers import Reference
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
+from neuroprct.core.screening.outliers import Reference
 from neuroprct.inputs import new_rows
 from neuroprct.inputs.listing import counted, listed
 from neuroprct.inputs.loading import load_like
-from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.screening import check_new_rows
+from neuroprct.inputs.study_rows import StudyRows
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.labels import has_label
 from neuroprct.plan import CHECKS, DATA, Plan
@@ -52,8 +52,8 @@ def predict(
     """
     plan = Plan.of("predict", options)
     loaded = _loaded(results)
-    roster = new_rows.from_values(loaded.record, loaded.space.feature_names, data, y, **plan.values(DATA))
-    return _apply(results, loaded, roster, plan, progress)
+    study_rows = new_rows.from_values(loaded.record, loaded.space.feature_names, data, y, **plan.values(DATA))
+    return _apply(results, loaded, study_rows, plan, progress)
 
 
 @shows_options
@@ -79,8 +79,8 @@ def predict_table(
     """
     plan = Plan.of("predict_table", {"table": table, **options})
     loaded = _loaded(results)
-    roster = new_rows.from_table(loaded.record, loaded.space, **plan.values(DATA))
-    return _apply(results, loaded, roster, plan, progress)
+    study_rows = new_rows.from_table(loaded.record, loaded.space, **plan.values(DATA))
+    return _apply(results, loaded, study_rows, plan, progress)
 
 
 def _loaded(results: Saved) -> Results:
@@ -91,46 +91,57 @@ def _loaded(results: Saved) -> Results:
 
 
 @single_threaded_blas()
-def _apply(source: Saved, results: Results, roster: Roster, plan: Plan, progress: Progress) -> Predictions:
+def _apply(
+    source: Saved, results: Results, study_rows: StudyRows, plan: Plan, progress: Progress
+) -> Predictions:
     refuse(plan.problems())
     run = Run.start(0, plan.n_jobs, progress)
-    record, keep = results.record, roster.keep
-    truth, labelled = _truth(roster, record.labels)
-    refuse(roster.problems())
-    within = roster.of_data("standardize_within")
+    record = results.record
+    keep = study_rows.keep
+    truth, labelled = _truth(study_rows, record.labels)
+    refuse(study_rows.problems())
     dataset = load_like(
-        results.space, roster.data, keep=keep[roster.in_data], standardize_within=within, run=run
+        results.space,
+        study_rows.data,
+        keep=keep[study_rows.in_data],
+        standardize_within=study_rows.data_ids("standardize_within"),
+        run=run,
     )
-    if reference := record.reference or _reference_of_models(results):
-        refuse(check_new_rows(roster, dataset, reference, plan.allow_outliers))
-    notes = roster.table.notes + dataset.notes
+    reference = record.reference or _reference_of_models(results)
+    if reference is not None:
+        refuse(check_new_rows(study_rows, dataset, reference, plan.allow_outliers))
+    notes = study_rows.table.notes + dataset.notes
 
-    ids = roster.participants()
+    # Scoring anyone who was in training would flatter the model.
+    ids = study_rows.participants()
     seen = new_rows.in_training(record, ids, dataset.row_digests, by_id=not plan.new_participants)
     scored = labelled & (seen == "")
     if scored.any() and not (plan.new_participants or (ids and record.participant_ids)):
         notes.append("Without ids on both sides, only exact copies of training rows could be recognised.")
     numbers = np.arange(len(seen))
     units = numbers if ids is None else np.array(ids)
-    rows = {"row": numbers, "table_row": roster.table.rows[keep], "group": units}
-    rows |= {"image": np.array(dataset.row_names)} if dataset.row_names else {}
+    rows = {"row": numbers, "table_row": study_rows.table.rows[keep], "group": units}
+    if dataset.row_names:
+        rows["image"] = np.array(dataset.row_names)
 
-    labels = pd.Series(list(record.labels)).to_numpy()
-    known = labels[truth.astype(int)]
-    known = known if scored.all() else np.where(scored, known.astype(object), None)
-    predictions, performance = [], []
+    labels = pd.Series(list(record.labels)).to_numpy()  # pandas keeps mixed types, where NumPy makes text
+    true_labels = labels[truth.astype(int)]
+    if not scored.all():
+        true_labels = np.where(scored, true_labels.astype(object), None)
+    predictions = []
+    performance = []
     for method in results:
         for classifier, model in results[method].models.items():
             pipeline = {"method": method, "classifier": classifier}
-            decisions = model.decide(dataset.matrix, roster.confounds)
-            votes = {"truth": known, "predicted": labels[(decisions > 0).astype(int)], "decision": decisions}
-            predictions.append(pd.DataFrame({"row": numbers, "group": units, **pipeline, **votes}))
+            decisions = model.decide(dataset.matrix, study_rows.confounds)
+            predicted = labels[(decisions > 0).astype(int)]
+            outcome = {"truth": true_labels, "predicted": predicted, "decision": decisions}
+            predictions.append(pd.DataFrame({"row": numbers, "group": units, **pipeline, **outcome}))
             if scored.any():
-                performance.append(
-                    pipeline | performance_row(truth[scored], decisions[scored], units[scored])
-                )
-    every = results.performance[["method", "classifier"]].to_numpy()
-    if unsaved := [f"{a} with {b}" for a, b in every if a in results.methods and b not in results[a].models]:
+                scores = performance_row(truth[scored], decisions[scored], units[scored])
+                performance.append(pipeline | scores)
+    unsaved = _unsaved_pipelines(results)
+    if unsaved:
         notes.append(f"Not linear, so not saved and not applied: {listed(unsaved)}.")
 
     return Predictions(
@@ -141,11 +152,20 @@ def _apply(source: Saved, results: Results, roster: Roster, plan: Plan, progress
             "model": None if isinstance(source, Results) else os.fspath(source),
             **plan.values(CHECKS),
             "has_ids": ids is not None,
-            "files": roster.files() + dataset.files,
-            "left_out": roster.left_out(),
+            "files": study_rows.files() + dataset.files,
+            "left_out": study_rows.left_out(),
             "notes": notes,
         },
     )
+
+
+def _unsaved_pipelines(results: Results) -> list[str]:
+    """The pipelines that have no linear model. The confounds' baseline is not counted among them."""
+    return [
+        f"{method} with {classifier}"
+        for method, classifier in results.performance[["method", "classifier"]].to_numpy()
+        if method in results.methods and classifier not in results[method].models
+    ]
 
 
 def _reference_of_models(results: Results) -> Reference | None:
@@ -159,13 +179,15 @@ def _reference_of_models(results: Results) -> Reference | None:
     return Reference.of_means(widest.if_missing[used] / widest.weights[used], used)
 
 
-def _truth(roster: Roster, labels: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
+def _truth(study_rows: StudyRows, labels: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
     """Of the kept rows, which are positive, and which have either of training's labels."""
-    table, keep = roster.table, roster.keep
-    if roster.written_labels is None:
+    table = study_rows.table
+    keep = study_rows.keep
+    if study_rows.written_labels is None:
         return np.zeros(keep.sum(), dtype=bool), np.zeros(keep.sum(), dtype=bool)
-    cells = roster.written_labels[keep]
-    negative, positive = (has_label(cells, as_text(label)) for label in labels)
+    cells = study_rows.written_labels[keep]
+    negative = has_label(cells, as_text(labels[0]))
+    positive = has_label(cells, as_text(labels[1]))
     labelled = negative | positive
     if not labelled.any():
         table.problems.append(

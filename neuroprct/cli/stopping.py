@@ -18,7 +18,8 @@ class Stopped(KeyboardInterrupt):
 
     def __init__(self, number: int, message: str) -> None:
         super().__init__(message)
-        self.number, self.status = number, 128 + number
+        self.number = number
+        self.status = 128 + number
 
 
 @contextmanager
@@ -41,7 +42,8 @@ def stoppable(message: str = "Stopped.", patience: float | None = None) -> Itera
         os._exit(stop.status)
 
     def handle(number: int, _: object) -> None:
-        stops.append(stop := Stopped(number, message))
+        stop = Stopped(number, message)
+        stops.append(stop)
         if patience is not None:
             if stops[1:]:
                 leave(stop)
@@ -58,7 +60,8 @@ def stoppable(message: str = "Stopped.", patience: float | None = None) -> Itera
     # A shell makes background jobs ignore Ctrl-C, and they should go on doing so.
     numbers = [each for each in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(each) != signal.SIG_IGN]
     before = {number: signal.signal(number, handle) for number in numbers}
-    report_unraisable, sys.unraisablehook = sys.unraisablehook, signal_again
+    report_unraisable = sys.unraisablehook
+    sys.unraisablehook = signal_again
     try:
         yield
     finally:

@@ -17,8 +17,8 @@ from neuroprct.inputs.assembly import DesignCheck, assemble
 from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.kinds import count_rows, holds_images
 from neuroprct.inputs.listing import listed
-from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.study import Study
+from neuroprct.inputs.study_rows import StudyRows
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.confounds import define_terms, encode
 from neuroprct.inputs.tables.ids import ask_for_groups, id_columns, is_repeated_id
@@ -40,9 +40,31 @@ def prepare_study(
     standardize_within: Any = None,
     check: DesignCheck | None = None,
     run: Run = Run(),  # noqa: B008  (frozen)
-    **loading: Any,
+    **options: Any,
 ) -> Study:
-    """Match everything to the rows of `data` by position, under the rules that a table's columns follow."""
+    """Match everything to the rows of `data` by position, under the rules that a table's columns follow.
+
+    Parameters
+    ----------
+    data, y, positive, negative, groups, confounds, site, harmonize, standardize_within
+        As for `neuroprct.evaluate`.
+    sites : array-like of shape (n_rows,), optional
+        The values that cross-validation leaves out in turn.
+    check : callable, optional
+        Says what is wrong with the design. It is asked before any image is read.
+    run : Run
+    **options
+        Those of `assemble`: the checks' and the images'.
+
+    Returns
+    -------
+    Study
+
+    Raises
+    ------
+    InputError
+        With every problem that was found, so that users can mend them in one go.
+    """
     if y is None:
         raise InputError("y is needed: a label for each row of the data.")
     columns = confound_columns(confounds)
@@ -51,74 +73,92 @@ def prepare_study(
     if site_name is not None:
         columns = {site_name: site} | {name: values for name, values in columns.items() if name != site_name}
     by_role = {"y": y, "groups": groups, "cv": sites, "standardize_within": standardize_within}
-    roster = roster_of(data, by_role, columns)
-    roster.read_labels(0, *(None if label is None else as_text(label) for label in (positive, negative)))
-    for role in roster.table.names[1:]:
-        roster.read_ids(role, role)
-    table = table_beside(roster.table, columns)
+    study_rows = rows_of_values(data, by_role, columns)
+    study_rows.read_labels(0, positive, negative)
+    for role in study_rows.table.names[1:]:
+        study_rows.read_ids(role, role)
+    table = table_beside(study_rows.table, columns)
     terms = [
         f"C({name})" if name == site_name or _is_category(name, values) else name
         for name, values in columns.items()
     ]
-    defined = define_terms(table, terms, roster.keep)
-    roster.terms = [replace(term, name=term.column, straight=term.column in straight) for term in defined]
-    roster.confounds = encode(table, roster.terms, roster.keep, training=True)
+    defined = define_terms(table, terms, study_rows.keep)
+    study_rows.terms = [replace(term, name=term.column, straight=term.column in straight) for term in defined]
+    study_rows.confounds = encode(table, study_rows.terms, study_rows.keep, training=True)
     if isinstance(data, pd.DataFrame):
         table.problems += [
             f"The column {values.name!r} of the data is {role} itself, and must not be a feature. Drop it."
             for role, values in (("y", y), ("groups", groups))
             if isinstance(values, pd.Series) and values.name in data and values.equals(data[values.name])
         ]
-    check_missing_codes(roster)
+    check_missing_codes(study_rows)
     if groups is None:
-        roster.check_independent()
+        study_rows.check_independent()
         table.problems += _ids_in_index(table, data if isinstance(data, pd.Series | pd.DataFrame) else y)
 
     if isinstance(groups, str) and groups.lower() == "none":
-        loading["allow_near_copies"] = True
+        options["allow_near_copies"] = True
     given = {"site": site_name, "harmonize": harmonize, "sites": None if sites is None else "site"}
-    study = assemble(roster, check, run, given, loading)
+    study = assemble(study_rows, check, run, given, **options)
     if isinstance(data, pd.DataFrame):
         refuse(_ids_among_features(study.dataset))
     # Labels keep the user's own type where they are single values that JSON can hold.
     own = {as_text(value): value for value in _vector("y", y) if np.isscalar(value)}
-    negative, positive = (json_value(own.get(label, label), as_text) for label in study.record.labels)
-    study.record.labels = (negative, positive)
+    labels = [json_value(own.get(label, label), as_text) for label in study.record.labels]
+    study.record.labels = (labels[0], labels[1])
     return study
 
 
-def roster_of(data: Any, by_role: dict[str, Any], confounds: dict[str, Any]) -> Roster:
-    """A roster whose table has a column for each role given. Rows that may not line up are refused."""
+def rows_of_values(data: Any, by_role: dict[str, Any], confounds: dict[str, Any]) -> StudyRows:
+    """Put values given in Python into a table of text. Rows that may not line up are refused.
+
+    Parameters
+    ----------
+    data : object
+        As for `neuroprct.evaluate`.
+    by_role : dict
+        By role, such as "y" or "groups", a value for each row, or None.
+    confounds : dict
+        From `confound_columns`. They are only checked here.
+
+    Returns
+    -------
+    StudyRows
+        Its table has a column for each role that was given, and it keeps every row.
+    """
     if isinstance(by_role.get("groups"), str) and by_role["groups"].lower() == "none":
         by_role = by_role | {"groups": None}
     by_role = {role: values for role, values in by_role.items() if values is not None}
     named = by_role | {f"the confound {name!r}": values for name, values in confounds.items()}
     rows = data.tolist() if isinstance(data, pd.Series) else data
     n_rows = count_rows(rows)
+    lengths = {name: len(_vector(name, values)) for name, values in named.items()}
     refuse(
         [
             f"The data have {n_rows} rows, but {name} has {length}."
-            for name, values in named.items()
-            if (length := len(_vector(name, values))) != n_rows
+            for name, length in lengths.items()
+            if length != n_rows
         ]
     )
     _check_indexes({"the data": data} | named)
     table = table_beside(Table([], np.empty((n_rows, 0)), np.arange(n_rows)), by_role)
-    roster = Roster(table, np.full(n_rows, "", dtype=object), data=rows)
+    study_rows = StudyRows(table, np.full(n_rows, "", dtype=object), data=rows)
     if isinstance(data, pd.DataFrame) and _names_rows(data.index):
-        roster.names = data.index.to_numpy(dtype=object)
-    return roster
+        study_rows.names = data.index.to_numpy(dtype=object)
+    return study_rows
 
 
-def check_missing_codes(roster: Roster, wanted: list[str] | None = None) -> None:
+def check_missing_codes(study_rows: StudyRows, wanted: list[str] | None = None) -> None:
     """Note codes such as -9999 among the features: in a DataFrame, among the `wanted` ones if given."""
-    if holds_images(roster.data):
+    if holds_images(study_rows.data):
         return
-    with roster.table.checking():
-        matrix, names = as_matrix(roster.data, wanted)
-        for code, (rows, columns) in coded_features(matrix, roster.needed).items():
+    with study_rows.table.checking():
+        matrix, names = as_matrix(study_rows.data, wanted)
+        for code, (rows, columns) in coded_features(matrix, study_rows.needed).items():
             features = [names[column] if names else f"column {column}" for column in columns]
-            roster.table.problems.append(feature_code_problem(roster.table, as_text(code), rows, features))
+            study_rows.table.problems.append(
+                feature_code_problem(study_rows.table, as_text(code), rows, features)
+            )
 
 
 def table_beside(table: Table, columns: dict[str, Any]) -> Table:
@@ -162,13 +202,17 @@ def _ids_in_index(table: Table, values: Any) -> list[str]:
 
 def _ids_among_features(dataset: Dataset) -> list[str]:
     """Ids are often given out class by class, so a classifier would read the labels off them."""
-    names, matrix = dataset.space.feature_names or [], dataset.matrix
-    whole = np.flatnonzero(np.trunc(matrix[0, : len(names)]) == matrix[0, : len(names)]).tolist()
+    names = dataset.space.feature_names or []
+    matrix = dataset.matrix
+    first_row = matrix[0, : len(names)]
+    whole = np.flatnonzero(np.trunc(first_row) == first_row).tolist()
     ids = [repr(names[column]) for column in id_columns(names, matrix, whole)]
+    if not ids:
+        return []
     return [
         f"These columns of the data look like ids, which must not be features: {listed(ids)}. "
         "Drop them, or rename any that are measurements and put them last."
-    ] * bool(ids)
+    ]
 
 
 def _is_category(name: str, values: Any) -> bool:
@@ -192,8 +236,10 @@ def _check_indexes(arguments: dict[str, Any]) -> None:
     indexes = [(n, v.index) for n, v in arguments.items() if isinstance(v, pd.Series | pd.DataFrame)]
     # The default index names no rows, so it clashes only with a shuffle of itself.
     named = [(name, index) for name, index in indexes if not _is_default(index)]
-    for name, index in indexes if named else []:
-        first_name, first = named[0]
+    if not named:
+        return
+    first_name, first = named[0]
+    for name, index in indexes:
         clashes = not _is_default(index) or first.isin(index).all()
         if clashes and not index.equals(first):
             raise InputError(

@@ -22,12 +22,27 @@ _TILE_ROWS, _TILE_COLUMNS = 32, 2**14
 
 
 def read_array(data: Any, needed: np.ndarray, run: Run, like: Layout | None = None) -> Dataset:
-    """The needed rows of an array or DataFrame; for a trained model, in the columns of the space `like`."""
+    """Take the needed rows of an array or DataFrame, and check their values.
+
+    Parameters
+    ----------
+    data : array-like or DataFrame of shape (n_rows, n_features)
+    needed : ndarray of bool, of shape (n_rows,)
+    run : Run
+    like : Layout, optional
+        That of a trained model, whose features the columns are matched to.
+
+    Returns
+    -------
+    Dataset
+        Its matrix is not a copy, if every row is needed.
+    """
     matrix, names = as_matrix(data, like.feature_names if like else None)
     if like and matrix.shape[1] != like.n_features:
         raise InputError(f"The model takes {like.n_features} features, but the data have {matrix.shape[1]}.")
     matrix = _take_rows(matrix, needed)
-    rows, run = np.flatnonzero(needed), run.named("Checking the data")
+    rows = np.flatnonzero(needed)
+    run = run.named("Checking the data")
     digests, missing = _inspect_rows(matrix, rows, names, np.float32, run)
     # Where float32 cannot tell rows apart, a digest of the exact values follows. New rows always get one,
     # since a few of them do not show whether training needed it.
@@ -47,9 +62,19 @@ def read_array(data: Any, needed: np.ndarray, run: Run, like: Layout | None = No
 
 
 def as_matrix(data: Any, wanted: list[str] | None = None) -> tuple[np.ndarray, list[str] | None]:
-    """The rows x features matrix and its column names. Arrays of numbers are not copied.
+    """The data as a matrix of real numbers. Arrays of numbers are not copied.
 
-    Of a DataFrame, only the `wanted` columns are taken, in that order.
+    Parameters
+    ----------
+    data : array-like or DataFrame of shape (n_rows, n_features)
+    wanted : list of str, optional
+        The only columns of a DataFrame to take, in this order.
+
+    Returns
+    -------
+    matrix : ndarray of shape (n_rows, n_features)
+    names : list of str or None
+        The names of a DataFrame's columns.
     """
     names = None
     if hasattr(data, "iloc") and data.ndim == 2:
@@ -80,7 +105,8 @@ def as_matrix(data: Any, wanted: list[str] | None = None) -> tuple[np.ndarray, l
 
 def _columns(frame: Any, names: list[str], wanted: list[str]) -> tuple[Any, list[str]]:
     columns = match_names(names, wanted)
-    if absent := [name for name, column in zip(wanted, columns, strict=True) if column < 0]:
+    absent = [name for name, column in zip(wanted, columns, strict=True) if column < 0]
+    if absent:
         refuse(_repeated_names([name for name in names if name in absent]))
         raise InputError(f"The model needs these features, which are absent: {listed(absent)}.")
     return frame.iloc[:, columns], wanted
@@ -95,7 +121,8 @@ def _repeated_names(names: list[str]) -> list[str]:
 
 def _frame_values(frame: Any, names: list[str]) -> np.ndarray:
     types = frame.dtypes.tolist()
-    kinds, problems = set(types), []
+    kinds = set(types)
+    problems = []
     if any(kind.kind not in "biuf" for kind in kinds):
         text = [name for name, kind in zip(names, types, strict=True) if kind.kind not in "biuf"]
         problems.append(
@@ -138,7 +165,8 @@ def _inspect_rows(
 ) -> tuple[list[str], np.ndarray]:
     """Each row's digest and count of missing cells. `rows` are their numbers, for messages."""
     n, p = matrix.shape
-    digests, missing = ["1"] * n, np.zeros(n, int)
+    digests = ["1"] * n  # the digest of no data, which each tile continues
+    missing = np.zeros(n, int)
 
     def inspect(top: int) -> list[str]:
         infinite = []
@@ -156,7 +184,8 @@ def _inspect_rows(
         return infinite
 
     problems = []
-    if infinite := [cell for found in run.map(inspect, range(0, n, _TILE_ROWS)) for cell in found]:
+    infinite = [cell for found in run.map(inspect, range(0, n, _TILE_ROWS)) for cell in found]
+    if infinite:
         problems.append(
             f"The data hold values that are infinite or beyond 3e38: {'; '.join(infinite[:5])}"
             f"{' and more' * (len(infinite) > 5)} (counted from 0). Replace them, with NaN if missing."

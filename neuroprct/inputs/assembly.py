@@ -1,4 +1,4 @@
-"""From a roster to a Study: the checks that need labels and data together, and the record."""
+"""From the chosen rows to a Study: the checks that need labels and data together, and the record."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from neuroprct.inputs.confound_design import site_of_rows
 from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.loading import load_dataset
-from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.screening import check_near_copies, check_outliers, describe_rows
 from neuroprct.inputs.study import Study, StudyRecord
+from neuroprct.inputs.study_rows import StudyRows
 from neuroprct.inputs.tables.cells import fold
 from neuroprct.inputs.tables.labels import has_label
 
@@ -28,48 +28,82 @@ DesignCheck = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], list[
 _TELLING_VALUES = 20
 """Rows with fewer distinct values, such as counts or lesions, can be alike by chance."""
 
-_ALLOWANCES = ("allow_outliers", "allow_near_copies")
-
 
 def assemble(
-    roster: Roster, check: DesignCheck | None, run: Run, given: dict[str, Any], loading: dict[str, Any]
+    study_rows: StudyRows,
+    check: DesignCheck | None,
+    run: Run,
+    given: dict[str, Any],
+    *,
+    allow_outliers: bool = False,
+    allow_near_copies: bool = False,
+    **image_options: Any,
 ) -> Study:
-    """Check everything, then read the data. `given` and `loading` are the options, for the record."""
-    given = given | {name: True for name in _ALLOWANCES if loading.get(name)}
-    loading = {name: value for name, value in loading.items() if name not in _ALLOWANCES}
-    groups = roster.of_kept("groups")
-    cv_keys = roster.of_kept("cv")
+    """Check the rows, then read their data and check those.
+
+    Parameters
+    ----------
+    study_rows : StudyRows
+    check : callable or None
+        Says what is wrong with the design. It is asked before any image is read.
+    run : Run
+    given : dict
+        The options that chose the rows, for the report and as the defaults of prediction.
+    allow_outliers, allow_near_copies : bool
+        Whether such rows get a note in place of a refusal.
+    **image_options
+        Those of `ImageOptions.read`.
+
+    Returns
+    -------
+    Study
+    """
+    groups = study_rows.kept_ids("groups")
+    cv_keys = study_rows.kept_ids("cv")
     if given["harmonize"] and given["site"] is None:
-        roster.table.problems.append(f"ComBat needs each row's site: give {roster.table.option('site')}.")
-    if roster.labels and roster.written_labels is not None:
-        y = has_label(roster.written_labels[roster.keep], roster.labels[1])
-        roster.table.problems += _standardised_apart(roster, y) + (check(y, groups, cv_keys) if check else [])
-    if problems := roster.problems():
+        study_rows.table.problems.append(
+            f"ComBat needs each row's site: give {study_rows.table.option('site')}."
+        )
+    if study_rows.labels and study_rows.written_labels is not None:
+        y = has_label(study_rows.written_labels[study_rows.keep], study_rows.labels[1])
+        study_rows.table.problems += _standardised_apart(study_rows, y)
+        if check is not None:
+            study_rows.table.problems += check(y, groups, cv_keys)
+    problems = study_rows.problems()
+    if problems:
         from neuroprct.inputs.images.image_options import ImageOptions
 
-        refuse(problems + ImageOptions.read(**loading).problems)
-    assert roster.labels is not None
+        refuse(problems + ImageOptions.read(**image_options).problems)
+
     dataset = load_dataset(
-        roster.data,
-        keep=roster.keep[roster.in_data],
-        units=roster.of_data("groups"),
-        standardize_within=roster.of_data("standardize_within"),
+        study_rows.data,
+        keep=study_rows.keep[study_rows.in_data],
+        units=study_rows.data_ids("groups"),
+        standardize_within=study_rows.data_ids("standardize_within"),
         run=run,
-        **loading,
+        **image_options,
     )
     if dataset.space.preprocessing is None:  # images were compared as they were read
-        refuse(_copied_rows(roster, dataset))
-        dataset.notes += _labels_in_disguise(dataset, y)
-    if dataset.row_names is None and roster.names is not None:
-        dataset.row_names = roster.names[roster.keep].tolist()
-    declared_different = "allow_near_copies" in given or fold(given.get("groups") or "") == "none"
+        refuse(_copied_rows(study_rows, dataset))
+        dataset.notes += _features_that_equal_the_labels(dataset, y)
+    if dataset.row_names is None and study_rows.names is not None:
+        dataset.row_names = study_rows.names[study_rows.keep].tolist()
+
+    declared_different = allow_near_copies or fold(given.get("groups") or "") == "none"
     with single_threaded_blas():
         reference = describe_rows(dataset)
-        outliers = check_outliers(roster, dataset, reference, allowed="allow_outliers" in given)
-        refuse(outliers + check_near_copies(roster, dataset, reference, allowed=declared_different))
+        outliers = check_outliers(study_rows, dataset, reference, allowed=allow_outliers)
+        near_copies = check_near_copies(study_rows, dataset, reference, allowed=declared_different)
+    refuse(outliers + near_copies)
+
+    allowed = {"allow_outliers": allow_outliers, "allow_near_copies": allow_near_copies}
+    options = given | {name: True for name in allowed if allowed[name]} | image_options
+    assert study_rows.labels is not None
     units = np.arange(len(y)) if groups is None else groups
-    negatives, positives = set(units[~y]), set(units[y])
-    terms, confounds = roster.terms, roster.confounds
+    negatives = set(units[~y])
+    positives = set(units[y])
+    terms = study_rows.terms
+    confounds = study_rows.confounds
     sites = site_column = harmonization = None
     if given["site"] is not None and confounds is not None:
         sites = site_of_rows(terms, confounds)
@@ -80,22 +114,22 @@ def assemble(
             confounds = confounds[:, terms[0].n_columns :] if terms[1:] else None
             terms = terms[1:]
     record = StudyRecord(
-        labels=roster.labels,
+        labels=study_rows.labels,
         n_rows=len(y),
         n_units=len(negatives | positives),
         rows_by_class=(int((~y).sum()), int(y.sum())),
         units_by_class=(len(negatives), len(positives)),
         n_paired_units=len(negatives & positives),
         group_ids=None if groups is None else groups.tolist(),
-        participant_ids=roster.participants(),
+        participant_ids=study_rows.participants(),
         row_names=dataset.row_names,
         row_digests=dataset.row_digests,
         confound_coding=terms,
-        left_out=roster.left_out(),
-        files=roster.files() + dataset.files,
-        notes=roster.table.notes + dataset.notes,
+        left_out=study_rows.left_out(),
+        files=study_rows.files() + dataset.files,
+        notes=study_rows.table.notes + dataset.notes,
         facts=dataset.facts,
-        options={name: json_value(value) for name, value in (given | loading).items() if value is not None},
+        options={name: json_value(value) for name, value in options.items() if value is not None},
         reference=reference,
         site_column=site_column,
         harmonization=harmonization,
@@ -103,45 +137,46 @@ def assemble(
     return Study(dataset, y, groups, sites, confounds, record, cv_keys)
 
 
-def _standardised_apart(roster: Roster, y: np.ndarray) -> list[str]:
+def _standardised_apart(study_rows: StudyRows, y: np.ndarray) -> list[str]:
     """Z-scoring each class by itself uses the labels, and gives both a mean of zero."""
-    keys = roster.of_kept("standardize_within")
+    keys = study_rows.kept_ids("standardize_within")
     if keys is None or set(keys[y]) & set(keys[~y]):
         return []
-    if len(set(keys)) > 2 and (roster.needed != roster.keep).any():
+    if len(set(keys)) > 2 and (study_rows.needed != study_rows.keep).any():
         return []  # rows that are left out, such as rest, give each set a baseline
     return [
-        f"{roster.table.option('standardize_within')} would z-score the two classes apart, which "
+        f"{study_rows.table.option('standardize_within')} would z-score the two classes apart, which "
         "erases their difference. Choose a column whose values each hold both classes, or leave it out."
     ]
 
 
-def _copied_rows(roster: Roster, dataset: Dataset) -> list[str]:
+def _copied_rows(study_rows: StudyRows, dataset: Dataset) -> list[str]:
     """Rows of features that several units share."""
-    copies, groups = defaultdict(list), roster.of_kept("groups")
+    groups = study_rows.kept_ids("groups")
+    rows_by_digest = defaultdict(list)
     for row, digest in enumerate(dataset.row_digests):
-        copies[digest].append(row)
-    shared = [
-        roster.table.at(np.flatnonzero(roster.keep)[rows])
-        for rows in copies.values()
-        if len(rows) > 1
-        and len(set(rows if groups is None else groups[rows])) > 1
-        and len(np.unique(dataset.matrix[rows[0]])) >= _TELLING_VALUES
-    ]
+        rows_by_digest[digest].append(row)
+    shared = []
+    for rows in rows_by_digest.values():
+        units = set(rows if groups is None else groups[rows])
+        if len(units) > 1 and len(np.unique(dataset.matrix[rows[0]])) >= _TELLING_VALUES:
+            shared.append(study_rows.table.at(np.flatnonzero(study_rows.keep)[rows]))
     if not shared:
         return []
     return [
         f"The features are identical in {'; in '.join(shared[:5])}{' and more' * (len(shared) > 5)}, so one "
         "sample would be in training and test at once. Leave out the copies, or give them one id in "
-        f"{roster.table.option('groups')}."
+        f"{study_rows.table.option('groups')}."
     ]
 
 
-def _labels_in_disguise(dataset: Dataset, y: np.ndarray) -> list[str]:
+def _features_that_equal_the_labels(dataset: Dataset, y: np.ndarray) -> list[str]:
     """Named features that take one value in each class. A true marker can, so this is only a note."""
-    names, matrix = dataset.space.feature_names, dataset.matrix
+    names = dataset.space.feature_names
+    matrix = dataset.matrix
     if names is None:
         return []
+    # Start from the features in which the first row of each class differs, and strike out those that vary.
     first = matrix[[y.argmin(), y.argmax()]]
     columns = np.flatnonzero(first[0] != first[1])
     for row, label in enumerate(y.astype(int)):

@@ -8,8 +8,22 @@ DIGEST_LENGTH = 16
 
 
 def digest(*arrays: np.ndarray, after: str = "1") -> str:
-    """64 bits from contiguous arrays. `after` continues a digest, so a long row can go in pieces."""
+    """A 64-bit fingerprint: the CRC-32 of the bytes, followed by their Adler-32.
+
+    Parameters
+    ----------
+    *arrays : ndarray
+        Contiguous in memory.
+    after : str
+        A digest to continue, so that a long row can go in pieces. The default is that of no data.
+
+    Returns
+    -------
+    str
+        Sixteen hexadecimal digits.
+    """
     crc, adler = divmod(int(after, 16), 2**32)
     for array in arrays:
-        crc, adler = isal_zlib.crc32(array.data, crc), isal_zlib.adler32(array.data, adler)
+        crc = isal_zlib.crc32(array.data, crc)
+        adler = isal_zlib.adler32(array.data, adler)
     return f"{crc:08x}{adler:08x}"

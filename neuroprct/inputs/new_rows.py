@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.errors import InputError
-from neuroprct.inputs.array_study import check_missing_codes, confound_columns, roster_of, table_beside
+from neuroprct.inputs.array_study import check_missing_codes, confound_columns, rows_of_values, table_beside
 from neuroprct.inputs.digests import DIGEST_LENGTH
-from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.study import StudyRecord
+from neuroprct.inputs.study_rows import StudyRows
 from neuroprct.inputs.table_study import (
     Several,
     as_list,
@@ -19,7 +19,7 @@ from neuroprct.inputs.table_study import (
     attach_images,
     images_option,
     name_rows,
-    open_roster,
+    rows_of_table,
 )
 from neuroprct.inputs.tables.cells import fold
 from neuroprct.inputs.tables.confounds import encode
@@ -43,26 +43,42 @@ def from_table(
     recode: Several,
     sheet: str | None,
     standardize_within: str | None,
-) -> Roster:
+) -> StudyRows:
+    """Choose the rows of a table to predict. Columns that are not named default to training's.
+
+    Parameters
+    ----------
+    record : StudyRecord
+    space : Layout
+        Both of the training run.
+    table, target, images, groups, where, recode, sheet, standardize_within
+        As for `neuroprct.predict_table`.
+
+    Returns
+    -------
+    StudyRows
+        Any problems are noted in its table, and not yet raised.
+    """
     images = images_option(images)
     cells = read_table(table, sheet)
     trained = record.options
     check_recoded_alike(cells, as_list(recode), trained.get("recode", []))
-    roster = open_roster(cells, recode, where)
+    study_rows = rows_of_table(cells, recode, where)
     if target is not None:
         with cells.checking():
-            roster.written_labels = cells.cells[:, cells.find(target, "target")]
+            study_rows.written_labels = cells.cells[:, cells.find(target, "target")]
     if groups is None:
         usual = (trained.get("groups", ""), DEFAULT_GROUPS)
         groups = next((name for name in usual if name and cells.matching(name)), "none")
-    if fold(usual_groups := trained.get("groups", "none")) not in ("none", fold(groups)):
+    usual_groups = trained.get("groups", "none")
+    if fold(usual_groups) not in ("none", fold(groups)):
         cells.notes.append(
             f"Training's ids came from {usual_groups!r}, and these do not. Unless they are the same kind of "
             "id, only exact copies of training rows could be recognised."
         )
-    roster.read_ids("groups", None if fold(groups) == "none" else groups)
-    roster.read_ids("standardize_within", standardize_within or trained.get("standardize_within"))
-    roster.confounds = encode(cells, record.confound_coding, roster.keep, training=False)
+    study_rows.read_ids("groups", None if fold(groups) == "none" else groups)
+    study_rows.read_ids("standardize_within", standardize_within or trained.get("standardize_within"))
+    study_rows.confounds = encode(cells, record.confound_coding, study_rows.keep, training=False)
 
     # Training's column or pattern carries over; its 4-D file would only give the training rows again.
     usual_images = trained.get("images", "")
@@ -73,7 +89,7 @@ def from_table(
     )
     with cells.checking():
         if space.preprocessing is not None:
-            attach_images(roster, images)
+            attach_images(study_rows, images)
         elif images is not None:
             raise InputError("The model was trained on a table of features, so leave out --images.")
         elif space.feature_names is None:
@@ -81,15 +97,32 @@ def from_table(
         else:
             columns = find_features(cells, space.feature_names)
             taken.update(columns)
-            attach_features(roster, columns)
-    name_rows(roster, [column for column in range(len(cells.names)) if column not in taken])
-    return roster
+            attach_features(study_rows, columns)
+    name_rows(study_rows, [column for column in range(len(cells.names)) if column not in taken])
+    return study_rows
 
 
 def from_values(
     record: StudyRecord, features: list[str] | None, data: Any, y: Any, *, confounds: Any, **ids: Any
-) -> Roster:
-    terms, columns = record.confound_coding, confound_columns(confounds)
+) -> StudyRows:
+    """Match values given in Python to the rows to predict.
+
+    Parameters
+    ----------
+    record : StudyRecord
+        Of the training run.
+    features : list of str or None
+        The names of training's features.
+    data, y, confounds, **ids
+        As for `neuroprct.predict`. The `ids` are `groups` and `standardize_within`.
+
+    Returns
+    -------
+    StudyRows
+        Any problems are noted in its table, and not yet raised.
+    """
+    terms = record.confound_coding
+    columns = confound_columns(confounds)
     names = [term.column for term in terms]
     if bool(terms) != bool(columns):
         raise InputError(
@@ -97,29 +130,49 @@ def from_values(
             if terms
             else "The model was trained without confounds, so leave out confounds=."
         )
+    # The columns of a plain array have no names of their own, and are matched by position.
     if list(columns) == [f"confound {n}" for n in range(1, len(columns) + 1)]:
         if len(columns) != len(terms):
             raise InputError(f"confounds has {len(columns)} columns, but the model takes {', '.join(names)}.")
         columns = dict(zip(names, columns.values(), strict=True))
-    roster = roster_of(data, {"y": y, **ids}, columns)
-    for role in roster.table.names:
+    study_rows = rows_of_values(data, {"y": y, **ids}, columns)
+    for role in study_rows.table.names:
         if role == "y":
-            roster.written_labels = roster.table.cells[:, 0]
+            study_rows.written_labels = study_rows.table.cells[:, 0]
         else:
-            roster.read_ids(role, role)
-    roster.confounds = encode(table_beside(roster.table, columns), terms, roster.keep, training=False)
-    check_missing_codes(roster, features)
-    return roster
+            study_rows.read_ids(role, role)
+    study_rows.confounds = encode(
+        table_beside(study_rows.table, columns), terms, study_rows.keep, training=False
+    )
+    check_missing_codes(study_rows, features)
+    return study_rows
 
 
 def in_training(record: StudyRecord, ids: list[str] | None, digests: list[str], by_id: bool) -> np.ndarray:
-    """By row: "same data" or "same id" if its participant was trained on, else ""."""
+    """Recognise the new rows whose participants were trained on.
+
+    Parameters
+    ----------
+    record : StudyRecord
+        Of the training run.
+    ids : list of str or None
+        Each new row's participant.
+    digests : list of str
+        Of each new row's data.
+    by_id : bool
+        Whether an id that training also used means the same person.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        "same data", "same id" or "".
+    """
     # Where training was in float32, it recorded only the digest of the rounded values.
     rounded = [each[:DIGEST_LENGTH] for each in digests]
     copied = np.isin(digests, record.row_digests) | np.isin(rounded, record.row_digests)
     named = np.zeros(len(digests), dtype=bool)
     if ids is not None:
         folded = np.array([fold(each) for each in ids])
-        copied = np.isin(folded, folded[copied])
+        copied = np.isin(folded, folded[copied])  # one copied row marks all of that participant's
         named = np.isin(folded, [fold(each) for each in record.participant_ids or []]) & by_id
     return np.select([copied, named], ["same data", "same id"], "")

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from neuroprct.core.column_sample import sample_columns
-from neuroprct.core.near_copies import find_near_copies
-from neuroprct.core.outliers import Outliers, Reference
+from neuroprct.core.screening.column_sample import sample_columns
+from neuroprct.core.screening.near_copies import find_near_copies
+from neuroprct.core.screening.outliers import Outliers, Reference
 from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.listing import listed
-from neuroprct.inputs.roster import Roster
+from neuroprct.inputs.study_rows import StudyRows
 
 _COPY_COLUMNS, _OUTLIER_COLUMNS = 1024, 256
 _FEWEST_IN_SET = 5
@@ -38,12 +38,12 @@ def describe_rows(dataset: Dataset) -> Reference:
     return Reference.of(_values(dataset, sampled), in_space)
 
 
-def check_outliers(roster: Roster, dataset: Dataset, reference: Reference, allowed: bool) -> list[str]:
+def check_outliers(study_rows: StudyRows, dataset: Dataset, reference: Reference, allowed: bool) -> list[str]:
     """Look for training rows that lie far from the others.
 
     Parameters
     ----------
-    roster, dataset : who is in the study, and the kept rows' data.
+    study_rows, dataset : who is in the study, and the kept rows' data.
     reference : from `describe_rows`.
     allowed : whether to add a note to `dataset`, in place of returning a problem.
 
@@ -54,27 +54,29 @@ def check_outliers(roster: Roster, dataset: Dataset, reference: Reference, allow
     values = _values_in(reference, dataset)
     found = _reasons(reference.compare(values))
     # Z-scoring within a set shrinks an outlier to a few SDs, but shrinks the rest of its set as much.
-    keys = roster.of_kept("standardize_within")
+    keys = study_rows.kept_ids("standardize_within")
     for key in [] if keys is None else np.unique(keys):
         rows = np.flatnonzero(keys == key)
         if len(rows) >= _FEWEST_IN_SET:
             within = Reference.of(values[rows], np.array(reference.columns)).compare(values[rows])
             found |= {int(rows[place]): reason for place, reason in _reasons(within).items()}
     harm = "Even one such row can hide a real effect."
-    return _report_outliers(roster, dataset, found, "the other rows", harm, allowed)
+    return _report_outliers(study_rows, dataset, found, "the other rows", harm, allowed)
 
 
-def check_new_rows(roster: Roster, dataset: Dataset, reference: Reference, allowed: bool) -> list[str]:
+def check_new_rows(study_rows: StudyRows, dataset: Dataset, reference: Reference, allowed: bool) -> list[str]:
     """Look for rows to predict that lie far from training's. The arguments are as for `check_outliers`."""
     found = _reasons(reference.compare(_values_in(reference, dataset)))
     harm = "The model has seen nothing like them, so it would misjudge them."
-    return _report_outliers(roster, dataset, found, "the training rows", harm, allowed)
+    return _report_outliers(study_rows, dataset, found, "the training rows", harm, allowed)
 
 
-def check_near_copies(roster: Roster, dataset: Dataset, reference: Reference, allowed: bool) -> list[str]:
+def check_near_copies(
+    study_rows: StudyRows, dataset: Dataset, reference: Reference, allowed: bool
+) -> list[str]:
     """Look for one person's scans in different units. The arguments are as for `check_outliers`."""
     n_rows, n_features = dataset.matrix.shape
-    groups = roster.of_kept("groups")
+    groups = study_rows.kept_ids("groups")
     units = np.arange(n_rows) if groups is None else groups
     copies = find_near_copies(_values(dataset, sample_columns(n_features, _COPY_COLUMNS)), units)
     # Outliers with one fault in common resemble each other for that reason alone.
@@ -82,7 +84,8 @@ def check_near_copies(roster: Roster, dataset: Dataset, reference: Reference, al
     sets = [rows for rows in copies.sets if not all(row in outliers for row in rows)]
     if not sets:
         return []
-    names, table = _row_names(roster, dataset), roster.table
+    names = _row_names(study_rows, dataset)
+    table = study_rows.table
     shown = [" and ".join(names[row] for row in rows[:_SHOWN]) for rows in sets]
     evidence = f"These rows are so alike that they may be repeat scans of one person: {_first_few(shown)}."
     if allowed:
@@ -95,7 +98,7 @@ def check_near_copies(roster: Roster, dataset: Dataset, reference: Reference, al
         )
         return []
     joins_rows = len(set(units)) < n_rows
-    different = _switch(roster, "allow_near_copies") if joins_rows else table.option("groups", "none")
+    different = _switch(study_rows, "allow_near_copies") if joins_rows else table.option("groups", "none")
     return [
         f"{evidence} With one person in training and test at once, even noise scores far above chance. "
         f"Give {table.option('groups')} {'a column' if table.path else 'an array'} with one id for each "
@@ -108,7 +111,8 @@ def _values(dataset: Dataset, columns: np.ndarray) -> np.ndarray:
 
 
 def _values_in(reference: Reference, dataset: Dataset) -> np.ndarray:
-    columns, order = np.array(reference.columns), dataset.column_order
+    columns = np.array(reference.columns)
+    order = dataset.column_order
     return _values(dataset, columns if order is None else order[columns])
 
 
@@ -127,11 +131,11 @@ def _reasons(outliers: Outliers) -> dict[int, str]:
 
 
 def _report_outliers(
-    roster: Roster, dataset: Dataset, found: dict[int, str], others: str, harm: str, allowed: bool
+    study_rows: StudyRows, dataset: Dataset, found: dict[int, str], others: str, harm: str, allowed: bool
 ) -> list[str]:
     if not found:
         return []
-    names = _row_names(roster, dataset)
+    names = _row_names(study_rows, dataset)
     shown = [f"{names[row]} {found[row]}" for row in sorted(found)]
     evidence = f"Some data lie far from {others}: {_first_few(shown)}."
     if allowed:
@@ -139,16 +143,16 @@ def _report_outliers(
         return []
     return [
         f"{evidence} {harm} Check their units, scale, intercept and sign, and mend them or leave them out"
-        f"{' with --where' * bool(roster.table.path)}. "
-        f"To go on with them as they are, give {_switch(roster, 'allow_outliers')}."
+        f"{' with --where' * bool(study_rows.table.path)}. "
+        f"To go on with them as they are, give {_switch(study_rows, 'allow_outliers')}."
     ]
 
 
-def _row_names(roster: Roster, dataset: Dataset) -> list[str]:
+def _row_names(study_rows: StudyRows, dataset: Dataset) -> list[str]:
     """Each kept row's number, with its id and its file where those are known."""
-    known = [names for names in (roster.participants(), dataset.row_names) if names]
+    known = [names for names in (study_rows.participants(), dataset.row_names) if names]
     names = []
-    for place, number in enumerate(roster.table.rows[roster.keep]):
+    for place, number in enumerate(study_rows.table.rows[study_rows.keep]):
         own = listed(dict.fromkeys(each[place] for each in known))
         names.append(f"row {number} ({own})" if own else f"row {number}")
     return names
@@ -159,6 +163,6 @@ def _first_few(clauses: list[str]) -> str:
     return "; ".join(clauses[:_SHOWN]) + f"; and {more:,} more" * (more > 0)
 
 
-def _switch(roster: Roster, name: str) -> str:
+def _switch(study_rows: StudyRows, name: str) -> str:
     """An option without a value, as this study's user would type it."""
-    return roster.table.option(name) + ("" if roster.table.path else "True")
+    return study_rows.table.option(name) + ("" if study_rows.table.path else "True")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from neuroprct.core.outliers import Reference
+from neuroprct.core.screening.outliers import Reference
 from neuroprct.inputs.dataset import Dataset
 
 
@@ -86,6 +86,7 @@ class StudyRecord:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> StudyRecord:
+        """The record that `to_json` gave, after a round trip through JSON."""
         pairs = {name: tuple(saved[name]) for name in ("labels", "rows_by_class", "units_by_class")}
         terms = [ConfoundTerm(**term) for term in saved["confound_coding"]]
         reference = Reference(**saved["reference"]) if saved.get("reference") else None

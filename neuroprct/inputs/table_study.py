@@ -11,9 +11,8 @@ from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
 from neuroprct.inputs.assembly import DesignCheck, assemble
 from neuroprct.inputs.kinds import count_rows, is_path
-from neuroprct.inputs.roster import Roster
 from neuroprct.inputs.study import Study
-from neuroprct.inputs.tables.cells import as_text
+from neuroprct.inputs.study_rows import StudyRows
 from neuroprct.inputs.tables.confounds import define_terms, encode
 from neuroprct.inputs.tables.features import choose_features, read_features
 from neuroprct.inputs.tables.ids import groups_column, naming_column
@@ -45,26 +44,50 @@ def read_study(
     standardize_within: str | None = None,
     check: DesignCheck | None = None,
     run: Run = Run(),  # noqa: B008  (frozen)
-    **loading: Any,
+    **options: Any,
 ) -> Study:
-    """Read a table and the data it points to. The options are the command's; faults come all at once."""
+    """Read a table, and the data that it holds or points to.
+
+    Parameters
+    ----------
+    table, target, positive, negative, images, features, groups
+        As for `neuroprct.evaluate_table`.
+    where, recode, sheet, confounds, site, harmonize, standardize_within
+        Likewise.
+    sites : str, optional
+        The column whose values cross-validation leaves out in turn.
+    check : callable, optional
+        Says what is wrong with the design. It is asked before any image is read.
+    run : Run
+    **options
+        Those of `assemble`: the checks' and the images'.
+
+    Returns
+    -------
+    Study
+
+    Raises
+    ------
+    InputError
+        With every problem that was found, so that users can mend them in one go.
+    """
     images = images_option(images)
     cells = read_table(table, sheet)
-    roster = open_roster(cells, recode, where)
+    study_rows = rows_of_table(cells, recode, where)
     with cells.checking():
-        labels = (None if label is None else as_text(label) for label in (positive, negative))
-        roster.read_labels(cells.find(target, "target"), *labels)
-    roster.read_ids("cv", sites)
-    roster.read_ids("standardize_within", standardize_within)
+        study_rows.read_labels(cells.find(target, "target"), positive, negative)
+    study_rows.read_ids("cv", sites)
+    study_rows.read_ids("standardize_within", standardize_within)
     site_term = [] if site is None else [f"C({site})"]
-    roster.terms = define_terms(cells, site_term + as_list(confounds), roster.keep, target)
-    roster.confounds = encode(cells, roster.terms, roster.keep, training=True)
+    study_rows.terms = define_terms(cells, site_term + as_list(confounds), study_rows.keep, target)
+    study_rows.confounds = encode(cells, study_rows.terms, study_rows.keep, training=True)
 
-    roles = [target, groups, sites, standardize_within, *(term.column for term in roster.terms)]
+    # `taken` holds the columns of labels and data. Any other may name or group the rows.
+    roles = [target, groups, sites, standardize_within, *(term.column for term in study_rows.terms)]
     taken = set(cells.matching(target) + cells.matching(images or DEFAULT_IMAGES))
     with cells.checking():
         if features is None:
-            attach_images(roster, images)
+            attach_images(study_rows, images)
         else:
             taken |= set(range(len(cells.names)))  # If the choice fails, no column is known to be an id.
             if images is not None:
@@ -72,11 +95,11 @@ def read_study(
             reserved = [column for name in roles if name for column in cells.matching(name)]
             columns = choose_features(cells, as_list(features), reserved)
             taken = {*columns, *cells.matching(target)}
-            attach_features(roster, columns)
+            attach_features(study_rows, columns)
     others = [column for column in range(len(cells.names)) if column not in taken]
-    name_rows(roster, others)
+    name_rows(study_rows, others)
     with cells.checking():
-        groups = _read_groups(roster, groups, others, sites or site)
+        groups = _read_groups(study_rows, groups, others, sites or site)
 
     given = {
         "table": table,
@@ -93,7 +116,7 @@ def read_study(
         "sites": sites,
         "standardize_within": standardize_within,
     }
-    return assemble(roster, check, run, given, loading)
+    return assemble(study_rows, check, run, given, **options)
 
 
 def as_list(given: Several) -> list[str]:
@@ -102,6 +125,7 @@ def as_list(given: Several) -> list[str]:
 
 
 def images_option(images: Any) -> str | None:
+    """The option `images` as text. A list of images is refused, since the table must say whose each is."""
     if images is None or is_path(images):
         return images and os.fspath(images)
     raise InputError(
@@ -110,43 +134,51 @@ def images_option(images: Any) -> str | None:
     )
 
 
-def open_roster(table: Table, recode: Several, where: Several) -> Roster:
+def rows_of_table(table: Table, recode: Several, where: Several) -> StudyRows:
+    """Recode the cells, and then mark the rows that `where` leaves out."""
     recode_cells(table, as_list(recode))
-    return Roster(table, rows_left_out(table, as_list(where)))
+    return StudyRows(table, rows_left_out(table, as_list(where)))
 
 
-def attach_images(roster: Roster, images: str | None) -> None:
-    found = locate_images(roster.table, images, roster.needed)
+def attach_images(study_rows: StudyRows, images: str | None) -> None:
+    """Set `study_rows.data` to each needed row's path, or to the one 4-D file of them all."""
+    found = locate_images(study_rows.table, images, study_rows.needed)
     if not isinstance(found, Path):
-        roster.in_data = roster.needed
-        roster.data = [path for path, needed in zip(found, roster.in_data, strict=True) if needed]
-    elif (volumes := count_rows(found)) == len(roster.table):
-        roster.data = found
-    else:
+        study_rows.in_data = study_rows.needed
+        study_rows.data = [path for path, needed in zip(found, study_rows.in_data, strict=True) if needed]
+        return
+    n_volumes = count_rows(found)
+    table = study_rows.table
+    if n_volumes != len(table):
         raise InputError(
-            f"{roster.table.path} has {len(roster.table)} rows, and the number of volumes in {found} is "
-            f"{volumes}. The table needs a row for every volume, in order; --where then chooses among them."
+            f"{table.path} has {len(table)} rows, and the number of volumes in {found} is {n_volumes}. "
+            "The table needs a row for every volume, in order; --where then chooses among them."
         )
+    study_rows.data = found
 
 
-def attach_features(roster: Roster, columns: Sequence[int]) -> None:
-    roster.in_data = roster.needed
-    roster.data = read_features(roster.table, columns, roster.in_data)
+def attach_features(study_rows: StudyRows, columns: Sequence[int]) -> None:
+    """Set `study_rows.data` to the needed rows' numbers in these columns."""
+    study_rows.in_data = study_rows.needed
+    study_rows.data = read_features(study_rows.table, columns, study_rows.in_data)
 
 
-def name_rows(roster: Roster, candidates: Sequence[int]) -> None:
-    column = naming_column(roster.table, roster.keep, candidates)
+def name_rows(study_rows: StudyRows, candidates: Sequence[int]) -> None:
+    """Set `study_rows.names`, if one of the `candidates` is a column that names the rows."""
+    column = naming_column(study_rows.table, study_rows.keep, candidates)
     if column is not None:
-        roster.names = roster.table.cells[:, column]
+        study_rows.names = study_rows.table.cells[:, column]
 
 
-def _read_groups(roster: Roster, groups: str | None, others: list[int], sites: str | None) -> str | None:
+def _read_groups(
+    study_rows: StudyRows, groups: str | None, others: list[int], sites: str | None
+) -> str | None:
     """Read the ids that keep rows together, and return their column's name."""
-    table = roster.table
-    column = groups_column(table, groups, roster.keep, others, table.matching(sites) if sites else [])
+    table = study_rows.table
+    column = groups_column(table, groups, study_rows.keep, others, table.matching(sites) if sites else [])
     if column is not None:
-        roster.read_ids("groups", table.names[column])
+        study_rows.read_ids("groups", table.names[column])
         return table.names[column]
     if groups is None:
-        roster.check_independent()
+        study_rows.check_independent()
     return groups

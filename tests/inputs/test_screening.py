@@ -12,8 +12,8 @@ from scipy import ndimage
 
 from neuroprct import evaluate, evaluate_table, load_results, predict
 from neuroprct.cli import main
-from neuroprct.core.column_sample import quantiles
-from neuroprct.core.near_copies import find_near_copies
+from neuroprct.core.screening.column_sample import quantiles
+from neuroprct.core.screening.near_copies import find_near_copies
 from neuroprct.inputs.array_study import prepare_study
 from tests.outputs.test_format_1 import FOLDER
 from tests.studies import refusal, samples, write

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 
-from neuroprct.core.column_sample import NORMAL_IQR, is_sparse, quantiles
+from neuroprct.core.screening.column_sample import NORMAL_IQR, is_sparse, quantiles
 
 _FEWEST_FEATURES = 10
 _FEWEST_UNITS = 10

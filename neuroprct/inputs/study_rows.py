@@ -10,16 +10,37 @@ import numpy as np
 from neuroprct.inputs.kinds import file_names
 from neuroprct.inputs.loading import check_files
 from neuroprct.inputs.study import ConfoundTerm
+from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.ids import ask_for_groups, read_ids, subject_in_several
 from neuroprct.inputs.tables.labels import choose_labels, why_unlabelled
 from neuroprct.inputs.tables.table import Table
 
 
 @dataclass
-class Roster:
-    """Arrays by row of the table, except `confounds`, which has the kept rows only.
+class StudyRows:
+    """The rows of a table, or of arrays given in Python, and which of them are kept.
 
-    `reasons` says why a row is left out, "" if it is kept. `data` has the rows marked in `in_data`.
+    Attributes
+    ----------
+    table : Table
+        The cells as text, with the notes and problems found so far.
+    reasons : ndarray of shape (n_table_rows,)
+        Why each row is left out, or "" if it is kept.
+    written_labels : ndarray of shape (n_table_rows,) or None
+        Each row's label, as text.
+    labels : (str, str) or None
+        The negative and the positive label.
+    ids : dict of ndarray of shape (n_table_rows,)
+        By role ("groups", "cv" or "standardize_within"), each row's id.
+    names : ndarray of shape (n_table_rows,) or None
+        A column that names the rows.
+    terms : list of ConfoundTerm
+        How the confounds became numbers.
+    confounds : ndarray of shape (n_kept_rows, n_columns) or None
+    data : object
+        The features, or the images or their paths, which are not yet read.
+    in_data : ndarray of bool, or slice
+        Which of the table's rows `data` holds.
     """
 
     table: Table
@@ -35,6 +56,7 @@ class Roster:
 
     @property
     def keep(self) -> np.ndarray:
+        """(n_table_rows,) True for the rows that are analysed."""
         return self.reasons == ""
 
     @property
@@ -43,9 +65,12 @@ class Roster:
         within = self.ids.get("standardize_within")
         return self.keep if within is None else np.isin(within, within[self.keep])
 
-    def read_labels(self, column: int, positive: str | None, negative: str | None) -> None:
+    def read_labels(self, column: int, positive: Any, negative: Any) -> None:
         """Settle the two labels, and leave out the rows that have neither."""
-        cells = self.written_labels = self.table.cells[:, column]
+        cells = self.table.cells[:, column]
+        self.written_labels = cells
+        positive = None if positive is None else as_text(positive)
+        negative = None if negative is None else as_text(negative)
         with self.table.checking():
             self.labels = choose_labels(self.table, column, self.keep, positive, negative)
         self.reasons = np.where(self.keep, why_unlabelled(cells, self.labels), self.reasons)
@@ -60,13 +85,16 @@ class Roster:
         """For rows without groups: ask if their names, or their files', show a participant twice."""
         files = file_names(self.data, self.keep[self.in_data])
         names = [] if self.names is None else self.names[self.keep]
-        if subject := subject_in_several(files) or subject_in_several(names):
+        subject = subject_in_several(files) or subject_in_several(names)
+        if subject:
             self.table.problems.append(ask_for_groups(self.table, f"Several rows are named {subject}."))
 
-    def of_kept(self, role: str) -> np.ndarray | None:
+    def kept_ids(self, role: str) -> np.ndarray | None:
+        """(n_kept_rows,) the kept rows' ids in a role, or None if it has no column."""
         return self.ids[role][self.keep] if role in self.ids else None
 
-    def of_data(self, role: str) -> np.ndarray | None:
+    def data_ids(self, role: str) -> np.ndarray | None:
+        """The ids in a role of the rows that `data` holds, or None if it has no column."""
         return self.ids[role][self.in_data] if role in self.ids else None
 
     def participants(self) -> list[str] | None:
@@ -75,7 +103,9 @@ class Roster:
         return None if names is None else names[self.keep].tolist()
 
     def left_out(self) -> list[dict[str, Any]]:
-        names, labels = self.ids.get("groups", self.names), self.written_labels
+        """The number, id, label and reason of each row that is left out."""
+        names = self.ids.get("groups", self.names)
+        labels = self.written_labels
         return [
             {
                 "row": int(self.table.rows[row]),
@@ -93,9 +123,10 @@ class Roster:
             if self.table.path and isinstance(self.data, list):
                 keep = keep & np.array([bool(path) for path in self.data], dtype=bool)
             if keep.any():
-                self.table.problems += check_files(self.data, keep, self.of_data("groups"))
+                self.table.problems += check_files(self.data, keep, self.data_ids("groups"))
         return list(dict.fromkeys(self.table.problems))
 
     def files(self) -> list[dict[str, str]]:
+        """The table's path and checksum, if it came from a file."""
         table = self.table
         return [{"path": str(table.path), "sha256": table.sha256}] if table.path else []

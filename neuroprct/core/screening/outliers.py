@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuroprct.core.column_sample import NORMAL_IQR, is_sparse, quantiles
+from neuroprct.core.screening.column_sample import NORMAL_IQR, is_sparse, quantiles
 
 _FAR, _ALWAYS_FAR = 6.0, 25.0
 """The limit on distance, in robust SDs, rises from the first to the second as a cohort's rows vary more."""

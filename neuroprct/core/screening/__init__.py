@@ -1,0 +1,1 @@
+"""Finding rows that would spoil a result: near-copies and outliers."""
