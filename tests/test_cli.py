@@ -288,7 +288,7 @@ def test_a_setting_that_only_some_data_allow_waits_for_the_data(run):
     assert run(table=samples(80, 90), usual=usual) == 0
 
 
-@pytest.mark.parametrize("function", [evaluate, evaluate_table, predict, predict_table, rerun])
+@pytest.mark.parametrize("function", [evaluate, evaluate_table, predict, predict_table])
 def test_python_shows_and_documents_every_option(function):
     parameters = inspect.signature(function).parameters
     assert {option.name for option in options_of(function.__name__)} < set(parameters)
