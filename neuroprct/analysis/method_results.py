@@ -206,4 +206,5 @@ def with_features_reordered(results: Results, order: np.ndarray) -> Results:
         )
         for name, method in results.methods.items()
     }
-    return replace(results, effect=effect, paired_effect=paired_effect, methods=methods)
+    voxelwise = None if results.voxelwise is None else results.voxelwise.reordered(order)
+    return replace(results, effect=effect, paired_effect=paired_effect, methods=methods, voxelwise=voxelwise)

@@ -20,6 +20,7 @@ from neuroprct.results.destination import staged
 from neuroprct.results.method_result import MethodResult
 from neuroprct.results.provenance import Provenance
 from neuroprct.results.versions import installed_versions
+from neuroprct.results.voxelwise import VoxelwiseResult
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -53,6 +54,8 @@ class Results:
         Who was analysed, and who was left out.
     versions : dict of str
         Of the software that ran the analysis.
+    voxelwise : VoxelwiseResult or None
+        The test of each feature on its own. None without permutations.
     provenance : Provenance or None
         The command, the options and the files, for a rerun. Folders in format 1 have none.
     input_paths : list of Path
@@ -70,6 +73,7 @@ class Results:
     space: Layout
     record: StudyRecord
     versions: dict[str, str] = field(default_factory=installed_versions)
+    voxelwise: VoxelwiseResult | None = None
     provenance: Provenance | None = None
 
     def __post_init__(self) -> None:

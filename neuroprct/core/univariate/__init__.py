@@ -1,0 +1,1 @@
+"""The arithmetic of the voxelwise test, which fits one small model to each feature."""

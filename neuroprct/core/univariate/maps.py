@@ -1,0 +1,160 @@
+"""A cohort's maps of a statistic under many labellings, computed a block of columns at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.run import Run
+from neuroprct.core.univariate.observations import Observations
+from neuroprct.core.univariate.t_statistics import PERFECT, OrdinaryT, WelchT, t_to_z
+
+CACHED_CELLS = 2**15
+"""Observations x columns in a block. It stays in a core's cache while every labelling passes over it."""
+LABELLINGS_AT_ONCE = 64
+"""So that a product stays in the cache too."""
+
+
+class FeatureModels:
+    """The model of every feature, under labellings that group the rows into the same observations.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    statistic : type
+        `OrdinaryT` or `WelchT`.
+    labellings : ndarray of shape (n_labellings, n_rows)
+    """
+
+    def __init__(self, cohort: Cohort, statistic: type[OrdinaryT], labellings: np.ndarray) -> None:
+        self.observations = Observations.of(cohort.design, labellings[0])
+        self._targets = self.observations.targets(labellings)
+        self._nuisance = self.observations.nuisance(cohort.design)
+        self._has_missing = cohort.has_missing
+        self.complete = statistic(self._targets, self._nuisance)
+        self._degrees_vary = statistic is WelchT or cohort.has_missing
+
+    def __len__(self) -> int:
+        return len(self._targets)
+
+    def t(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's t and degrees of freedom under the first labelling, from a block of all rows."""
+        t = np.zeros(block.shape[1])
+        degrees_of_freedom = np.ones(block.shape[1])
+        for columns, statistic, residuals in self._by_known_observations(block):
+            found = np.empty((1, residuals.shape[1]))
+            degrees_of_freedom[columns] = np.ravel(statistic.compute(residuals, slice(0, 1), found))
+            t[columns] = found[0]
+        return np.where(np.abs(t) < PERFECT, t, np.copysign(np.inf, t)), degrees_of_freedom
+
+    def as_tested(self, t: np.ndarray, degrees_of_freedom: np.ndarray) -> np.ndarray:
+        """What `largest` would make of the results of `t`."""
+        values = np.clip(t, -PERFECT, PERFECT)
+        if self._degrees_vary:
+            t_to_z(values, degrees_of_freedom)
+        return values
+
+    def largest(self, block: np.ndarray, maps: np.ndarray | None) -> np.ndarray:
+        """Compute what the test compares: t, or z where the features' degrees of freedom differ.
+
+        Parameters
+        ----------
+        block : ndarray of shape (n_rows, n_columns)
+        maps : ndarray of shape (n_labellings, n_columns), or None
+            If given, every value is written here.
+
+        Returns
+        -------
+        ndarray of shape (n_labellings,)
+            The largest absolute value among the columns.
+        """
+        largest = np.zeros(len(self), np.float32)
+        for columns, statistic, residuals in self._by_known_observations(block):
+            at_once = max(LABELLINGS_AT_ONCE, CACHED_CELLS // residuals.shape[1])
+            for start in range(0, len(self), at_once):
+                some = slice(start, min(start + at_once, len(self)))
+                values = np.empty((some.stop - start, residuals.shape[1]), np.float32)
+                degrees_of_freedom = statistic.compute(residuals, some, values)
+                if self._degrees_vary:
+                    t_to_z(values, degrees_of_freedom)
+                if maps is not None:
+                    maps[some, columns] = values
+                largest[some] = np.maximum(largest[some], np.abs(values, out=values).max(axis=1))
+        return largest
+
+    def _by_known_observations(
+        self, block: np.ndarray
+    ) -> Iterator[tuple[slice | np.ndarray, OrdinaryT, np.ndarray]]:
+        """Columns that lack the same observations, with the statistic and the residuals of the others."""
+        values = self.observations.values(block)
+        if not self._has_missing:
+            yield slice(None), self.complete, self.complete.residuals(values)
+            return
+        is_known = ~np.isnan(values)
+        columns_by_pattern: dict[bytes, list[int]] = {}
+        for column, pattern in enumerate(is_known.T):
+            columns_by_pattern.setdefault(pattern.tobytes(), []).append(column)
+        for columns in columns_by_pattern.values():
+            known = is_known[:, columns[0]]
+            if not known.any():
+                continue
+            statistic = self.complete
+            if not known.all():
+                statistic = type(statistic)(self._targets[:, known], self._nuisance[known])
+            yield np.array(columns), statistic, statistic.residuals(values[np.ix_(known, columns)])
+
+
+def t_map(cohort: Cohort, models: FeatureModels, run: Run) -> tuple[np.ndarray, np.ndarray]:
+    """Every feature's t and degrees of freedom, each of shape (n_features,), under the first labelling."""
+    by_block = run.map(lambda columns: models.t(cohort.block(columns)), _blocks(cohort, models))
+    t, degrees_of_freedom = np.hstack(list(by_block))
+    return t, degrees_of_freedom
+
+
+def largest_statistics(
+    cohort: Cohort, models: list[FeatureModels], run: Run, maps: np.ndarray | None = None
+) -> np.ndarray:
+    """`FeatureModels.largest` over all features, for the labellings of one of the `models` after another.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    models : list of FeatureModels
+    run : Run
+    maps : ndarray of float32, of shape (n_labellings, n_features), optional
+        If given, every value is written here.
+
+    Returns
+    -------
+    ndarray of shape (n_labellings,)
+    """
+    ends = np.cumsum([len(model) for model in models])
+
+    def in_block(columns: slice) -> np.ndarray:
+        block = cohort.block(columns)
+        found = [
+            model.largest(block, None if maps is None else maps[end - len(model) : end, columns])
+            for model, end in zip(models, ends, strict=True)
+        ]
+        return np.concatenate(found)
+
+    largest = np.zeros(ends[-1])
+    for found in run.map(in_block, _blocks(cohort, models[0])):
+        np.maximum(largest, found, out=largest)
+    return largest
+
+
+def is_binary(cohort: Cohort) -> bool:
+    """Whether no feature takes more than two values, as in lesion maps."""
+    for _, columns in cohort.blocks():
+        values = cohort.stored(columns)
+        if np.any((values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))):
+            return False
+    return True
+
+
+def _blocks(cohort: Cohort, models: FeatureModels) -> list[slice]:
+    width = max(128, min(CACHED_CELLS // len(models.observations), 2**22 // cohort.n_rows))
+    return [place for place, _ in cohort.blocks(width=width)]

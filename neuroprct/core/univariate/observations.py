@@ -1,0 +1,155 @@
+"""From a cohort's rows to the observations that a t-test counts as independent."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuroprct.core.adjust.confounds import NEGLIGIBLE
+from neuroprct.core.compiled import kernel
+from neuroprct.core.design import Design
+
+LEAST_PAIRS = 3
+
+
+def is_paired(design: Design) -> bool:
+    """Whether at least half of the units, and at least three, have both labels."""
+    n_pairs = np.count_nonzero(design.class_counts.all(axis=1))
+    return bool(n_pairs >= LEAST_PAIRS and 2 * n_pairs >= design.n_units)
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The mean of each unit's rows of each label, or the difference between a unit's two means.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (n_rows_used,)
+        The rows, one mean's after another's.
+    starts : ndarray of shape (n_means + 1,)
+        Where each mean's rows start in `rows`.
+    paired : bool
+        If so, means 2i and 2i + 1 are the negative and positive ones of a unit, and observation i is their
+        difference. Units with one label are left out.
+    """
+
+    rows: np.ndarray
+    starts: np.ndarray
+    paired: bool
+
+    @classmethod
+    def of(cls, design: Design, y: np.ndarray) -> Observations:
+        """Group the rows by unit, and by the labels `y` of shape (n_rows,), which may be shuffled ones."""
+        paired = is_paired(design)
+        rows = design.row_order
+        if paired:
+            has_both = design.class_counts.min(axis=1) > 0
+            rows = rows[has_both[design.units[rows]]]
+        mean_of_row = 2 * design.units[rows] + y[rows]
+        order = np.argsort(mean_of_row, kind="stable")
+        _, starts = np.unique(mean_of_row[order], return_index=True)
+        return cls(rows[order], np.append(starts, len(rows)), paired)
+
+    def __len__(self) -> int:
+        n_means = len(self.starts) - 1
+        return n_means // 2 if self.paired else n_means
+
+    def targets(self, labellings: np.ndarray) -> np.ndarray:
+        """The regressor that is tested, under labellings that give all the rows of a mean one label.
+
+        Parameters
+        ----------
+        labellings : ndarray of shape (n_labellings, n_rows)
+
+        Returns
+        -------
+        ndarray of shape (n_labellings, n_observations)
+            1 for the positive class and 0 for the other. For pairs, 1, or -1 where the labels are swapped.
+        """
+        by_mean = labellings[:, self.rows[self.starts[:-1]]].astype(float)
+        return by_mean[:, 1::2] - by_mean[:, ::2] if self.paired else by_mean
+
+    def values(self, by_row: np.ndarray) -> np.ndarray:
+        """The observations of some columns, each less a constant that no t-test notices.
+
+        Parameters
+        ----------
+        by_row : ndarray of float64, of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        ndarray of shape (n_observations, n_columns)
+            NaN where a mean has no value to average.
+        """
+        means = _means(by_row, self.rows, self.starts)
+        return _differences(means) if self.paired else _from_first_value(means)
+
+    def nuisance(self, design: Design) -> np.ndarray:
+        """(n_observations, n_columns) what the model holds besides the target.
+
+        That is the intercept, the confounds and the sites. Differences lose the intercept, and with it any
+        confound that is constant within units.
+        """
+        columns = [np.empty((design.n_rows, 0))]
+        if design.confounds is not None:
+            columns.append(design.confounds.values)
+        if design.sites is not None and not design.has_site_term:
+            columns.append(design.sites[:, None] == np.unique(design.sites))
+        observed = self.values(np.ascontiguousarray(np.hstack(columns), np.float64))
+        return observed if self.paired else np.column_stack([np.ones(len(self)), observed])
+
+
+@kernel
+def _means(by_row: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The mean of each run of `rows`, over the cells that are not NaN."""
+    n_columns = by_row.shape[1]
+    means = np.empty((len(starts) - 1, n_columns))
+    counts = np.empty(n_columns)
+    for index in range(len(means)):
+        mean = means[index]
+        if starts[index + 1] - starts[index] == 1:
+            only_row = by_row[rows[starts[index]]]
+            for column in range(n_columns):
+                mean[column] = only_row[column]
+            continue
+        mean[:] = 0
+        counts[:] = 0
+        for row in rows[starts[index] : starts[index + 1]]:
+            for column in range(n_columns):
+                value = by_row[row, column]
+                is_known = not np.isnan(value)
+                mean[column] += value if is_known else 0.0
+                counts[column] += is_known
+        for column in range(n_columns):
+            mean[column] /= counts[column]
+    return means
+
+
+@kernel
+def _difference(first: float, second: float) -> float:
+    """Means of equal values can differ in their last digits, which a t-test would take for an effect."""
+    difference = first - second
+    return 0.0 if abs(difference) < NEGLIGIBLE / 100 * abs(first) else difference
+
+
+@kernel
+def _differences(means: np.ndarray) -> np.ndarray:
+    """Each odd row less the even row before it."""
+    differences = np.empty((len(means) // 2, means.shape[1]))
+    for pair in range(len(differences)):
+        for column in range(means.shape[1]):
+            differences[pair, column] = _difference(means[2 * pair + 1, column], means[2 * pair, column])
+    return differences
+
+
+@kernel
+def _from_first_value(means: np.ndarray) -> np.ndarray:
+    """Take each column's first known value from it, in place. A large offset goes, and a constant is 0."""
+    first = np.full(means.shape[1], np.nan)
+    for row in range(len(means)):
+        for column in range(means.shape[1]):
+            value = means[row, column]
+            first[column] = value if np.isnan(first[column]) else first[column]
+            means[row, column] = _difference(value, first[column])
+    return means

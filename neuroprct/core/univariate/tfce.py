@@ -1,0 +1,156 @@
+"""Threshold-free cluster enhancement (Smith and Nichols, 2009), as an exact integral.
+
+A feature's TFCE is the integral of sqrt(extent) x h² over the heights h from 0 up to its own, where the
+extent is the number of features in its cluster at the threshold h. As the threshold falls, a cluster changes
+only when a feature joins it. Between two such heights the integral is sqrt(extent) x (upper³ - lower³) / 3.
+So the features are sorted once, and joined to clusters from the highest down.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from neuroprct.core.compiled import inlined, kernel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class Tfce:
+    """TFCE with E = 0.5 and H = 2. Negative values are enhanced apart from positive ones.
+
+    Parameters
+    ----------
+    adjacency : csr_array of shape (n_features, n_features)
+        Symmetric: which features are neighbours.
+    """
+
+    def __init__(self, adjacency: csr_array) -> None:
+        # Rows of one length are quicker to read. A feature fills its spare places with itself.
+        counts = np.diff(adjacency.indptr)
+        width = max(int(counts.max()), 1)
+        self._neighbours = np.repeat(np.arange(len(counts), dtype=np.uint32)[:, None], width, axis=1)
+        self._neighbours[np.arange(width) < counts[:, None]] = adjacency.indices
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """Enhance one map.
+
+        Parameters
+        ----------
+        values : ndarray of shape (n_features,)
+            Finite. They are rounded to float32.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+            With the signs of `values`.
+        """
+        enhanced = np.zeros(len(values))
+        for sign, features, heights in _sorted_by_sign(values):
+            enhanced[features] = sign * _integrals(features, heights, self._neighbours)
+        return enhanced
+
+    def largest(self, values: np.ndarray) -> float:
+        """The largest absolute value of the enhanced map."""
+        return max(
+            _integrals(features, heights, self._neighbours).max(initial=0.0)
+            for _, features, heights in _sorted_by_sign(values)
+        )
+
+
+def _sorted_by_sign(values: np.ndarray) -> list[tuple[int, np.ndarray, np.ndarray]]:
+    """For each sign: the sign, its features from the highest down, and their absolute values."""
+    # Sorting numbers is several times quicker than argsort, so each value carries its feature's index in the
+    # low half of one integer. Read as integers, floats sort by their sign and then by their size.
+    keys = _keys(np.ascontiguousarray(values, np.float32).view(np.uint32))
+    keys.sort()
+    features, bits = _split_keys(keys)
+    heights = bits.view(np.float32)
+    n_negative = len(keys) - np.searchsorted(keys, np.uint64(2**63))
+    return [
+        (-1, features[:n_negative], heights[:n_negative]),
+        (1, features[n_negative:], heights[n_negative:]),
+    ]
+
+
+@kernel
+def _keys(bits: np.ndarray) -> np.ndarray:
+    """The keys of the features that are not zero."""
+    keys = np.empty(len(bits), np.uint64)
+    count = 0
+    for feature in range(len(bits)):
+        keys[count] = (np.uint64(bits[feature]) << np.uint64(32)) | np.uint64(feature)
+        count += (bits[feature] & 0x7FFFFFFF) != 0
+    return keys[:count]
+
+
+@kernel
+def _split_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The features, and their values' bits without the sign, from the last key to the first."""
+    features = np.empty(len(keys), np.uint32)
+    bits = np.empty(len(keys), np.uint32)
+    for step, key in enumerate(keys[::-1]):
+        features[step] = key & np.uint64(0xFFFFFFFF)
+        bits[step] = (key >> np.uint64(32)) & np.uint64(0x7FFFFFFF)
+    return features, bits
+
+
+@inlined
+def _find(parent: np.ndarray, cluster: int) -> int:
+    """The cluster that this one has since merged into. The path to it is halved on the way."""
+    while parent[cluster] != cluster:
+        parent[cluster] = parent[parent[cluster]]
+        cluster = parent[cluster]
+    return cluster
+
+
+@kernel
+def _integrals(features: np.ndarray, heights: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """The TFCE of `features`, which come from the highest down. Each step lowers the threshold to one."""
+    n_steps = len(features)
+    # Clusters are numbered from 1 as their peaks appear, and 0 stands for a feature below the threshold.
+    first_cluster = np.zeros(len(neighbours), np.uint32)
+    parent = np.empty(n_steps + 1, np.uint32)
+    extent = np.empty(n_steps + 1, np.uint32)
+    latest_step = np.empty(n_steps + 1, np.uint32)
+    parent[0] = 0
+    n_clusters = 0
+    # For each step, its cluster's extent, and the step at which that next changes.
+    extent_at = np.empty(n_steps, np.uint32)
+    next_step = np.full(n_steps, n_steps, np.uint32)
+
+    for step in range(n_steps):
+        feature = features[step]
+        own = np.uint32(0)
+        for place in range(neighbours.shape[1]):
+            other = _find(parent, first_cluster[neighbours[feature, place]])
+            if other == 0 or other == own:
+                continue
+            next_step[latest_step[other]] = step
+            if own == 0:
+                own = other
+                continue
+            if extent[other] > extent[own]:
+                own, other = other, own
+            parent[other] = own
+            extent[own] += extent[other]
+        if own == 0:
+            n_clusters += 1
+            own = np.uint32(n_clusters)
+            parent[own] = own
+            extent[own] = 0
+        first_cluster[feature] = own
+        extent[own] += 1
+        latest_step[own] = step
+        extent_at[step] = extent[own]
+
+    # From the bottom up: a feature's integral is that of the next to join its cluster, plus the slab between.
+    integrals = np.zeros(n_steps + 1)
+    for step in range(n_steps - 1, -1, -1):
+        below = next_step[step]
+        upper = np.float64(heights[step])
+        lower = np.float64(heights[below]) if below < n_steps else 0.0
+        integrals[step] = integrals[below] + np.sqrt(extent_at[step]) * (upper**3 - lower**3) / 3
+    return integrals[:n_steps]

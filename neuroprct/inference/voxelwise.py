@@ -1,0 +1,143 @@
+"""The voxelwise test: a t for each feature, corrected by the largest over the map in each permutation."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.design.exchangeability import Exchangeability
+from neuroprct.core.design.shuffles import ReorderBlocks, TradeUnits
+from neuroprct.core.run import Run, single_threaded_blas
+from neuroprct.core.univariate.maps import FeatureModels, is_binary, largest_statistics, t_map
+from neuroprct.core.univariate.observations import is_paired
+from neuroprct.core.univariate.t_statistics import OrdinaryT, WelchT
+from neuroprct.core.univariate.tfce import Tfce
+from neuroprct.inference.voxelwise_statistics import VoxelwiseStatistics
+
+PERMUTATIONS = 1000
+MAP_CELLS = 2**26
+"""TFCE needs whole maps. Those of one batch of permutations have this many float32 cells at most."""
+LABEL_CELLS = 2**20
+"""Permutations x rows in one batch, at most."""
+TIE = 4e-6
+"""Maps are float32, so a permutation that comes within this share of a value has equalled it."""
+
+STATISTICS = {"Welch's t": WelchT, "Student's t": OrdinaryT, "paired t": OrdinaryT}
+
+
+@single_threaded_blas()
+def voxelwise(
+    cohort: Cohort,
+    exchangeability: Exchangeability,
+    run: Run,
+    *,
+    permutations: int = PERMUTATIONS,
+    tfce: bool = True,
+) -> VoxelwiseStatistics:
+    """Test every feature against the target.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    exchangeability : Exchangeability
+        The shuffles of the cohort's design.
+    run : Run
+    permutations : int
+    tfce : bool
+        Whether to test TFCE too, where the features have neighbours.
+
+    Returns
+    -------
+    VoxelwiseStatistics
+        With the features in the order of the cohort's columns.
+    """
+    design = cohort.design
+    name = _choose_statistic(cohort)
+    if is_paired(design):
+        # Units with one label take no part, so their shuffles must not count as distinct ones.
+        within_units = [one for one in exchangeability.shuffles if not isinstance(one, TradeUnits)]
+        exchangeability = replace(exchangeability, shuffles=within_units)
+    adjacency = cohort.layout.adjacency if tfce else None
+    enhance = None if adjacency is None else Tfce(adjacency)
+    observed_run, null_run = run.split(1, 20)
+
+    models = FeatureModels(cohort, STATISTICS[name], design.y[None])
+    t, degrees_of_freedom = t_map(cohort, models, observed_run)
+    tested = models.as_tested(t, degrees_of_freedom)
+    enhanced = None if enhance is None else enhance(tested)
+
+    obstacle = exchangeability.obstacle or _model_obstacle(models)
+    count = 0 if obstacle else permutations
+    null_max_t, null_max_tfce = _null_maxima(cohort, exchangeability, name, enhance, count, null_run)
+    run.report(1)
+    return VoxelwiseStatistics(
+        statistic=name,
+        t=t,
+        degrees_of_freedom=degrees_of_freedom,
+        p_max_t=_corrected_p(tested, null_max_t),
+        null_max_t=null_max_t,
+        tfce=enhanced,
+        p_max_tfce=None if enhanced is None else _corrected_p(enhanced, null_max_tfce),
+        null_max_tfce=None if enhanced is None else null_max_tfce,
+        n_observations=len(models.observations),
+        shuffling=exchangeability.describe(),
+        obstacle=obstacle,
+        caveat=exchangeability.caveat,
+    )
+
+
+def _choose_statistic(cohort: Cohort) -> str:
+    if is_paired(cohort.design):
+        return "paired t"
+    # A rare lesion often has no variance in one class, and Welch's t then loses most of its power.
+    return "Student's t" if is_binary(cohort) else "Welch's t"
+
+
+def _model_obstacle(models: FeatureModels) -> str | None:
+    if models.complete.x.any():
+        return None
+    return (
+        "No t can be computed, so there are no p-values. Either the confounds or sites fix the target, or "
+        "there are too few units to estimate a variance."
+    )
+
+
+def _null_maxima(
+    cohort: Cohort, exchangeability: Exchangeability, name: str, enhance: Tfce | None, count: int, run: Run
+) -> np.ndarray:
+    """(2, count) each permutation's largest statistic, and its largest TFCE or else 0."""
+    y = cohort.design.y
+    # Labels that move among a unit's rows change which rows are averaged, so each needs its own model.
+    regroups_rows = any(isinstance(shuffle, ReorderBlocks) for shuffle in exchangeability.shuffles)
+
+    def maxima_of(numbers: range, step: Run) -> np.ndarray:
+        labellings = np.array([y[exchangeability.draw(step.stream("voxelwise", i))] for i in numbers])
+        alike = np.split(labellings, len(numbers) if regroups_rows else 1)
+        models = [FeatureModels(cohort, STATISTICS[name], some) for some in alike]
+        maxima = np.zeros((2, len(numbers)))
+        if enhance is None:
+            maxima[0] = largest_statistics(cohort, models, step)
+            return maxima
+        t_run, tfce_run = step.split(1, 4)
+        maps = np.zeros((len(numbers), cohort.n_features), np.float32)
+        maxima[0] = largest_statistics(cohort, models, t_run, maps)
+        maxima[1] = list(tfce_run.for_items_of(500 * cohort.n_features).map(enhance.largest, maps))
+        return maxima
+
+    # Batches depend on the data's shape alone, so that sums round alike on any number of threads or workers.
+    size = min(PERMUTATIONS, LABEL_CELLS // cohort.n_rows)
+    if enhance is not None:
+        size = min(size, MAP_CELLS // cohort.n_features)
+    size = max(size, 1)
+    batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
+    return np.hstack([np.empty((2, 0)), *run.steps(maxima_of, batches, side_by_side=False)])
+
+
+def _corrected_p(values: np.ndarray, null_maxima: np.ndarray) -> np.ndarray:
+    """(1 + the permutations whose maximum is as large) / (1 + permutations). NaN without permutations."""
+    if not len(null_maxima):
+        return np.full(len(values), np.nan)
+    n_smaller = np.searchsorted(np.sort(null_maxima), np.abs(values) * (1 - TIE))
+    return (1 + len(null_maxima) - n_smaller) / (1 + len(null_maxima))
