@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `neuroprct --help` does not wait for scikit-learn.
 _HOMES = {
+    "ComBat": "estimators.combat",
     "DiagonalLDA": "estimators.diagonal_lda",
     "InputError": "core.errors",
     "IsPCA": "estimators.ispca",

@@ -211,6 +211,8 @@ class Plan:
         DATA,
         "the column of scanners or centres. Their means are removed inside every fold, labels are shuffled "
         "only within them, and each is scored apart",
+        taken_by=EVERYWHERE,
+        predict_help="the new rows' sites, if training had sites (in a table, by default training's column)",
         metavar="COLUMN",
         given_twice="refuse",
         python_type="str",
@@ -313,6 +315,15 @@ class Plan:
         "these are other people, even where an id such as sub-01 was also used in training",
         default=False,
         taken_by=PREDICTING,
+    )
+
+    new_site: str | None = option(
+        CHECKS,
+        "for a site that training did not see: estimate its effects from its own rows (ten or more, of both "
+        "classes), or take it as-is",
+        taken_by=PREDICTING,
+        metavar="estimate|as-is",
+        check=lambda name, value: [] if value is None else one_of(name, value, "estimate", "as-is"),
     )
 
     methods: Any = option(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuroprct.core.adjust.new_sites import RowsToPredict
 from neuroprct.core.design.scores import performance_row
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
@@ -15,7 +16,9 @@ from neuroprct.core.screening.outliers import Reference
 from neuroprct.inputs import new_rows
 from neuroprct.inputs.listing import counted, listed
 from neuroprct.inputs.loading import load_like
+from neuroprct.inputs.new_sites import sites_to_estimate
 from neuroprct.inputs.screening import check_new_rows
+from neuroprct.inputs.storage import allocate
 from neuroprct.inputs.study_rows import StudyRows
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.labels import has_label
@@ -99,6 +102,7 @@ def _apply(
     record = results.record
     keep = study_rows.keep
     truth, labelled = _truth(study_rows, record.labels)
+    estimated = sites_to_estimate(study_rows, record.site_names, plan.new_site, truth, labelled)
     refuse(study_rows.problems())
     dataset = load_like(
         results.space,
@@ -109,7 +113,12 @@ def _apply(
     )
     reference = record.reference or _reference_of_models(results)
     if reference is not None:
-        refuse(check_new_rows(study_rows, dataset, reference, plan.allow_outliers))
+        rescaled = results.combat is not None
+        refuse(check_new_rows(study_rows, dataset, reference, plan.allow_outliers, estimated, rescaled))
+    sites = study_rows.sites
+    to_predict = RowsToPredict(
+        dataset.matrix, study_rows.confounds, sites, estimated, results.combat, allocate
+    )
     notes = study_rows.table.notes + dataset.notes
 
     # Scoring anyone who was in training would flatter the model.
@@ -120,7 +129,8 @@ def _apply(
         notes.append("Without ids on both sides, only exact copies of training rows could be recognised.")
     numbers = np.arange(len(seen))
     units = numbers if ids is None else np.array(ids)
-    rows = {"row": numbers, "table_row": study_rows.table.rows[keep], "group": units}
+    who = {"group": units} if sites is None else {"group": units, "site": sites}
+    rows = {"row": numbers, "table_row": study_rows.table.rows[keep], **who}
     if dataset.row_names:
         rows["image"] = np.array(dataset.row_names)
 
@@ -133,10 +143,10 @@ def _apply(
     for method in results:
         for classifier, model in results[method].models.items():
             pipeline = {"method": method, "classifier": classifier}
-            decisions = model.decide(dataset.matrix, study_rows.confounds)
+            decisions = to_predict.decide(model)
             predicted = labels[(decisions > 0).astype(int)]
             outcome = {"truth": true_labels, "predicted": predicted, "decision": decisions}
-            predictions.append(pd.DataFrame({"row": numbers, "group": units, **pipeline, **outcome}))
+            predictions.append(pd.DataFrame({"row": numbers, **who, **pipeline, **outcome}))
             if scored.any():
                 scores = performance_row(truth[scored], decisions[scored], units[scored])
                 performance.append(pipeline | scores)

@@ -16,6 +16,7 @@ class Sample:
     y: np.ndarray
     groups: np.ndarray | None = None
     confounds: np.ndarray | None = None
+    sites: np.ndarray | None = None
 
     @property
     def cohort(self):
@@ -57,6 +58,17 @@ def age_only(seed, n=40, shape=(10, 10, 8)):
     X = smooth_noise(random, n, shape)
     X[:, : X.shape[1] // 10] += age[:, None]
     return Sample(X, y, None, 55 + 8 * age[:, None])
+
+
+def several_sites(n=48, shift=1.0, effect=1.6, seed=0):
+    """Four sites, each with equal classes and its own means and spread. Age is the confound."""
+    random = np.random.default_rng(seed)
+    y, number = np.arange(n) % 2 == 0, np.arange(n) // (n // 4)
+    age = random.uniform(20, 70, (n, 1))
+    X = random.normal(size=(n, 60)) * np.array([0.8, 1, 1.1, 1.3])[number, None] + age / 50
+    X[:, :8] += effect * y[:, None]
+    X += shift * (random.normal(size=(4, 60)) + np.array([-1, 1, -0.5, 0.5])[:, None])[number]
+    return Sample(X, y, None, age, np.array(list("abcd"), object)[number])
 
 
 def _binary(seed):

@@ -35,6 +35,7 @@ from neuroprct.validation.cross_validation import CrossValidation
 from neuroprct.validation.jobs import Jobs
 from neuroprct.validation.pipelines import Pipelines, PipelineSet, Tunable
 from neuroprct.validation.schemes import LEAST_UNITS, Scheme
+from neuroprct.validation.sites import final_combat, harmonised, left_out_sites
 from neuroprct.validation.tuning import inner_folds
 
 
@@ -97,8 +98,9 @@ class Analysis:
             for name, (subject, pipelines) in self._entrants(cohort).items()
         }
         quiet = run.silent()
-        effect = cohens_d(cohort, quiet)
-        paired_effect = paired_d(cohort, quiet)
+        whole = harmonised(cohort)
+        effect = cohens_d(whole, quiet)
+        paired_effect = paired_d(whole, quiet)
         results = Results(
             performance=tables.performance(validations, self.scheme.n_repeats),
             predictions=tables.predictions(validations, rows),
@@ -110,10 +112,11 @@ class Analysis:
             paired_effect=paired_effect,
             space=space,
             record=record,
+            combat=final_combat(cohort),
             methods={
                 name: method_result(
                     name,
-                    validation,
+                    replace(validation, cohort=whole),
                     quiet,
                     space=space,
                     labels=record.labels,
@@ -136,6 +139,7 @@ class Analysis:
                     jobs[0].matching is not None
                     for jobs in Jobs(cohort.design, folds, self.plan.balance, run).by_pool
                 ),
+                "left_out_sites": left_out_sites(cohort.design, folds),
                 "classifiers": {
                     name: describe_classifier(validation, name)
                     for validation in validations.values()
@@ -164,7 +168,7 @@ class Analysis:
         """Each method with its cohort. The baseline's features are the `original` cohort's confounds."""
         entrants = {name: (cohort, pipelines) for name, pipelines in self.pipeline_set.by_method.items()}
         if (confounds := (original or cohort).design.confounds) is not None:
-            alone = Cohort(confounds.values, replace(cohort.design, confounds=None))
+            alone = Cohort(confounds.values, replace(cohort.design, confounds=None, harmonization=None))
             entrants[BASELINE] = alone, Pipelines(Tunable(AllFeatures(), [{}]), self.pipeline_set.classifiers)
         return entrants
 
@@ -202,7 +206,9 @@ class Analysis:
                 scores += [
                     score_tested(subject.design.y, row)["balanced_accuracy"] for row in validation.decisions
                 ]
-                maxima[name] = permutations.largest_finding(subject, validation.stable, part.silent())
+                maxima[name] = permutations.largest_finding(
+                    harmonised(subject), validation.stable, part.silent()
+                )
             return {"scores": scores, "maxima": maxima}
 
         nulls = repeat(measure, self.plan.permutations, run, self.plan.checkpoint, self._identity(results))

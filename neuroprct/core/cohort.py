@@ -27,14 +27,14 @@ class Cohort:
     design : what is known of the rows.
     has_missing : whether any cell is NaN.
     layout : where the columns lie, and which are neighbours.
-    cache : results that depend on `matrix` alone; relabelled copies of the cohort share it.
+    cache : results that do not depend on the target; relabelled copies of the cohort share it.
     """
 
     matrix: Any
     design: Design
     has_missing: bool = False
     layout: Places = field(default_factory=NoNeighbours)
-    cache: dict[Any, np.ndarray] = field(default_factory=dict)
+    cache: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, matrix: Any, design: Design, **parts: Any) -> Cohort:

@@ -133,6 +133,7 @@ def assemble(
         reference=reference,
         site_column=site_column,
         harmonization=harmonization,
+        site_names=[] if sites is None else study_rows.terms[0].levels,
     )
     return Study(dataset, y, groups, sites, confounds, record, cv_keys)
 

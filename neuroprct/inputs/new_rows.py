@@ -10,6 +10,7 @@ import numpy as np
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.array_study import check_missing_codes, confound_columns, rows_of_values, table_beside
 from neuroprct.inputs.digests import DIGEST_LENGTH
+from neuroprct.inputs.new_sites import other_terms, read_sites
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.inputs.study_rows import StudyRows
 from neuroprct.inputs.table_study import (
@@ -39,6 +40,7 @@ def from_table(
     target: str | None,
     images: str | os.PathLike[str] | None,
     groups: str | None,
+    site: str | None,
     where: Several,
     recode: Several,
     sheet: str | None,
@@ -51,7 +53,7 @@ def from_table(
     record : StudyRecord
     space : Layout
         Both of the training run.
-    table, target, images, groups, where, recode, sheet, standardize_within
+    table, target, images, groups, site, where, recode, sheet, standardize_within
         As for `neuroprct.predict_table`.
 
     Returns
@@ -78,7 +80,8 @@ def from_table(
         )
     study_rows.read_ids("groups", None if fold(groups) == "none" else groups)
     study_rows.read_ids("standardize_within", standardize_within or trained.get("standardize_within"))
-    study_rows.confounds = encode(cells, record.confound_coding, study_rows.keep, training=False)
+    study_rows.confounds = encode(cells, other_terms(record), study_rows.keep, training=False)
+    read_sites(study_rows, cells, record, site)
 
     # Training's column or pattern carries over; its 4-D file would only give the training rows again.
     usual_images = trained.get("images", "")
@@ -103,7 +106,14 @@ def from_table(
 
 
 def from_values(
-    record: StudyRecord, features: list[str] | None, data: Any, y: Any, *, confounds: Any, **ids: Any
+    record: StudyRecord,
+    features: list[str] | None,
+    data: Any,
+    y: Any,
+    *,
+    confounds: Any,
+    site: Any = None,
+    **ids: Any,
 ) -> StudyRows:
     """Match values given in Python to the rows to predict.
 
@@ -113,7 +123,7 @@ def from_values(
         Of the training run.
     features : list of str or None
         The names of training's features.
-    data, y, confounds, **ids
+    data, y, confounds, site, **ids
         As for `neuroprct.predict`. The `ids` are `groups` and `standardize_within`.
 
     Returns
@@ -121,8 +131,11 @@ def from_values(
     StudyRows
         Any problems are noted in its table, and not yet raised.
     """
-    terms = record.confound_coding
+    terms = other_terms(record)
     columns = confound_columns(confounds)
+    if record.site_column in columns:  # as in training, the site may be among the confounds too
+        among_confounds = columns.pop(record.site_column)
+        site = among_confounds if site is None else site
     names = [term.column for term in terms]
     if bool(terms) != bool(columns):
         raise InputError(
@@ -135,15 +148,16 @@ def from_values(
         if len(columns) != len(terms):
             raise InputError(f"confounds has {len(columns)} columns, but the model takes {', '.join(names)}.")
         columns = dict(zip(names, columns.values(), strict=True))
-    study_rows = rows_of_values(data, {"y": y, **ids}, columns)
+    study_rows = rows_of_values(data, {"y": y, "site": site, **ids}, columns)
     for role in study_rows.table.names:
         if role == "y":
             study_rows.written_labels = study_rows.table.cells[:, 0]
-        else:
+        elif role != "site":
             study_rows.read_ids(role, role)
     study_rows.confounds = encode(
         table_beside(study_rows.table, columns), terms, study_rows.keep, training=False
     )
+    read_sites(study_rows, study_rows.table, record, None if site is None else "site")
     check_missing_codes(study_rows, features)
     return study_rows
 

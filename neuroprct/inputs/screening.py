@@ -5,6 +5,8 @@ The checks see the rows x features matrix and no label, so they serve tables and
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from neuroprct.core.screening.column_sample import sample_columns
@@ -64,9 +66,23 @@ def check_outliers(study_rows: StudyRows, dataset: Dataset, reference: Reference
     return _report_outliers(study_rows, dataset, found, "the other rows", harm, allowed)
 
 
-def check_new_rows(study_rows: StudyRows, dataset: Dataset, reference: Reference, allowed: bool) -> list[str]:
-    """Look for rows to predict that lie far from training's. The arguments are as for `check_outliers`."""
-    found = _reasons(reference.compare(_values_in(reference, dataset)))
+def check_new_rows(
+    study_rows: StudyRows,
+    dataset: Dataset,
+    reference: Reference,
+    allowed: bool,
+    new_sites: Sequence[np.ndarray] = (),
+    rescaled: bool = False,
+) -> list[str]:
+    """Look for rows to predict that lie far from training's.
+
+    The first arguments are as for `check_outliers`. `new_sites` holds the rows of each site that will be
+    centred, and perhaps `rescaled`. Those rows are judged as they will then be.
+    """
+    values = np.array(_values_in(reference, dataset))
+    for rows in new_sites:
+        values[rows] = reference.aligned(values[rows], rescaled)
+    found = _reasons(reference.compare(values))
     harm = "The model has seen nothing like them, so it would misjudge them."
     return _report_outliers(study_rows, dataset, found, "the training rows", harm, allowed)
 

@@ -48,6 +48,7 @@ class StudyRecord:
     site_column, harmonization : what the sites are called, and whether their "means" were removed (they are
     then
         the first of `confound_coding`) or "combat" was used. Both are None without `site`.
+    site_names : the sites that were seen.
     reference : what the rows were like, so that prediction can recognise outliers. Older folders have none.
     """
 
@@ -70,6 +71,7 @@ class StudyRecord:
     reference: Reference | None = None
     site_column: str | None = None
     harmonization: str | None = None
+    site_names: list[str] = field(default_factory=list)
 
     @property
     def confound_columns(self) -> list[tuple[str, bool]]:

@@ -37,6 +37,8 @@ class StudyRows:
     terms : list of ConfoundTerm
         How the confounds became numbers.
     confounds : ndarray of shape (n_kept_rows, n_columns) or None
+    sites : ndarray of shape (n_kept_rows,) or None
+        For rows to predict, the site of each.
     data : object
         The features, or the images or their paths, which are not yet read.
     in_data : ndarray of bool, or slice
@@ -51,6 +53,7 @@ class StudyRows:
     names: np.ndarray | None = None
     terms: list[ConfoundTerm] = field(default_factory=list)
     confounds: np.ndarray | None = None
+    sites: np.ndarray | None = None
     data: Any = None
     in_data: np.ndarray | slice = field(default_factory=lambda: slice(None))
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from neuroprct.core.adjust.harmonised import FEWEST_UNITS_TO_CENTRE
 from neuroprct.inference.significance import ALPHA
 from neuroprct.report import wording as w
 from neuroprct.report.pipelines import baseline_pipelines, fallback_folds, feature_pipelines, n_permutations
@@ -25,6 +26,7 @@ def answer(results: ReportedResults) -> list[str]:
         _scores(results),
         _permutation_test(results),
         _against_confounds(results),
+        _uncentred_sites(results),
         _empty_folds(results),
         _leak(results),
     ]
@@ -173,6 +175,17 @@ def _test_of_lead(comparisons: pd.DataFrame, best: pd.Series, baseline: pd.Serie
             doubt = "" if pair.p_value < ALPHA else ": the gap could be chance"
             return f"The best against the confounds: p = {w.p_value(pair.p_value)}, uncorrected{doubt}."
     return "That gap was not tested."
+
+
+def _uncentred_sites(results: ReportedResults) -> str:
+    names = results.settings.get("left_out_sites", {}).get("too_small")
+    if not names:
+        return ""
+    units = w.count(FEWEST_UNITS_TO_CENTRE, w.unit_noun(results.record))
+    return (
+        f"A site that is left out of training needs {units} to be centred on its own rows. These have fewer, "
+        f"and were not centred: {w.listing(names)}. Their predictions still carry their site's shift."
+    )
 
 
 def _empty_folds(results: ReportedResults) -> str:

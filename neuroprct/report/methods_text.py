@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from neuroprct.core.adjust.harmonised import FEWEST_UNITS_TO_CENTRE
 from neuroprct.inputs.study import ConfoundTerm
 from neuroprct.report import wording as w
 from neuroprct.report.pipelines import fallback_folds, feature_pipelines, n_permutations
@@ -10,7 +11,7 @@ from neuroprct.report.protocols import ReportedResults
 
 def methods_paragraph(results: ReportedResults) -> str:
     """The data, their adjustment, the pipelines, the cross-validation and the tests, in that order."""
-    topics = (_data, _adjustment, _pipelines, _validation, _score_tests, _map_tests)
+    topics = (_data, _harmonization, _adjustment, _pipelines, _validation, _score_tests, _map_tests)
     sentences = [sentence for topic in topics for sentence in topic(results) if sentence]
     return " ".join(sentence.strip().removesuffix(".") + "." for sentence in sentences)
 
@@ -38,6 +39,27 @@ def _data(results: ReportedResults) -> Iterator[str]:
     if record.n_paired_units:
         yield f"Both classes were observed in {w.count(record.n_paired_units, w.unit_noun(record))}"
     yield results.space.description
+
+
+def _harmonization(results: ReportedResults) -> Iterator[str]:
+    record = results.record
+    uses_combat = record.harmonization == "combat"
+    if uses_combat:
+        kept = ", keeping the confounds' effects" if record.confound_coding else ""
+        yield (
+            f"Sites ({record.site_column}) were harmonised by parametric ComBat (Johnson et al., 2007), "
+            f"fitted on the training rows of each fold without the labels{kept}"
+        )
+    left_out = results.settings.get("left_out_sites", {})
+    if left_out.get("centred"):
+        how = "located and scaled" if uses_combat else "centred"
+        yield (
+            f"A site that was left out whole was {how} on its own rows, without their labels, which assumes "
+            "that its mix of classes is like that of the training rows"
+        )
+    if too_small := left_out.get("too_small"):
+        units = w.count(FEWEST_UNITS_TO_CENTRE, w.unit_noun(record))
+        yield f"Left-out sites of fewer than {units} ({w.listing(too_small)}) were not centred"
 
 
 def _adjustment(results: ReportedResults) -> Iterator[str]:
@@ -93,6 +115,8 @@ def _validation(results: ReportedResults) -> Iterator[str]:
         outside_folds.append("the mask")
     if layout.standardized:
         outside_folds.append("the standardising")
+    if settings.get("left_out_sites", {}).get("centred"):
+        outside_folds.append("the centring of left-out sites")
     every = "Every"
     if outside_folds:
         every = f"Apart from {w.listing(outside_folds)}, which used no labels, every"

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from neuroprct import __version__
+from neuroprct.core.adjust.combat import CombatModel
 from neuroprct.core.errors import InputError
 from neuroprct.core.json_values import json_value
 from neuroprct.core.linear_model import LinearModel
@@ -46,6 +47,8 @@ def write_archive(folder: Path, results: dict[str, Any]) -> None:
     settings = results["settings"]
     results["space"].save(folder)
     _write_arrays(folder / "effects.npz", {"effect": results["effect"], "paired": results["paired_effect"]})
+    if results["combat"] is not None:
+        _write_arrays(folder / "combat.npz", vars(results["combat"]))
     folders = method_folders(methods)
     entries = {name: _write_method(folder / folders[name], method) for name, method in methods.items()}
     tables = {
@@ -107,6 +110,9 @@ def read_archive(folder: Path) -> dict[str, Any]:
         space = load_layout(folder)
         if space.n_features != n_features:
             raise ValueError(f"{space.n_features} features, where the results have {n_features}")
+    if record.harmonization == "combat":
+        with _reading(folder, "combat.npz"):
+            recorded["combat"] = CombatModel(**_read_arrays(folder / "combat.npz"))
     shared: dict[str, Any] = {
         "space": space,
         "effect": effects["effect"],
@@ -145,7 +151,7 @@ def _read_run(folder: Path) -> dict[str, Any]:
 def _parts(folder: Path, methods: Iterable[str]) -> list[str]:
     """The files in `folder` that load back, besides run.json. Tables of features have no space.npz."""
     models = [f"{stem}/model.npz" for stem in method_folders(methods).values()]
-    names = ["tables.json", "effects.npz", "space.json", "space.npz", *models]
+    names = ["tables.json", "effects.npz", "combat.npz", "space.json", "space.npz", *models]
     return [name for name in names if (folder / name).exists()]
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuroprct.core.adjust.combat import CombatModel
 from neuroprct.core.design.main_score import BALANCED_ACCURACY, MainScore
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.layouts import Layout
@@ -47,11 +48,14 @@ class Results:
         Cohen's dz of the differences within units, where units have both classes.
     settings : dict
         seed, cv, cv_description, n_folds, n_repeats, permutations, balanced_subsets (the most that a fold
-        had, or 0), matched (whether held-out units were matched) and classifiers (name to description).
+        had, or 0), matched (whether held-out units were matched), left_out_sites (the names of those that
+        were "centred", and of those "too_small" for that) and classifiers (name to description).
     space : Layout
         Where the features lie.
     record : StudyRecord
         Who was analysed, and who was left out.
+    combat : CombatModel or None
+        With `harmonize="combat"`, what is applied to new rows before the methods' models.
     versions : dict of str
         Of the software that ran the analysis.
     voxelwise : VoxelwiseResult or None
@@ -72,6 +76,7 @@ class Results:
     settings: dict[str, Any]
     space: Layout
     record: StudyRecord
+    combat: CombatModel | None = None
     versions: dict[str, str] = field(default_factory=installed_versions)
     voxelwise: VoxelwiseResult | None = None
     provenance: Provenance | None = None

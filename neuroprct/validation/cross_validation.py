@@ -13,9 +13,9 @@ from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Classifier, Method, Setting
 from neuroprct.validation.leak import Leaky
-from neuroprct.validation.loop import cross_validate
 from neuroprct.validation.outcome import Outcome, mean_decisions
 from neuroprct.validation.pipelines import Pipelines
+from neuroprct.validation.sites import cross_validate_harmonised, harmonised
 from neuroprct.validation.tuning import choose_settings
 
 
@@ -86,8 +86,8 @@ class CrossValidation:
         explored = method.alternatives() if models and not pipelines.tuned else []
         grid = pipelines.method.grid + explored
         classifiers = pipelines.classifier_variants
-        by_setting = list(
-            cross_validate(cohort, method, classifiers, every_fold, fitting, grid=grid, balance=balance)
+        by_setting = cross_validate_harmonised(
+            cohort, method, classifiers, every_fold, fitting, grid=grid, balance=balance
         )
         outcomes = [
             by_setting[settings[fold]][fold].of_classifiers(variants[fold]) for fold in range(len(every_fold))
@@ -134,9 +134,9 @@ class CrossValidation:
     def biased_decisions(self, run: Run) -> np.ndarray:
         """`decisions`, when the reduction is allowed to see the test rows."""
         reducing, classifying = run.split(1, 1)
-        leaky = Leaky.of(self.method, self.cohort, reducing)
+        leaky = Leaky.of(self.method, harmonised(self.cohort), reducing)
         classifiers = list(self.classifiers.values())
-        (outcomes,) = cross_validate(
+        (outcomes,) = cross_validate_harmonised(
             self.cohort, leaky, classifiers, self.folds, classifying, balance=self.balance
         )
         return mean_decisions(self.cohort.n_rows, self.folds, outcomes)

@@ -14,8 +14,8 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import Classifier
-from neuroprct.validation.loop import cross_validate
 from neuroprct.validation.pipelines import Pipelines
+from neuroprct.validation.sites import cross_validate_harmonised
 
 INNER_FOLDS = 5
 
@@ -74,7 +74,7 @@ def _inner_scores(
 
     # One part at a time, since the selections of all inner folds at once would be large.
     for inner, step in run.in_turn(inner_folds(cohort, folds, run)):
-        by_setting = cross_validate(
+        by_setting = cross_validate_harmonised(
             cohort, method.step, classifiers, inner, step, grid=method.grid, balance=balance
         )
         for setting, outcomes in enumerate(by_setting):

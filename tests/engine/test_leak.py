@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.feature_selection import SelectKBest
 
+from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.estimators.names import METHODS
@@ -15,7 +16,7 @@ from neuroprct.validation.cross_validation import CrossValidation
 from neuroprct.validation.leak import Leaky
 from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import LeaveOneOut, Stratified
-from tests.cohorts import KINDS
+from tests.cohorts import KINDS, several_sites
 
 RUN = Run(seed=1)
 SMALL = {
@@ -99,6 +100,64 @@ def test_folds_of_several_units(name):
 )
 def test_with_tuning(name, settings, kind, scheme):
     assert_sealed(pipelines_of(name, **settings), kind, scheme, 1e6)
+
+
+def with_sites(sample, harmonization):
+    cohort = cohort_of(sample)
+    confounds = cohort.design.confounds
+    if harmonization == "means":
+        indicators = sample.sites[:, None] == np.unique(sample.sites)
+        confounds = Confounds(np.hstack([indicators, confounds.values]), np.array([0, 0, 0, 0, -1]))
+    design = replace(cohort.design, confounds=confounds, sites=sample.sites, harmonization=harmonization)
+    return replace(cohort, design=design)
+
+
+@pytest.mark.parametrize("harmonization", ["means", "combat"])
+@pytest.mark.parametrize("held_out", ["a unit", "several units", "a site"])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("plda", SMALL["plda"]), ("ispca", {}), ("ttest-top", {"n_features": [2, 5, 20]})],
+)
+def test_with_sites(name, settings, held_out, harmonization):
+    """One held-out row changes. Of its fold's other rows, only those of a left-out site may notice."""
+    sample = several_sites()
+    everyone = np.arange(48)
+    test = {"a unit": everyone[:1], "several units": everyone[::5], "a site": everyone[:12]}[held_out]
+    train = np.setdiff1d(everyone, test)
+    fold = Fold(train, test, everyone if held_out == "a unit" else train, final=True)
+    pipelines = pipelines_of(name, **settings)
+
+    def outcome():
+        cohort = with_sites(sample, harmonization)
+        return CrossValidation.run(cohort, pipelines, [fold], RUN, balance=True, models=False).outcomes[0]
+
+    before = outcome()
+    sample.X[0] = 1e4 * np.random.default_rng(5).normal(size=60)
+    sample.confounds[0] = 1e4
+    after = outcome()
+
+    assert not np.allclose(before.decisions[:, 0], after.decisions[:, 0])
+    np.testing.assert_array_equal(before.kept, after.kept)
+    for one, other in zip(before.models, after.models, strict=True):
+        np.testing.assert_allclose(one.weights, other.weights, atol=1e-5 * np.abs(one.weights).max())
+    if held_out != "a site":
+        np.testing.assert_allclose(before.decisions[:, 1:], after.decisions[:, 1:], atol=1e-4)
+
+
+@pytest.mark.parametrize("harmonization", ["means", "combat"])
+def test_a_left_out_site_is_centred_without_its_labels(harmonization):
+    sample = several_sites()
+    folds = [Fold(np.arange(12, 48), np.arange(12))]
+
+    def decisions():
+        cohort = with_sites(sample, harmonization)
+        return CrossValidation.run(
+            cohort, pipelines_of("ttest"), folds, RUN, balance=True, models=False
+        ).decisions
+
+    before = decisions()
+    sample.y[:9] = True
+    np.testing.assert_array_equal(decisions(), before)
 
 
 def test_a_scikit_learn_selector():

@@ -80,7 +80,7 @@ class Regression:
         self.design = values - self.mean[:, None, :]
         for category in np.unique(confounds.category[confounds.category >= 0]):
             levels = confounds.category == category
-            level_is_seen = (self.mean * levels) @ values.T > 0
+            level_is_seen = (self.mean * levels) @ values.T != 0
             self.design[:, :, levels] *= level_is_seen[:, :, None]
 
         own_rows = self.design * inside[:, :, None]

@@ -120,6 +120,26 @@ class Reference:
             columns.tolist(), means.tolist(), no_spreads, means.tolist(), least_size=0.01, greatest_size=100
         )
 
+    def aligned(self, values: np.ndarray, rescale: bool) -> np.ndarray:
+        """Move one site's rows to the cohort's medians, in a way that an outlier among them does not disturb.
+
+        Parameters
+        ----------
+        values : (n, p) float64, the rows' values in `columns`.
+        rescale : whether to give them the cohort's spreads too.
+
+        Returns
+        -------
+        The (n, p) moved values. Rows in other units stay as they are: moving would hide that, not mend it.
+        """
+        lower, medians, upper = quantiles(values, [0.25, 0.5, 0.75])
+        spreads = np.array(self.spreads)
+        ratios = (upper - lower) / NORMAL_IQR / np.where(spreads > 0, spreads, np.nan)
+        ratio = _typical(ratios, 0.5)  # one for all features, as a few rows say little of each one's spread
+        if not 1 / _OTHER_UNITS < ratio < _OTHER_UNITS:
+            return values
+        return (values - medians) / (ratio if rescale else 1) + self.medians
+
     def compare(self, values: np.ndarray) -> Outliers:
         """Measure each row against the cohort, independently of the other rows.
 

@@ -1,0 +1,76 @@
+"""Rows to predict, with their sites' effects removed as in training."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from neuroprct.core.adjust.combat import CombatModel, column_means
+from neuroprct.core.adjust.harmonised import MendedMatrix, after_combat
+from neuroprct.core.cohort import Columns
+from neuroprct.core.linear_model import LinearModel
+
+
+class RowsToPredict:
+    """New rows, ready for the linear models of an analysis.
+
+    Parameters
+    ----------
+    matrix : array of shape (n_rows, n_features)
+    confounds : ndarray of shape (n_rows, n_confounds), or None
+    sites : ndarray of shape (n_rows,), or None
+    estimated : list of ndarray of int
+        The rows of each new site that is to be estimated from them.
+    combat : CombatModel or None
+        Training's. Without it, the known sites' means are among the confounds.
+    allocate : callable
+        Makes an empty matrix from a shape and a type.
+
+    Attributes
+    ----------
+    matrix : array of shape (n_rows, n_features)
+        What the models are given.
+    """
+
+    def __init__(
+        self,
+        matrix: Any,
+        confounds: np.ndarray | None,
+        sites: np.ndarray | None,
+        estimated: list[np.ndarray],
+        combat: CombatModel | None,
+        allocate: Callable[..., np.ndarray],
+    ) -> None:
+        self.matrix = matrix
+        self._confounds = confounds
+        self._to_centre = estimated if combat is None else []
+        if combat is not None:
+            assert sites is not None
+            if estimated:
+                combat = combat.with_new_sites(matrix, np.concatenate(estimated), sites, confounds)
+            self.matrix = after_combat(matrix, combat, sites, confounds).copy(allocate)
+        elif estimated and np.isnan(matrix.min()):
+            self.matrix = MendedMatrix(matrix, self._filled_within_sites).copy(allocate)
+
+    def decide(self, model: LinearModel) -> np.ndarray:
+        """(n_rows,) the model's decisions.
+
+        It is linear, so moving a site's features and confounds to the training means moves the site's mean
+        decision to the decision there. A row of missing values gets just that decision.
+        """
+        decisions = model.decide(self.matrix, self._confounds)
+        no_features = np.full((1, len(model.weights)), np.nan)
+        no_confounds = np.full((1, len(model.confound_weights)), np.nan)
+        for rows in self._to_centre:
+            decisions[rows] += model.decide(no_features, no_confounds) - decisions[rows].mean()
+        return decisions
+
+    def _filled_within_sites(self, values: np.ndarray, columns: Columns) -> np.ndarray:
+        """A missing cell takes its site's mean, and so lies at the training mean once the site is centred."""
+        filled = np.array(values, np.float64)
+        for rows in self._to_centre:
+            own = filled[rows]
+            filled[rows] = np.where(np.isnan(own), column_means(own), own)
+        return filled
