@@ -29,6 +29,7 @@ _HOMES = {
     "predict": "prediction",
     "predict_table": "prediction",
     "rerun": "rerunning",
+    "voxelwise_test": "evaluation",
 }
 __all__ = [*sorted(_HOMES), "toolbox"]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,11 @@ from neuroprct.analysis.tables import RowNames
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.dask_cluster import Cluster
 from neuroprct.core.design import Design
+from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
+from neuroprct.estimators.parameters import one_of, whole
+from neuroprct.inference.voxelwise import PERMUTATIONS, voxelwise
 from neuroprct.inputs.array_study import prepare_study
 from neuroprct.inputs.confound_design import as_confounds
 from neuroprct.inputs.study import Study
@@ -26,6 +30,7 @@ from neuroprct.inputs.table_study import read_study
 from neuroprct.plan import CHECKS, DATA, IMAGES, Plan
 from neuroprct.results.provenance import Provenance
 from neuroprct.results.results import Results
+from neuroprct.results.voxelwise import VoxelwiseResult
 from neuroprct.signatures import shows_options
 from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import names_a_column, scheme_for
@@ -93,6 +98,57 @@ def evaluate_table(
     """
     plan = Plan.of("evaluate_table", {"table": table, "target": target, **options})
     return evaluate_plan(plan, progress, dry_run=dry_run, on_study=on_study)
+
+
+@shows_options
+def voxelwise_test(
+    data: Any,
+    y: Any,
+    *,
+    permutations: int = PERMUTATIONS,
+    tfce: bool = True,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> VoxelwiseResult:
+    """Test each voxel or feature on its own, with p-values that are corrected for the whole map.
+
+    There are no folds here: confounds and the means of sites are terms of each feature's model.
+
+    Parameters
+    ----------
+    data, y
+        As for `evaluate`.
+    **options
+    permutations : int, default=1000
+        How many times to shuffle the labels.
+    tfce : bool, default=True
+        Whether to test threshold-free cluster enhancement too. Tables and region means have none.
+    progress : callable, optional
+        Called with a task's name and the share of it that is done.
+
+    Returns
+    -------
+    VoxelwiseResult
+        With `t`, `p_max_t`, `tfce` and `p_max_tfce`, each of shape (n_features,).
+    """
+    plan = Plan.of("voxelwise_test", options)
+    run = Run.start(plan.random_state, plan.n_jobs, progress)
+    problems = plan.problems() + whole("permutations", permutations, least=0, most=1_000_000)
+    refuse(problems + one_of("tfce", tfce, True, False))
+    study = prepare_study(data, y, run=run, **plan.values(DATA, IMAGES, CHECKS))
+    cohort = _cohort(study)
+    run = replace(run.named("Voxelwise test"), cluster=Cluster.configured(cohort.matrix))
+    exchangeability = Exchangeability.of(cohort.design, run)
+    statistics = voxelwise(cohort, exchangeability, run, permutations=permutations, tfce=tfce)
+    if statistics.obstacle:
+        warnings.warn(statistics.obstacle, stacklevel=2)
+
+    dataset = study.dataset
+    record = study.record
+    test = VoxelwiseResult.of(statistics, dataset.space, record.labels)
+    test.notes = record.notes
+    test.input_paths = [Path(file["path"]).absolute() for file in record.files]
+    return test if dataset.column_order is None else test.reordered(dataset.column_order)
 
 
 def evaluate_plan(plan: Plan, progress: Progress, **steps: Any) -> Any:

@@ -26,7 +26,8 @@ from neuroprct.estimators.parameters import one_of, whole
 EVALUATING = ("evaluate", "evaluate_table")
 PREDICTING = ("predict", "predict_table")
 WITH_TABLES = ("evaluate_table", "predict_table")
-EVERYWHERE = EVALUATING + PREDICTING
+STUDYING = (*EVALUATING, "voxelwise_test")
+EVERYWHERE = STUDYING + PREDICTING
 
 # The headings of --help. The options under DATA and IMAGES are handed to the readers in `inputs`.
 DATA = "labels and data"
@@ -103,6 +104,8 @@ class Option:
 def option(group: str, help: str, default: Any = None, **details: Any) -> Any:
     """Declare a field of `Plan`. The arguments are the attributes of `Option`."""
     details.setdefault("command_default", default)
+    if group in (DATA, IMAGES, CHECKS):
+        details.setdefault("taken_by", STUDYING)
     return field(default=default, metadata={"option": Option(group, help, default, **details)})
 
 
@@ -199,7 +202,7 @@ class Plan:
         DATA,
         "regressed out inside every fold: COLUMN, 'log(COLUMN)', or 'C(COLUMN)' for coded categories. A "
         "number acts along a smooth curve, unless you write 'linear(COLUMN)'",
-        taken_by=(*EVALUATING, "predict"),
+        taken_by=(*STUDYING, "predict"),
         metavar="TERM",
         given_twice="extend",
         python_type="str or list of str",
@@ -392,6 +395,7 @@ class Plan:
         RUNNING,
         "the seed, which gives one result on any number of cores (default: 0)",
         default=0,
+        taken_by=STUDYING,
         flag="--seed",
         metavar="N",
         parse=int,
@@ -420,7 +424,7 @@ class Plan:
 
         Parameters
         ----------
-        function : {"evaluate", "evaluate_table", "predict", "predict_table"}
+        function : {"evaluate", "evaluate_table", "voxelwise_test", "predict", "predict_table"}
         given : dict
             The keyword arguments of the call.
 

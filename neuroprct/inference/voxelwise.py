@@ -14,6 +14,7 @@ from neuroprct.core.univariate.maps import FeatureModels, is_binary, largest_sta
 from neuroprct.core.univariate.observations import is_paired
 from neuroprct.core.univariate.t_statistics import OrdinaryT, WelchT
 from neuroprct.core.univariate.tfce import Tfce
+from neuroprct.inference.significance import p_values
 from neuroprct.inference.voxelwise_statistics import VoxelwiseStatistics
 
 PERMUTATIONS = 1000
@@ -139,5 +140,4 @@ def _corrected_p(values: np.ndarray, null_maxima: np.ndarray) -> np.ndarray:
     """(1 + the permutations whose maximum is as large) / (1 + permutations). NaN without permutations."""
     if not len(null_maxima):
         return np.full(len(values), np.nan)
-    n_smaller = np.searchsorted(np.sort(null_maxima), np.abs(values) * (1 - TIE))
-    return (1 + len(null_maxima) - n_smaller) / (1 + len(null_maxima))
+    return p_values(np.abs(values) * (1 - TIE), null_maxima)

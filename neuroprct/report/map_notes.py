@@ -46,7 +46,8 @@ def _fold_sizes(method: ReportedMethod) -> str:
 
 
 def _test(method: ReportedMethod) -> str:
-    if method.null_maxima is None:
+    was_tested = "p_value" in (method.features if method.clusters is None else method.clusters)
+    if not was_tested:
         return "This selection was not tested: a method can select something in pure noise too."
     noun = method.space.feature_noun
     if method.clusters is None:

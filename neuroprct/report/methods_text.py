@@ -7,11 +7,13 @@ from neuroprct.inputs.study import ConfoundTerm
 from neuroprct.report import wording as w
 from neuroprct.report.pipelines import fallback_folds, feature_pipelines, n_permutations
 from neuroprct.report.protocols import ReportedResults
+from neuroprct.report.voxelwise_text import procedure
 
 
 def methods_paragraph(results: ReportedResults) -> str:
     """The data, their adjustment, the pipelines, the cross-validation and the tests, in that order."""
-    topics = (_data, _harmonization, _adjustment, _pipelines, _validation, _score_tests, _map_tests)
+    tests = (_score_tests, _map_tests, _voxelwise_test)
+    topics = (_data, _harmonization, _adjustment, _pipelines, _validation, *tests)
     sentences = [sentence for topic in topics for sentence in topic(results) if sentence]
     return " ".join(sentence.strip().removesuffix(".") + "." for sentence in sentences)
 
@@ -157,5 +159,11 @@ def _map_tests(results: ReportedResults) -> Iterator[str]:
             f"Selected {noun}s that shared {layout.neighbours_share} and the sign of their effect formed "
             "clusters, whose sizes were tested against the method's largest cluster in each permutation"
         )
-    else:
+    elif results.voxelwise is None:  # in format 1
         yield f"Each {noun}'s absolute effect size was tested against the largest in each permutation"
+
+
+def _voxelwise_test(results: ReportedResults) -> Iterator[str]:
+    if results.voxelwise is not None:
+        record = results.record
+        yield procedure(results.voxelwise, bool(record.confound_coding or record.site_column))

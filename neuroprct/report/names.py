@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+VOXELWISE_FOLDER = "voxelwise"
+
 _DEVICES = ("con", "prn", "aux", "nul", *(f"{port}{i}" for port in ("com", "lpt") for i in range(10)))
 """Names that Windows keeps for devices."""
 
@@ -37,4 +39,4 @@ def safe_names(names: Iterable[str], reserved: Iterable[str] = ()) -> dict[str, 
 
 def method_folders(methods: Iterable[str]) -> dict[str, str]:
     """By method, the name of its folder within the saved one."""
-    return safe_names(methods, reserved=["figures"])
+    return safe_names(methods, reserved=["figures", VOXELWISE_FOLDER])

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from neuroprct.report import conclusions
+from neuroprct.report import conclusions, voxelwise_text
 from neuroprct.report import wording as w
 from neuroprct.report.formatted_table import FormattedTable, as_cell
 from neuroprct.report.map_notes import map_notes
@@ -86,6 +86,7 @@ def render_report(
         confounds=FormattedTable.of(results.tables.get("confounds", pd.DataFrame())),
         treatments=[(term, treatment(term)) for term in record.confound_coding],
         methods=[_method_section(results, name, folders[name], by_method[name]) for name in results.methods],
+        voxelwise=_voxelwise_section(results),
         viewer=viewer,
         classes=FormattedTable.of(_classes(results)),
         reasons=FormattedTable.of(_reasons(record.left_out)),
@@ -148,6 +149,23 @@ def _reasons(left_out: list[dict[str, Any]]) -> pd.DataFrame:
     counts = Counter((row["reason"], "" if row["label"] is None else str(row["label"])) for row in left_out)
     rows = [(reason, label, n) for (reason, label), n in counts.most_common()]
     return pd.DataFrame(rows, columns=["reason", "label", "rows"])
+
+
+def _voxelwise_section(results: ReportedResults) -> dict[str, Any] | None:
+    """What the template shows of the voxelwise test."""
+    test = results.voxelwise
+    if test is None:
+        return None
+    agreement = FormattedTable.of(voxelwise_text.agreement(test, results.methods.values()))
+    passed = pd.DataFrame()
+    if not test.space.has_neighbours:
+        passed = test.features[test.passed["max-t"]].sort_values("t", key=abs, ascending=False, kind="stable")
+    return {
+        "findings": voxelwise_text.findings(test),
+        "passed": FormattedTable.of(passed, _TOP_ROWS),
+        # The shares are text by now, and are still aligned as numbers.
+        "agreement": replace(agreement, numeric=[title != "method" for title in agreement.titles]),
+    }
 
 
 def _method_section(

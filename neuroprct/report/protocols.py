@@ -48,6 +48,29 @@ class ReportedMethod(Protocol):
     def features(self) -> pd.DataFrame: ...
 
 
+class ReportedVoxelwise(Protocol):
+    """The part of `VoxelwiseResult` that is drawn or described."""
+
+    statistic: str
+    t: np.ndarray
+    n_observations: int
+    obstacle: str | None
+    space: Layout
+    labels: tuple[Any, Any]
+
+    @property
+    def permutations(self) -> int: ...
+
+    @property
+    def maps(self) -> dict[str, np.ndarray]: ...
+
+    @property
+    def passed(self) -> dict[str, np.ndarray]: ...
+
+    @property
+    def features(self) -> pd.DataFrame: ...
+
+
 class ReportedResults(Protocol):
     """The part of `Results` that is drawn or described."""
 
@@ -62,6 +85,9 @@ class ReportedResults(Protocol):
 
     @property
     def methods(self) -> Mapping[str, ReportedMethod]: ...
+
+    @property
+    def voxelwise(self) -> ReportedVoxelwise | None: ...
 
     @property
     def main_score(self) -> MainScore: ...

@@ -9,6 +9,7 @@ from neuroprct.report import wording as w
 from neuroprct.report.protocols import ReportedResults
 from neuroprct.report.score_table import N_NAME_COLUMNS, score_table
 from neuroprct.report.terminal import printable
+from neuroprct.report.voxelwise_text import findings
 
 _WIDTH = 100
 
@@ -21,6 +22,8 @@ def summarise(results: ReportedResults) -> str:
     opening = f"{w.cohort(results.record, layout)}, {features}, {folds}."
     scores = aligned(score_table(results.performance, results.main_score))
     points = conclusions.answer(results)
+    if results.voxelwise is not None:
+        points.append(findings(results.voxelwise))
     for name, method in results.methods.items():
         if note := method.facts.get("note"):
             points.append(f"{name}: {note}")

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 from isal import igzip
 
-from neuroprct.report.figures.layers import Layer, main_layer, named_layer
+from neuroprct.report.figures.layers import Layer, main_layer, named_layer, passed_layers, voxelwise_layer
 from neuroprct.report.figures.scene import Scene, Volume
-from neuroprct.report.protocols import ReportedMethod
+from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
 
 _MOST_BACKGROUND_CELLS = 1_000_000
 
 
-def viewer_data(methods: Sequence[ReportedMethod], scene: Scene) -> dict[str, Any]:
+def viewer_data(
+    methods: Sequence[ReportedMethod], scene: Scene, test: ReportedVoxelwise | None
+) -> dict[str, Any]:
     """Every layer as gzipped colour codes, on one background."""
     layers = []
     for method in methods:
@@ -25,6 +27,10 @@ def viewer_data(methods: Sequence[ReportedMethod], scene: Scene) -> dict[str, An
         for name in ("perc", "fsel", *method.own_maps):
             if name in method.maps:
                 layers.append(_layer(f"{method.name}: {name}", named_layer(method, name), scene))
+    if test is not None:
+        for correction, layer in passed_layers(test).items():
+            layers.append(_layer(f"voxelwise: passed {correction}", layer, scene))
+        layers.append(_layer("voxelwise: t, everywhere", voxelwise_layer(test, "t"), scene))
     for name, title in (("effect", "effect size"), ("paired_effect", "effect size within units")):
         if name in methods[0].maps:
             layers.append(_layer(f"{title}, everywhere", named_layer(methods[0], name), scene))

@@ -21,9 +21,10 @@ from neuroprct.core.adjust.combat import CombatModel
 from neuroprct.core.errors import InputError
 from neuroprct.core.json_values import json_value
 from neuroprct.core.linear_model import LinearModel
+from neuroprct.inference.voxelwise_statistics import VoxelwiseStatistics
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.layouts import load_layout
-from neuroprct.report.names import method_folders
+from neuroprct.report.names import method_folders, safe_names
 from neuroprct.results.manifest import checksum_of
 from neuroprct.results.method_result import MethodResult
 from neuroprct.results.migrations import migrate
@@ -57,6 +58,7 @@ def write_archive(folder: Path, results: dict[str, Any]) -> None:
         "methods": {name: _encode_tables(method.tables) for name, method in methods.items()},
     }
     (folder / "tables.json").write_text(json.dumps(tables, default=_in_full), "utf-8")
+    voxelwise = _write_voxelwise(folder / "voxelwise.npz", results["voxelwise"])
     provenance = results["provenance"]
     run = {
         "format_version": FORMAT_VERSION,
@@ -67,8 +69,9 @@ def write_archive(folder: Path, results: dict[str, Any]) -> None:
         "n_features": results["space"].n_features,
         "settings": settings,
         "methods": entries,
+        "voxelwise": voxelwise,
         "inputs": results["record"].to_json(),
-        "checksums": {part: checksum_of(folder / part) for part in _parts(folder, methods)},
+        "checksums": {part: checksum_of(folder / part) for part in _parts(folder, folders.values())},
     }
     write_run(folder, run)
 
@@ -83,7 +86,7 @@ def read_archive(folder: Path) -> dict[str, Any]:
     Returns
     -------
     dict
-        The attributes of `Results` by name.
+        The attributes of `Results` by name. Any "voxelwise" is a `VoxelwiseStatistics`.
 
     Raises
     ------
@@ -97,11 +100,13 @@ def read_archive(folder: Path) -> dict[str, Any]:
         migrate(run, tables, folder)
     with _reading(folder, "run.json"):
         record = StudyRecord.from_json(run["inputs"])
-        folders = method_folders(run["methods"])
+        # As they were recorded, since the names that a method's folder may not take differ between releases.
+        stems = safe_names(entry["folder"] for entry in run["methods"].values())
+        folders = {name: stems[entry["folder"]] for name, entry in run["methods"].items()}
         checksums = dict(run["checksums"])
         recorded = {"settings": run["settings"], "versions": run["versions"], "record": record}
         recorded["provenance"] = Provenance.from_json(run, folder)
-    _check_parts(folder, _parts(folder, folders), checksums)
+    _check_parts(folder, _parts(folder, folders.values()), checksums)
 
     with _reading(folder, "effects.npz"):
         effects = _read_arrays(folder / "effects.npz")
@@ -118,6 +123,11 @@ def read_archive(folder: Path) -> dict[str, Any]:
         "effect": effects["effect"],
         "paired_effect": effects.get("paired"),
     }
+
+    if run.get("voxelwise"):
+        with _reading(folder, "voxelwise.npz"):
+            parts = run["voxelwise"] | _read_arrays(folder / "voxelwise.npz")
+            recorded["voxelwise"] = VoxelwiseStatistics(**parts)
 
     methods = {}
     for name, entry in run["methods"].items():
@@ -148,10 +158,10 @@ def _read_run(folder: Path) -> dict[str, Any]:
     return run
 
 
-def _parts(folder: Path, methods: Iterable[str]) -> list[str]:
+def _parts(folder: Path, method_stems: Iterable[str]) -> list[str]:
     """The files in `folder` that load back, besides run.json. Tables of features have no space.npz."""
-    models = [f"{stem}/model.npz" for stem in method_folders(methods).values()]
-    names = ["tables.json", "effects.npz", "combat.npz", "space.json", "space.npz", *models]
+    models = [f"{stem}/model.npz" for stem in method_stems]
+    names = ["tables.json", "effects.npz", "combat.npz", "voxelwise.npz", "space.json", "space.npz", *models]
     return [name for name in names if (folder / name).exists()]
 
 
@@ -228,6 +238,16 @@ def _read_method(path: Path, entry: dict[str, Any], n_features: int) -> dict[str
         "patterns": {name: arrays[f"pattern{i}"] for i, name in enumerate(entry["patterns"])},
         "own_maps": {name: arrays[f"map{i}"] for i, name in enumerate(entry["maps"])},
     }
+
+
+def _write_voxelwise(path: Path, test: VoxelwiseStatistics | None) -> dict[str, Any] | None:
+    """Write the test's arrays, and return the rest for run.json."""
+    if test is None:
+        return None
+    parts = {part.name: getattr(test, part.name) for part in fields(VoxelwiseStatistics)}
+    arrays = {name: value for name, value in parts.items() if isinstance(value, np.ndarray)}
+    _write_arrays(path, arrays)
+    return {name: value for name, value in parts.items() if name not in arrays and value is not None}
 
 
 def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:

@@ -59,6 +59,8 @@ class MethodResult:
     null_maxima : ndarray of shape (n_permutations,)
         In each permutation, the number of features in the largest cluster of `stable`; or, where features
         have no neighbours, the largest absolute `effect`.
+    p_max_t : ndarray of shape (n_features,)
+        The corrected p-values of `Results.voxelwise`. All methods share them.
     """
 
     name: str
@@ -78,6 +80,7 @@ class MethodResult:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
     null_maxima: np.ndarray | None = None
+    p_max_t: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return f"<MethodResult {self.name!r}: {len(self.nsel)} folds, {self.space.n_features:,} features>"
@@ -243,7 +246,9 @@ class MethodResult:
         else:
             columns = dict(zip(layout.axis_names, layout.coords.T, strict=True))
         columns |= self.maps
-        if self.null_maxima is not None and not layout.has_neighbours:
+        if self.p_max_t is not None and not layout.has_neighbours:
+            columns["p_value"] = self.p_max_t
+        elif self.null_maxima is not None and not layout.has_neighbours:  # as format 1 had them
             columns["p_value"] = feature_p_values(self.effect, self.null_maxima)
         # lexsort's last key comes first: by perc, then fsel, then the absolute effect, each from the largest.
         keys = [-values for values in (np.abs(self.effect), self.fsel, self.perc) if values is not None]

@@ -84,6 +84,11 @@ class Results:
     def __post_init__(self) -> None:
         # Made absolute at once, as the working directory may change before `save`.
         self.input_paths = [Path(file["path"]).absolute() for file in self.record.files]
+        if self.voxelwise is not None:
+            self.voxelwise.input_paths = self.input_paths
+            # Copies, so that results from before the test stay as they were.
+            p_max_t = self.voxelwise.p_max_t if self.voxelwise.permutations else None
+            self.methods = {name: replace(method, p_max_t=p_max_t) for name, method in self.methods.items()}
 
     def __getitem__(self, name: str) -> MethodResult:
         if name not in self.methods:
@@ -152,4 +157,7 @@ def load_results(folder: str | os.PathLike[str]) -> Results:
     InputError
         If the folder is damaged, mixes the files of two runs, or is in a newer format.
     """
-    return Results(**read_archive(Path(folder).expanduser()))
+    saved = read_archive(Path(folder).expanduser())
+    if "voxelwise" in saved:
+        saved["voxelwise"] = VoxelwiseResult.of(saved["voxelwise"], saved["space"], saved["record"].labels)
+    return Results(**saved)

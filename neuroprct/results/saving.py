@@ -11,9 +11,9 @@ from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.report.figures.gallery import analysis_figures, figures_for, method_figures
 from neuroprct.report.figures.planned import Figures, PlannedFigure
 from neuroprct.report.figures.style import png_and_pdf
-from neuroprct.report.names import method_folders, safe_names
+from neuroprct.report.names import VOXELWISE_FOLDER, method_folders, safe_names
 from neuroprct.report.page import SavedFigure, render_report
-from neuroprct.report.protocols import ReportedResults
+from neuroprct.report.protocols import ReportedResults, ReportedVoxelwise
 from neuroprct.results.archive import write_archive
 from neuroprct.results.tsv import write_tsv
 
@@ -52,11 +52,13 @@ def _write_everything(root: Path, results: ReportedResults, start: Callable[...,
         folder.mkdir()
     archive = start(write_archive, root, vars(results))
     figures = figures_for(results.space)
-    viewer = start(figures.viewer_data, list(results.methods.values()))
+    viewer = start(figures.viewer_data, list(results.methods.values()), results.voxelwise)
     maps = start(_write_maps, figures, results, folders)
     tables = start(_write_all_tables, results, root, folders)
 
     shared = _write_figures(analysis_figures(figures, results), root / "figures")
+    if results.voxelwise is not None:
+        shared |= write_voxelwise(root / VOXELWISE_FOLDER, results.voxelwise, figures)
     by_method = {}
     for name, method in results.methods.items():
         saved = _write_figures(method_figures(figures, method), folders[name])
@@ -66,6 +68,15 @@ def _write_everything(root: Path, results: ReportedResults, start: Callable[...,
         job.result()  # raises whatever the job raised
     page = render_report(results, viewer.result(), shared, by_method)
     (root / "report.html").write_text(page, encoding="utf-8", errors="replace")
+
+
+def write_voxelwise(folder: Path, test: ReportedVoxelwise, figures: Figures) -> dict[str, SavedFigure]:
+    """Write the maps, the table and the figures of the voxelwise test, and return the figures by name."""
+    folder.mkdir(exist_ok=True)
+    figures.write_voxelwise_maps(test, folder)
+    if not test.space.has_neighbours:
+        write_tsv(test.features, folder / "features.tsv")
+    return _write_figures(figures.voxelwise_figures(test), folder)
 
 
 def _write_figures(planned: Iterable[PlannedFigure], folder: Path) -> dict[str, SavedFigure]:

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+import os
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from neuroprct.core.errors import InputError
+from neuroprct.inference.significance import ALPHA
 from neuroprct.inference.voxelwise_statistics import VoxelwiseStatistics
 from neuroprct.layouts import Layout
+from neuroprct.report.voxelwise_text import findings
+from neuroprct.results.destination import staged
 
 _BY_FEATURE = ("t", "degrees_of_freedom", "p_max_t", "tfce", "p_max_tfce")
 
@@ -25,10 +32,16 @@ class VoxelwiseResult(VoxelwiseStatistics):
         Where the features lie.
     labels : tuple
         The negative class, then the positive.
+    notes : list of str
+        From `voxelwise_test`, what was noticed in the data. An analysis has them in `Results.record`.
+    input_paths : list of Path
+        The files that were read, which `save` never replaces.
     """
 
     space: Layout
     labels: tuple[Any, Any]
+    notes: list[str] = field(default_factory=list)
+    input_paths: list[Path] = field(default_factory=list)
 
     @classmethod
     def of(cls, statistics: VoxelwiseStatistics, space: Layout, labels: tuple[Any, Any]) -> VoxelwiseResult:
@@ -36,7 +49,74 @@ class VoxelwiseResult(VoxelwiseStatistics):
         found = {part.name: getattr(statistics, part.name) for part in fields(VoxelwiseStatistics)}
         return cls(**found, space=space, labels=labels)
 
+    def __repr__(self) -> str:
+        size = f"{self.space.n_features:,} features, {self.permutations:,} permutations"
+        return f"<VoxelwiseResult: {self.statistic}, {size}>"
+
     def reordered(self, order: np.ndarray) -> VoxelwiseResult:
         """The same results, in which what was feature `order[i]` is feature i."""
         arrays = {name: getattr(self, name) for name in _BY_FEATURE}
         return replace(self, **{name: values[order] for name, values in arrays.items() if values is not None})
+
+    @property
+    def maps(self) -> dict[str, np.ndarray]:
+        """Each array by feature, under the name of its saved file. "logp" is -log10 of the corrected p."""
+        maps = {"t": self.t, "logp_max_t": np.log10(1 / self.p_max_t)}
+        if self.tfce is not None and self.p_max_tfce is not None:
+            maps |= {"tfce": self.tfce, "logp_max_tfce": np.log10(1 / self.p_max_tfce)}
+        return maps
+
+    @property
+    def passed(self) -> dict[str, np.ndarray]:
+        """By correction, "max-t" and any "TFCE": which features reached p < 0.05."""
+        p_values = {"max-t": self.p_max_t, "TFCE": self.p_max_tfce}
+        return {name: p < ALPHA for name, p in p_values.items() if p is not None}
+
+    @property
+    def features(self) -> pd.DataFrame:
+        """As voxelwise/features.tsv: each feature's `t`, and its `p_max_t` as "p_value"."""
+        names = self.space.feature_names or np.arange(self.space.n_features)
+        return pd.DataFrame({"feature": names, "t": self.t, "p_value": self.p_max_t})
+
+    def image(self, name: str) -> Any:
+        """Paint one map back into an image.
+
+        Parameters
+        ----------
+        name : {"t", "logp_max_t", "tfce", "logp_max_tfce"}
+
+        Returns
+        -------
+        Nifti1Image, or for pictures an ndarray of shape (height, width)
+            It is 0 outside the mask.
+        """
+        maps = self.maps
+        if name not in maps:
+            raise InputError(f"This test has no map {name!r}. It has: {', '.join(maps)}.")
+        return self.space.to_image(maps[name])
+
+    def summary(self) -> str:
+        """What passed, and anything that qualifies it, in sentences."""
+        return " ".join(filter(None, [findings(self), self.caveat, *self.notes]))
+
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
+        """Write the maps, tables and figures that an analysis has in its folder `voxelwise`.
+
+        Parameters
+        ----------
+        folder : path
+        overwrite : bool
+            Whether to replace an earlier test there. Files that were added to it are kept.
+
+        Returns
+        -------
+        Path
+            The folder.
+        """
+        # These load matplotlib, which predicting does not need.
+        from neuroprct.report.figures.gallery import figures_for
+        from neuroprct.results.saving import write_voxelwise
+
+        with staged(folder, overwrite, "voxelwise maps", self.input_paths) as new:
+            write_voxelwise(new, self, figures_for(self.space))
+        return Path(folder).expanduser()

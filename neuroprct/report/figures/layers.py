@@ -11,7 +11,7 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap,
 from neuroprct.core.design.main_score import BALANCED_ACCURACY
 from neuroprct.report import wording as w
 from neuroprct.report.figures.style import has_letters
-from neuroprct.report.protocols import ReportedMethod
+from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
 
 TOP_WEIGHTS = 0.02
 """The share of a dense model's weights that its figure shows."""
@@ -89,12 +89,12 @@ def largest(values: np.ndarray, below: float = np.inf) -> float:
     return float(np.abs(values[np.abs(values) < below]).max(initial=0)) or 1.0
 
 
-def effect_label(labels: tuple[Any, Any], statistic: str = "d") -> str:
+def effect_label(labels: tuple[Any, Any], statistic: str = "Cohen's d") -> str:
     """Name the contrast by the classes, unless their names cannot be told apart in a figure."""
     negative, positive = (w.shorten(label, 20) for label in labels)
     contrast = f"{positive} minus {negative}"
     legible = positive != negative and has_letters(contrast)
-    return f"Cohen's {statistic}, {contrast if legible else 'positive minus negative class'}"
+    return f"{statistic}, {contrast if legible else 'positive minus negative class'}"
 
 
 def mask_layer(n_features: int) -> Layer:
@@ -121,7 +121,7 @@ def named_layer(method: ReportedMethod, name: str | None) -> Layer:
     if name == "stable":
         return _signed(method.maps["effect"], values, _SIGNED, effect_label(method.labels), PERFECT_EFFECT)
     if name in ("effect", "paired_effect"):
-        label = effect_label(method.labels, "d" if name == "effect" else "dz")
+        label = effect_label(method.labels, "Cohen's d" if name == "effect" else "Cohen's dz")
         return _signed(values, True, _THROUGH_WHITE, label, PERFECT_EFFECT)
     label = w.shorten(name.replace("_", " "), 40)
     if (values < 0).any() or name.startswith(("weight", "pattern")):
@@ -139,6 +139,25 @@ def named_layer(method: ReportedMethod, name: str | None) -> Layer:
         low = BALANCED_ACCURACY.chance
         high = max(low + 0.1, high)
     return Layer(np.where(values > low, values, np.nan), _RISING, low, high, label, counts=name == "fsel")
+
+
+def passed_layers(test: ReportedVoxelwise) -> dict[str, Layer]:
+    """By correction, the t of the features that passed it. There are none without p-values."""
+    if not test.permutations:
+        return {}
+    label = effect_label(test.labels, w.capitalised(test.statistic))
+    return {name: _signed(test.t, passed, _SIGNED, label) for name, passed in test.passed.items()}
+
+
+def voxelwise_layer(test: ReportedVoxelwise, name: str) -> Layer:
+    """One of the voxelwise test's `maps`."""
+    values = test.maps[name]
+    if name.startswith("logp"):
+        return Layer(np.where(values > 0, values, np.nan), _RISING, 0, largest(values), "-log10 corrected p")
+    label = effect_label(test.labels, "TFCE" if name == "tfce" else w.capitalised(test.statistic))
+    # The TFCE of a feature with an infinite t must not set the scale for the rest.
+    limit = largest(values[np.isfinite(test.t)])
+    return Layer(values, _THROUGH_WHITE, -limit, limit, label)
 
 
 def _signed(

@@ -14,13 +14,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from neuroprct.report.figures import planned
-from neuroprct.report.figures.layers import Layer, main_layer, named_layer
+from neuroprct.report.figures.layers import Layer, main_layer, named_layer, voxelwise_layer
 from neuroprct.report.figures.panels import add_colour_bar, new_page, row_height, side_by_side
 from neuroprct.report.figures.planned import Figures, PlannedFigure
 from neuroprct.report.figures.scene import Scene
 from neuroprct.report.figures.style import WIDTH
 from neuroprct.report.names import safe_names
-from neuroprct.report.protocols import ReportedMethod
+from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
 from neuroprct.report.viewer import viewer_data
 
 _BACKDROP = "Drawn on the mean picture."
@@ -62,8 +62,21 @@ class PictureFigures(Figures):
             pixels = overlay_pixels(self.scene, named_layer(method, name))
             Image.fromarray(pixels).save(folder / f"{stem}.png")
 
-    def viewer_data(self, methods: Sequence[ReportedMethod]) -> dict[str, Any]:
-        return viewer_data(methods, self.scene)
+    def voxelwise_figures(self, test: ReportedVoxelwise) -> Iterator[PlannedFigure]:
+        def overlay(name: str, layer: Layer, title: str, caption: str) -> PlannedFigure:
+            return planned.layer_figure(name, self._draw_layer, layer, title, caption)
+
+        return planned.passed_figures(overlay, test)
+
+    def write_voxelwise_maps(self, test: ReportedVoxelwise, folder: Path) -> None:
+        for name in test.maps:
+            pixels = overlay_pixels(self.scene, voxelwise_layer(test, name))
+            Image.fromarray(pixels).save(folder / f"{name}.png")
+
+    def viewer_data(
+        self, methods: Sequence[ReportedMethod], test: ReportedVoxelwise | None = None
+    ) -> dict[str, Any]:
+        return viewer_data(methods, self.scene, test)
 
 
 def draw_overlays(figure: Figure, scene: Scene, layers: Sequence[Layer], title: str) -> None:

@@ -13,15 +13,21 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from neuroprct.core.errors import InputError
+from neuroprct.inference.significance import ALPHA
 from neuroprct.report import wording as w
-from neuroprct.report.figures.layers import Layer, mask_layer, named_layer
+from neuroprct.report.figures.layers import Layer, mask_layer, named_layer, passed_layers
 from neuroprct.report.names import safe_names
-from neuroprct.report.protocols import ReportedMethod
+from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
 
 _OWN_MAPS = {
     "accuracy": "From the whole cohort, and untested. The highest of many local scores overstates the truth.",
     "weight_ratio": "The mean weight over its standard deviation, among all the ensembles' models. Untested.",
     "sign_consistency": "1 where all the models that use it agree on its sign, however few they are.",
+}
+
+_CORRECTIONS = {
+    "max-t": "Each coloured {noun} differs between the classes on its own evidence.",
+    "TFCE": "TFCE lets neighbours support each other. It finds broad, weak effects, but blurs their edges.",
 }
 
 
@@ -72,7 +78,18 @@ class Figures(ABC):
         for name, stem in safe_names(method.maps).items():
             method.space.save_map(method.maps[name], folder, stem)
 
-    def viewer_data(self, methods: Sequence[ReportedMethod]) -> dict[str, Any] | None:
+    def voxelwise_figures(self, test: ReportedVoxelwise) -> Iterable[PlannedFigure]:
+        """What passed each correction of the voxelwise test."""
+        return ()
+
+    def write_voxelwise_maps(self, test: ReportedVoxelwise, folder: Path) -> None:
+        """`write_maps`, for the voxelwise test."""
+        for name, values in test.maps.items():
+            test.space.save_map(values, folder, name)
+
+    def viewer_data(
+        self, methods: Sequence[ReportedMethod], test: ReportedVoxelwise | None = None
+    ) -> dict[str, Any] | None:
         """What the report's viewer shows."""
         return None
 
@@ -115,6 +132,18 @@ def own_map_figures(draw: DrawLayer, method: ReportedMethod) -> Iterator[Planned
     for name, stem in safe_names(method.own_maps).items():
         title = map_title(method, name)
         yield layer_figure(f"map_{stem}", draw, named_layer(method, name), title, _OWN_MAPS.get(name, ""))
+
+
+def passed_figures(
+    make: Callable[[str, Layer, str, str], PlannedFigure], test: ReportedVoxelwise
+) -> Iterator[PlannedFigure]:
+    """For each correction, the figure that `make` gives from a name, a layer, a title and a caption."""
+    noun = test.space.feature_noun
+    for correction, layer in passed_layers(test).items():
+        n_passed = w.count(int(test.passed[correction].sum()), noun)
+        title = f"{correction}: {n_passed} at corrected p < {ALPHA}"
+        caption = "Nothing passed." if layer.empty else _CORRECTIONS[correction].format(noun=noun)
+        yield make(f"passed_{correction.lower().replace('-', '_')}", layer, title, caption)
 
 
 def map_title(method: ReportedMethod, name: str | None = None) -> str:

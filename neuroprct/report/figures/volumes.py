@@ -14,7 +14,7 @@ from neuroprct.report.figures.layers import Layer, main_layer, named_layer
 from neuroprct.report.figures.planned import Figures, PlannedFigure, layer_figure
 from neuroprct.report.figures.scene import Scene
 from neuroprct.report.figures.slices import draw_middle, draw_slices
-from neuroprct.report.protocols import ReportedMethod
+from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
 from neuroprct.report.viewer import viewer_data
 
 
@@ -76,5 +76,10 @@ class VolumeFigures(Figures):
             name, partial(draw_glass_brain, scene=self.scene, in_mni=False), layer, title, caption
         )
 
-    def viewer_data(self, methods: Sequence[ReportedMethod]) -> dict[str, Any]:
-        return viewer_data(methods, self.scene)
+    def voxelwise_figures(self, test: ReportedVoxelwise) -> Iterator[PlannedFigure]:
+        return planned.passed_figures(self._glass_brain, test)
+
+    def viewer_data(
+        self, methods: Sequence[ReportedMethod], test: ReportedVoxelwise | None = None
+    ) -> dict[str, Any]:
+        return viewer_data(methods, self.scene, test)

@@ -1,0 +1,67 @@
+"""What the voxelwise test found, how it was done, and where the methods' selections agree with it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from neuroprct.inference.significance import ALPHA
+from neuroprct.report import wording as w
+from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
+
+
+def findings(test: ReportedVoxelwise) -> str:
+    """How many features passed each correction; or why none could."""
+    noun = test.space.feature_noun
+    if not test.permutations:
+        return f"No {noun} was tested on its own. {test.obstacle or 'There were no permutations.'}"
+    counts = [f"{w.count(int(passed.sum()), noun)} by {name}" for name, passed in test.passed.items()]
+    return (
+        f"Each {noun} was tested on its own, by {_named(test.statistic)}, with p corrected for all "
+        f"{test.space.n_features:,}. Reaching p < {ALPHA}: {w.listing(counts)}."
+    )
+
+
+def procedure(test: ReportedVoxelwise, adjusted: bool) -> str:
+    """The test in sentences for a paper. `adjusted` says that the design had confounds or sites."""
+    noun = test.space.feature_noun
+    statistic = _named(test.statistic)
+    if test.statistic == "paired t":
+        statistic += f" on {w.count(test.n_observations, 'within-unit difference')}"
+    if adjusted:
+        statistic += f", with the {noun}s and the labels both residualised on the confounds and any sites"
+    text = f"Each {noun} was also tested on its own, two-sided, by {statistic}."
+    if not test.permutations:
+        return f"{text} {test.obstacle or ''}".strip()
+    text += (
+        f" The p-values were corrected by the largest statistic over all {noun}s in each of "
+        f"{w.count(test.permutations, 'permutation')} (max-t)"
+    )
+    if "TFCE" in test.passed:
+        text += ", and likewise after threshold-free cluster enhancement (TFCE; E = 0.5, H = 2)"
+    return f"{text}."
+
+
+def agreement(test: ReportedVoxelwise, methods: Iterable[ReportedMethod]) -> pd.DataFrame:
+    """By method: how much of its stable set passed, and how much of what passed it holds."""
+    rows = []
+    for method in methods:
+        if not (test.permutations and method.selects):
+            continue
+        stable = method.maps["stable"]
+        row = {"method": method.name, "selected": int(stable.sum())}
+        for name, passed in test.passed.items():
+            row[f"of these, passed {name}"] = _share(passed[stable])
+            row[f"share of {name}'s that it holds"] = _share(stable[passed])
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _share(flags: np.ndarray) -> str:
+    if not len(flags):
+        return w.MISSING
+    return w.percent(flags.mean())
+
+
+def _named(statistic: str) -> str:
+    return f"the {statistic}" if statistic.islower() else statistic
