@@ -92,9 +92,10 @@ def test_a_site_that_explains_the_difference_leaves_nothing():
     random = np.random.default_rng(0)
     site = np.repeat(["a", "b"], 30)
     y = np.r_[np.arange(30) < 6, np.arange(30) >= 6]
-    X = random.normal(size=(60, 40)) + 10 * (site == "b")[:, None]
-    assert voxelwise_test(X, y).passed["max-t"].all()
-    assert not voxelwise_test(X, y, site=site).passed["max-t"].any()
+    cohorts = random.normal(size=(20, 60, 40)) + 10 * (site == "b")[:, None]
+    assert voxelwise_test(cohorts[0], y).passed["max-t"].all()
+    alarms = [voxelwise_test(X, y, site=site, permutations=199).passed["max-t"].any() for X in cohorts]
+    assert sum(alarms) <= 3  # one is expected
 
 
 def test_bad_arguments_and_untestable_designs():
