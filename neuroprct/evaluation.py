@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 
 from neuroprct.analysis.analysis import Analysis
-from neuroprct.analysis.method_results import with_features_reordered
-from neuroprct.analysis.tables import RowNames
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.dask_cluster import Cluster
 from neuroprct.core.design import Design
@@ -243,15 +241,11 @@ def _read_checked(
 
 def _analyse(analysis: Analysis, study: Study, cohort: Cohort, run: Run) -> Results:
     """The long work."""
-    dataset = study.dataset
-    record = study.record
-    groups = np.arange(cohort.n_rows) if study.groups is None else study.groups
-    rows = RowNames(record.labels, groups, [term for term, _ in record.confound_columns])
     with single_threaded_blas():
         run = replace(run, cluster=Cluster.configured(cohort.matrix))
-        results = analysis.run(cohort, run, rows, dataset.space, record)
-    if dataset.column_order is not None:
-        results = with_features_reordered(results, dataset.column_order)
+        results = analysis.run(study, cohort, run)
+    if analysis.plan.permutations and not results.settings["permutations"]:
+        warnings.warn(results.settings["cautions"][0], stacklevel=4)
     for name, found in results.methods.items():
         if "note" in found.facts:
             warnings.warn(f"{name}: {found.facts['note']}", stacklevel=4)

@@ -14,7 +14,6 @@ from argparse import ArgumentTypeError
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
 from os import PathLike
 from typing import Any, Literal
 
@@ -369,13 +368,14 @@ class Plan:
         python_help="'loo' (one unit at a time; the default), 5 (folds), '5x10' (repeated), a splitter, a "
         "list of (train, test) row numbers, or sites to leave out in turn: a table's column, or each row's",
     )
-    permutations: int = option(
+    permutations: int | str = option(
         ANALYSIS,
-        "how many times to repeat everything on shuffled labels, for p-values",
+        "how many times to repeat everything on shuffled labels, for p-values; auto stops once the result "
+        "is clear",
         default=0,
         metavar="N",
-        parse=int,
-        check=partial(whole, least=0, most=1_000_000),
+        parse=_parse_value,
+        check=lambda name, value: [] if value == "auto" else whole(name, value, least=0, most=1_000_000),
     )
     balance: bool = option(
         ANALYSIS,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.adjust.new_sites import RowsToPredict
-from neuroprct.core.design.scores import performance_row
+from neuroprct.core.design import TwoClasses
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
 from neuroprct.core.screening.outliers import Reference
@@ -148,7 +148,10 @@ def _apply(
             outcome = {"truth": true_labels, "predicted": predicted, "decision": decisions}
             predictions.append(pd.DataFrame({"row": numbers, **who, **pipeline, **outcome}))
             if scored.any():
-                scores = performance_row(truth[scored], decisions[scored], units[scored])
+                target = TwoClasses(truth[scored])
+                scores = target.scores(decisions[scored]) | target.unit_scores(
+                    decisions[scored], units[scored]
+                )
                 performance.append(pipeline | scores)
     unsaved = _unsaved_pipelines(results)
     if unsaved:

@@ -1,33 +1,29 @@
-"""A whole analysis: every method through the loop, then the permutations, gathered as `Results`."""
+"""A whole analysis: every method through the loop, gathered as `Results`, and then the tests."""
 
 from __future__ import annotations
 
-import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from neuroprct import __version__
 from neuroprct.analysis import tables
-from neuroprct.analysis.method_results import describe_classifier, method_result
+from neuroprct.analysis.method_results import describe_classifier, method_result, with_features_reordered
+from neuroprct.analysis.site_scores import site_cautions, site_scores
+from neuroprct.analysis.testing import with_tests
 from neuroprct.core.adjust.confounds import Regression
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
 from neuroprct.core.design.balance import subsets_needed
-from neuroprct.core.design.scores import score_tested
-from neuroprct.core.errors import InputError
+from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.core.sums.effects import cohens_d, paired_d
 from neuroprct.estimators.all_features import AllFeatures
-from neuroprct.inference import permutations
-from neuroprct.inference.checkpoint import repeat, reserved_checkpoint
+from neuroprct.inference.checkpoint import reserved_checkpoint
 from neuroprct.inference.false_positives import false_positive_facts
-from neuroprct.inference.significance import p_values, raw_maximum_p_values
-from neuroprct.inputs.study import StudyRecord
-from neuroprct.layouts import Layout
+from neuroprct.inputs.study import Study
 from neuroprct.plan import Plan
 from neuroprct.results.results import Results
 from neuroprct.validation.baseline import BASELINE
@@ -41,200 +37,165 @@ from neuroprct.validation.tuning import inner_folds
 
 @dataclass(frozen=True)
 class Analysis:
-    """What to run, and how. See `neuroprct.evaluate` for the meaning of each part."""
+    """A plan, with its pipelines and its folds worked out.
+
+    Attributes
+    ----------
+    pipeline_set : PipelineSet
+    scheme : Scheme
+    plan : Plan
+    """
 
     pipeline_set: PipelineSet
     scheme: Scheme
     plan: Plan
 
     def design_problems(self, design: Design, run: Run) -> list[str]:
-        """Those that labels and units alone reveal."""
+        """Why the analysis cannot work, as far as the labels and units alone reveal."""
         tuned = any(pipelines.tuned for pipelines in self.pipeline_set.by_method.values())
         return self.scheme.problems(design, run, LEAST_UNITS + tuned)
 
     def problems(self, cohort: Cohort, run: Run) -> list[str]:
-        """Those that need the features' number and geometry, or the confounds."""
-        found, folds = [], self.scheme.folds(cohort.design, run)
-        smallest_fit = {}
+        """Why the analysis cannot work, given the features' number and layout, and the confounds."""
+        design = cohort.design
+        folds = self.scheme.folds(design, run)
+        rank = 0
+        if design.confounds is not None:
+            rank = Regression(design.confounds, np.ones((1, design.n_rows), bool)).rank[0]
+
+        found = []
+        fewest_rows: dict[bool, int] = {}  # with and without tuning
         for name, pipelines in self.pipeline_set.by_method.items():
-            fitted = (
-                [fold for part in inner_folds(cohort, folds, run) for fold in part]
-                if pipelines.tuned
-                else folds
-            )
-            fewest = min(
-                len(job.train)
-                for jobs in Jobs(cohort.design, fitted, self.plan.balance, run).by_pool
-                for job in jobs
-            )
-            found += pipelines.limits(name, cohort, fewest)
-            halves = any(method.fits_half_samples for method in pipelines.method.variants)
-            smallest_fit[name] = cohort.design.class_counts.sum(axis=0).min() if halves else fewest
-        if cohort.design.confounds is not None:
-            rank = Regression(cohort.design.confounds, np.ones((1, cohort.n_rows), bool)).rank[0]
-            # Two more go to the class means, and one must be left for the variance.
-            found += [
-                f"{name}: The confounds use {rank} degrees of freedom, too many for its fits of {size} rows. "
-                "Use fewer confounds, merge levels of a category, or choose another method."
-                for name, size in smallest_fit.items()
-                if rank > size - 3
-            ]
+            if pipelines.tuned not in fewest_rows:
+                parts = inner_folds(cohort, folds, run) if pipelines.tuned else [folds]
+                fewest_rows[pipelines.tuned] = min(
+                    Jobs(design, part, self.plan.balance, run).fewest_rows for part in parts
+                )
+            smallest_fit = fewest_rows[pipelines.tuned]
+            found += pipelines.limits(name, cohort, smallest_fit)
+            if any(method.fits_half_samples for method in pipelines.method.variants):
+                smallest_fit = design.class_counts.sum(axis=0).min()
+            # Two more degrees of freedom go to the class means, and one must be left for the variance.
+            if rank and rank > smallest_fit - 3:
+                found.append(
+                    f"{name}: The confounds use {rank} degrees of freedom, too many for its fits of "
+                    f"{smallest_fit} rows. Use fewer confounds, merge levels of a category, or choose "
+                    "another method."
+                )
         return list(dict.fromkeys(found))
 
     def run(
-        self, cohort: Cohort, run: Run, rows: tables.RowNames, space: Layout, record: StudyRecord
+        self, study: Study, cohort: Cohort, run: Run, on_untested: Callable[[Results], object] | None = None
     ) -> Results:
-        with reserved_checkpoint(self.plan.checkpoint if self.plan.permutations else None):
-            return self._results(cohort, run, rows, space, record)
+        """Cross-validate every pipeline, and test the results if the plan asks for it.
+
+        Parameters
+        ----------
+        study : Study
+        cohort : Cohort
+            The same study, as the engine takes it.
+        run : Run
+        on_untested : callable, optional
+            Called with the results so far, before a test begins.
+
+        Returns
+        -------
+        Results
+        """
+        plan = self.plan
+        with reserved_checkpoint(plan.checkpoint if plan.permutations else None):
+            folds = self.scheme.folds(cohort.design, run)
+            validations = {
+                name: CrossValidation.run(
+                    own, pipelines, folds, run.named(name), balance=plan.balance, models=True
+                )
+                for name, (own, pipelines) in self._methods(cohort).items()
+            }
+            exchangeability = Exchangeability.of(cohort.design, run)
+            results = self._results(study, cohort, validations, exchangeability, run)
+            if not plan.permutations:
+                return results
+            if on_untested is not None and exchangeability.obstacle is None:
+                on_untested(results)
+            return with_tests(results, study, cohort, validations, self.scheme, exchangeability, plan, run)
+
+    def _methods(self, cohort: Cohort) -> dict[str, tuple[Cohort, Pipelines]]:
+        """Each method's cohort and pipelines, and those of the confounds' baseline."""
+        methods = {name: (cohort, pipelines) for name, pipelines in self.pipeline_set.by_method.items()}
+        design = cohort.design
+        if design.confounds is not None:
+            alone = Cohort(design.confounds.values, replace(design, confounds=None, harmonization=None))
+            methods[BASELINE] = alone, Pipelines(Tunable(AllFeatures(), [{}]), self.pipeline_set.classifiers)
+        return methods
 
     def _results(
-        self, cohort: Cohort, run: Run, rows: tables.RowNames, space: Layout, record: StudyRecord
+        self,
+        study: Study,
+        cohort: Cohort,
+        validations: dict[str, CrossValidation],
+        exchangeability: Exchangeability,
+        run: Run,
     ) -> Results:
-        folds = self.scheme.folds(cohort.design, run)
-        validations = {
-            name: CrossValidation.run(
-                subject, pipelines, folds, run.named(name), balance=self.plan.balance, models=True
-            )
-            for name, (subject, pipelines) in self._entrants(cohort).items()
-        }
+        design = cohort.design
+        record = study.record
+        space = study.dataset.space
         quiet = run.silent()
         whole = harmonised(cohort)
-        effect = cohens_d(whole, quiet)
-        paired_effect = paired_d(whole, quiet)
+        effects: dict[str, Any] = {"effect": cohens_d(whole, quiet), "paired_effect": paired_d(whole, quiet)}
+        methods = {
+            name: method_result(name, replace(validation, cohort=whole), quiet, space=space, labels=record.labels, **effects)
+            for name, validation in validations.items()
+            if name != BASELINE
+        }
+        if self.plan.false_positives:
+            for name, method in methods.items():
+                method.facts |= false_positive_facts(validations[name], run.named(f"{name}, false positives"))
+
+        scored = tables.scored_pipelines(validations)
+        performance = tables.performance(scored, self.scheme.n_repeats)
+        if self.plan.show_leak:
+            performance = performance.join(tables.biased_scores(validations, run))
+        further = {}
+        if design.confounds is not None:
+            terms = [term for term, _ in record.confound_columns]
+            further["confounds"] = tables.confound_following(scored, design.confounds, terms)
+        if design.sites is not None:
+            further["sites"] = site_scores(scored, design)
+
+        cautions = [exchangeability.obstacle, exchangeability.caveat, *site_cautions(design)]
+        settings = self._settings(design, validations, run) | {"cautions": list(filter(None, cautions))}
         results = Results(
-            performance=tables.performance(validations, self.scheme.n_repeats),
-            predictions=tables.predictions(validations, rows),
-            comparisons=tables.comparisons(validations),
-            tables={}
-            if cohort.design.confounds is None
-            else {"confounds": tables.confound_following(validations, cohort, rows)},
-            effect=effect,
-            paired_effect=paired_effect,
+            performance=performance,
+            predictions=tables.predictions(scored, design, study.groups),
+            comparisons=tables.comparisons(scored),
+            tables=further,
+            methods=methods,
+            settings=settings,
             space=space,
             record=record,
             combat=final_combat(cohort),
-            methods={
-                name: method_result(
-                    name,
-                    replace(validation, cohort=whole),
-                    quiet,
-                    space=space,
-                    labels=record.labels,
-                    effect=effect,
-                    paired_effect=paired_effect,
-                )
-                for name, validation in validations.items()
-                if name != BASELINE
+            **effects,
+        )
+        order = study.dataset.column_order
+        return results if order is None else with_features_reordered(results, order)
+
+    def _settings(self, design: Design, validations: dict[str, CrossValidation], run: Run) -> dict[str, Any]:
+        folds = next(iter(validations.values())).folds
+        pools = {fold.pool.tobytes(): fold.pool for fold in [*folds, Fold(np.arange(design.n_rows))]}
+        most_subsets = max(subsets_needed(design, pool) for pool in pools.values())
+        return {
+            "seed": run.seed,
+            "cv": self.scheme.name,
+            "cv_description": self.scheme.description,
+            "n_folds": len(folds),
+            "n_repeats": self.scheme.n_repeats,
+            "permutations": 0,
+            "balanced_subsets": most_subsets if self.plan.balance else 0,
+            "matched": Jobs(design, folds[:1], self.plan.balance, run).matched,
+            "left_out_sites": left_out_sites(design, folds),
+            "classifiers": {
+                name: describe_classifier(validation, name)
+                for validation in validations.values()
+                for name in validation.classifiers
             },
-            settings={
-                "seed": run.seed,
-                "cv": self.scheme.name,
-                "cv_description": self.scheme.description,
-                "n_folds": len(folds),
-                "n_repeats": self.scheme.n_repeats,
-                "permutations": self.plan.permutations,
-                "balanced_subsets": self.plan.balance
-                * max(subsets_needed(cohort.design, fold.pool) for fold in [*folds, Fold.whole(cohort)]),
-                "matched": any(
-                    jobs[0].matching is not None
-                    for jobs in Jobs(cohort.design, folds, self.plan.balance, run).by_pool
-                ),
-                "left_out_sites": left_out_sites(cohort.design, folds),
-                "classifiers": {
-                    name: describe_classifier(validation, name)
-                    for validation in validations.values()
-                    for name in validation.classifiers
-                },
-            },
-        )
-        if self.plan.show_leak:
-            biased = [
-                score_tested(cohort.design.y, decisions)
-                for name, validation in validations.items()
-                for decisions in validation.biased_decisions(run.named(f"{name}, biased"))
-            ]
-            for score in "accuracy", "balanced_accuracy":
-                results.performance[f"biased_{score}"] = [row[score] for row in biased]
-        if self.plan.false_positives:
-            for name, found in results.methods.items():
-                found.facts |= false_positive_facts(validations[name], run.named(f"{name}, false positives"))
-        if self.plan.permutations:
-            self._test(cohort, results, run.named("Permutations"))
-        return results
-
-    def _entrants(
-        self, cohort: Cohort, original: Cohort | None = None
-    ) -> dict[str, tuple[Cohort, Pipelines]]:
-        """Each method with its cohort. The baseline's features are the `original` cohort's confounds."""
-        entrants = {name: (cohort, pipelines) for name, pipelines in self.pipeline_set.by_method.items()}
-        if (confounds := (original or cohort).design.confounds) is not None:
-            alone = Cohort(confounds.values, replace(cohort.design, confounds=None, harmonization=None))
-            entrants[BASELINE] = alone, Pipelines(Tunable(AllFeatures(), [{}]), self.pipeline_set.classifiers)
-        return entrants
-
-    def _permuted(self, cohort: Cohort, number: int, run: Run) -> tuple[Cohort, list[Fold]]:
-        """One permutation of the labels, with its folds.
-
-        Folds that ignore the labels can be left without a class to train on, and then the labels are
-        shuffled again. The true labels pass the same check, so the test stays exact.
-        """
-        random = run.stream("permutation", number)
-        least = 2 + any(pipelines.tuned for pipelines in self.pipeline_set.by_method.values())
-        for _ in range(1000):
-            source = permutations.shuffled_rows(cohort.design, self.scheme.sites, random)
-            shuffled = permutations.relabelled(cohort, source)
-            folds = self.scheme.folds(shuffled.design, run)
-            if not self.scheme.fold_problems(shuffled.design, folds, least):
-                return shuffled, folds
-        raise InputError(
-            f"With cv {self.scheme.name}, hardly any shuffle of the labels leaves both classes in every "
-            "fold, so there can be no permutation test. Give a number of folds, or a stratified splitter."
-        )
-
-    def _test(self, cohort: Cohort, results: Results, run: Run) -> None:
-        """Add p-values. Under one permutation's number, every pipeline gets the same labels."""
-
-        def measure(number: int, step: Run) -> dict[str, Any]:
-            shuffled, folds = self._permuted(cohort, number, step)
-            entrants = self._entrants(shuffled, cohort)
-            scores, maxima = [], {}
-            for index, (name, (subject, pipelines)) in enumerate(entrants.items()):
-                part = step.share(index, len(entrants))
-                validation = CrossValidation.run(
-                    subject, pipelines, folds, part, balance=self.plan.balance, models=False
-                )
-                scores += [
-                    score_tested(subject.design.y, row)["balanced_accuracy"] for row in validation.decisions
-                ]
-                maxima[name] = permutations.largest_finding(
-                    harmonised(subject), validation.stable, part.silent()
-                )
-            return {"scores": scores, "maxima": maxima}
-
-        nulls = repeat(measure, self.plan.permutations, run, self.plan.checkpoint, self._identity(results))
-        scores, performance = np.array([null["scores"] for null in nulls]), results.performance
-        performance["p_value"] = list(map(p_values, performance["balanced_accuracy"], scores.T))
-        names = pd.concat([performance[["method", "classifier"]]] * len(nulls), ignore_index=True)
-        names.insert(0, "permutation", np.repeat(np.arange(len(nulls)), len(performance)))
-        results.tables["permutations"] = names.assign(balanced_accuracy=scores.ravel())
-        performance["p_corrected"] = raw_maximum_p_values(
-            performance, results.tables["permutations"], results.main_score.name
-        )
-        for name, found in results.methods.items():
-            if found.stable is not None:
-                found.null_maxima = np.array([null["maxima"][name] for null in nulls])
-
-    def _identity(self, results: Results) -> str:
-        """Changes with the data, through the effects and decisions, and with any setting."""
-        settings = [
-            results.settings | {"permutations": None},
-            [found.settings for found in results.methods.values()],
-        ]
-        grids = [
-            [part.grid for part in (pipelines.method, *pipelines.classifiers.values())]
-            for pipelines in self.pipeline_set.by_method.values()
-        ]
-        digest = hashlib.sha256(repr([__version__, list(results.methods), settings, grids]).encode())
-        digest.update(results.effect.tobytes())
-        digest.update(results.predictions.to_csv().encode())
-        return digest.hexdigest()
+        }

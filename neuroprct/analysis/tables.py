@@ -1,8 +1,8 @@
-"""The tables of an analysis, from its validations."""
+"""The tables of an analysis, from its cross-validations."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neuroprct.core.cohort import Cohort
-from neuroprct.core.design.scores import CHANCE, performance_row, score_tested
+from neuroprct.core.adjust.confounds import BEND, Confounds
+from neuroprct.core.design import Design, TwoClasses
 from neuroprct.core.json_values import json_value
+from neuroprct.core.run import Run
 from neuroprct.inference.comparisons import compare
 from neuroprct.validation.baseline import BASELINE
 from neuroprct.validation.cross_validation import CrossValidation
@@ -25,107 +26,119 @@ COMPARISON_COLUMNS = [
 
 
 @dataclass(frozen=True)
-class RowNames:
-    """What users call the (negative, positive) labels, each row's group and each confound column."""
+class ScoredPipeline:
+    """One method with one classifier, on the rows that were tested.
 
-    labels: tuple[Any, Any]
-    groups: np.ndarray
-    confound_terms: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class _Pipeline:
-    """One method with one classifier; `index` is the classifier's, and `rows` are those that were tested."""
+    Attributes
+    ----------
+    names : dict
+        "method" and "classifier".
+    validation : CrossValidation
+    classifier : int
+        The classifier's place in the validation.
+    rows, target, decisions
+        The tested rows' numbers, their target, and their held-out decisions.
+    """
 
     names: dict[str, str]
     validation: CrossValidation
-    index: int
+    classifier: int
     rows: np.ndarray
-    truth: np.ndarray
+    target: TwoClasses
     decisions: np.ndarray
 
     @property
     def is_failed_baseline(self) -> bool:
-        """Confounds of matched classes score far below chance, and pure noise would seem to beat them."""
-        return (
-            self.names["method"] == BASELINE
-            and score_tested(self.truth, self.decisions)["balanced_accuracy"] <= CHANCE
-        )
+        """Confounds of well-matched classes score below chance, and pure noise would seem to beat them."""
+        at_chance = self.target.score(self.decisions) <= self.target.main_score.chance
+        return self.names["method"] == BASELINE and at_chance
 
 
-def _pipelines(validations: Mapping[str, CrossValidation]) -> Iterator[_Pipeline]:
+def scored_pipelines(validations: Mapping[str, CrossValidation]) -> list[ScoredPipeline]:
+    """Every pipeline of some methods, in the order of the tables' rows."""
+    pipelines = []
     for method, validation in validations.items():
-        for index, classifier in enumerate(validation.pipelines.classifiers):
-            rows = np.unique(np.concatenate([fold.test for fold in validation.folds]))
+        rows = np.unique(np.concatenate([fold.test for fold in validation.folds]))
+        target = validation.cohort.design.target.take(rows)
+        for place, classifier in enumerate(validation.pipelines.classifiers):
             names = {"method": method, "classifier": classifier}
-            yield _Pipeline(
-                names,
-                validation,
-                index,
-                rows,
-                validation.cohort.design.y[rows],
-                validation.decisions[index, rows],
+            pipelines.append(
+                ScoredPipeline(names, validation, place, rows, target, validation.decisions[place, rows])
             )
+    return pipelines
 
 
-def performance(validations: Mapping[str, CrossValidation], n_repeats: int) -> pd.DataFrame:
+def performance(pipelines: Sequence[ScoredPipeline], n_repeats: int) -> pd.DataFrame:
+    """The table of performance.tsv, before any test."""
     table = []
-    for pipeline in _pipelines(validations):
+    for pipeline in pipelines:
         validation = pipeline.validation
-        nsel = np.array([outcome.n_used(pipeline.index) for outcome in validation.outcomes])
-        units = validation.cohort.design.units[pipeline.rows]
-        scores = list(
-            performance_row(pipeline.truth, pipeline.decisions, units, cross_validated=True).items()
-        )
-        after_auc = 1 + [name for name, _ in scores].index("auc")
-        scores[after_auc:after_auc] = [
-            ("n_features", nsel.mean()),
-            ("empty_folds", int(np.sum(nsel == 0))),
-        ]
-        row: dict[str, Any] = pipeline.names | dict(scores)
+        design = validation.cohort.design
+        n_used = np.array([outcome.n_used(pipeline.classifier) for outcome in validation.outcomes])
+        training_share = float(np.mean([len(fold.train) for fold in validation.folds])) / design.n_rows
+
+        row: dict[str, Any] = pipeline.names | pipeline.target.scores(pipeline.decisions)
+        row |= {"n_features": n_used.mean(), "empty_folds": int(np.sum(n_used == 0))}
+        row |= pipeline.target.unit_scores(pipeline.decisions, design.units[pipeline.rows], training_share)
+        if design.sites is not None:
+            row |= pipeline.target.within_sites(pipeline.decisions, design.sites[pipeline.rows])
         if n_repeats > 1:
-            size = len(validation.folds) // n_repeats
-            repeats = [slice(start, start + size) for start in range(0, len(validation.folds), size)]
-            decisions = [
-                mean_decisions(validation.cohort.n_rows, validation.folds[part], validation.outcomes[part])
-                for part in repeats
-            ]
-            each = [
-                score_tested(validation.cohort.design.y, own[pipeline.index])["balanced_accuracy"]
-                for own in decisions
-            ]
-            row |= {"repeat_mean": np.mean(each), "repeat_sd": np.std(each, ddof=1)}
+            by_repeat = _scores_by_repeat(pipeline, n_repeats)
+            row |= {"repeat_mean": np.mean(by_repeat), "repeat_sd": np.std(by_repeat, ddof=1)}
         table.append(row)
     return pd.DataFrame(table)
 
 
-def predictions(validations: Mapping[str, CrossValidation], names: RowNames) -> pd.DataFrame:
-    pipelines, labels = list(_pipelines(validations)), pd.Series(list(names.labels)).to_numpy()
-    rows, size = np.concatenate([pipeline.rows for pipeline in pipelines]), len(pipelines[0].rows)
-    decisions = np.concatenate([pipeline.decisions for pipeline in pipelines])
-    return pd.DataFrame(
-        {
-            "row": rows,
-            "group": names.groups[rows],
-            **{
-                key: np.repeat([pipeline.names[key] for pipeline in pipelines], size)
-                for key in pipelines[0].names
-            },
-            "truth": labels[np.concatenate([pipeline.truth for pipeline in pipelines]).astype(int)],
-            "predicted": labels[(decisions > 0).astype(int)],
-            "decision": decisions,
-        }
-    )
+def _scores_by_repeat(pipeline: ScoredPipeline, n_repeats: int) -> list[float]:
+    validation = pipeline.validation
+    design = validation.cohort.design
+    n_folds = len(validation.folds) // n_repeats
+    scores = []
+    for start in range(0, len(validation.folds), n_folds):
+        repeat = slice(start, start + n_folds)
+        decisions = mean_decisions(design.n_rows, validation.folds[repeat], validation.outcomes[repeat])
+        scores.append(design.target.score(decisions[pipeline.classifier]))
+    return scores
 
 
-def comparisons(validations: Mapping[str, CrossValidation]) -> pd.DataFrame:
+def biased_scores(validations: Mapping[str, CrossValidation], run: Run) -> pd.DataFrame:
+    """Each pipeline's scores when its reduction is allowed to see the test rows."""
     table = []
-    for a, b in combinations(_pipelines(validations), 2):
-        test = compare(
-            (a.decisions > 0) == a.truth,
-            (b.decisions > 0) == b.truth,
-            a.validation.cohort.design.units[a.rows],
-        )
+    for name, validation in validations.items():
+        target = validation.cohort.design.target
+        table += [target.scores(row) for row in validation.biased_decisions(run.named(f"{name}, biased"))]
+    return pd.DataFrame(table)[list(target.biased_scores)].add_prefix("biased_")
+
+
+def predictions(
+    pipelines: Sequence[ScoredPipeline], design: Design, groups: np.ndarray | None
+) -> pd.DataFrame:
+    """The table of predictions.tsv. `fold` counts from 0, and is the first fold that tested the row."""
+    folds = pipelines[0].validation.folds
+    first_fold = np.empty(design.n_rows, int)
+    for number in reversed(range(len(folds))):
+        first_fold[folds[number].test] = number
+
+    rows = np.concatenate([pipeline.rows for pipeline in pipelines])
+    decisions = np.concatenate([pipeline.decisions for pipeline in pipelines])
+    columns = {"row": rows, "group": rows if groups is None else groups[rows]}
+    for key in ("method", "classifier"):
+        columns[key] = np.repeat([pipeline.names[key] for pipeline in pipelines], len(pipelines[0].rows))
+    columns["truth"] = design.target.truth()[rows]
+    columns["predicted"] = design.target.predicted(decisions)
+    columns["decision"] = decisions
+    columns["fold"] = first_fold[rows]
+    if design.sites is not None:
+        columns["site"] = design.sites[rows]
+    return pd.DataFrame(columns)
+
+
+def comparisons(pipelines: Sequence[ScoredPipeline]) -> pd.DataFrame:
+    """The table of comparisons.tsv: a test for each pair of pipelines."""
+    units = pipelines[0].validation.cohort.design.units[pipelines[0].rows]
+    table = []
+    for a, b in combinations(pipelines, 2):
+        test = compare(a.target.is_right(a.decisions), b.target.is_right(b.decisions), units)
         if a.is_failed_baseline or b.is_failed_baseline:
             test |= {"test": "untested", "p_value": np.nan}
         table.append([*a.names.values(), *b.names.values(), *test.values()])
@@ -133,31 +146,35 @@ def comparisons(validations: Mapping[str, CrossValidation]) -> pd.DataFrame:
 
 
 def confound_following(
-    validations: Mapping[str, CrossValidation], cohort: Cohort, names: RowNames
+    pipelines: Sequence[ScoredPipeline], confounds: Confounds, term_of_column: Sequence[str]
 ) -> pd.DataFrame:
-    """The correlation of decisions with each confound, overall and within the classes.
+    """The correlation of each pipeline's decisions with each confound, overall and within the classes.
 
     For a category it is the multiple correlation with its levels, which has no sign.
     """
-    assert cohort.design.confounds is not None
-    terms, table = np.array(names.confound_terms), []
-    for pipeline in _pipelines(
-        {name: validation for name, validation in validations.items() if name != BASELINE}
-    ):
-        for term in dict.fromkeys(names.confound_terms):
-            both = np.column_stack(
-                [pipeline.decisions, cohort.design.confounds.values[pipeline.rows][:, terms == term]]
-            )
-            class_means = np.array([both[~pipeline.truth].mean(axis=0), both[pipeline.truth].mean(axis=0)])
-            overall, within = both - both.mean(axis=0), both - class_means[pipeline.truth.astype(int)]
-            row = {"confound": term, "r": _correlation(overall), "r_within_class": _correlation(within)}
-            table.append(pipeline.names | row)
+    table = []
+    for pipeline in pipelines:
+        if pipeline.names["method"] == BASELINE:
+            continue
+        classes = pipeline.target.classes
+        for term in dict.fromkeys(term_of_column):
+            columns = (np.array(term_of_column) == term) & (confounds.category != BEND)
+            both = np.column_stack([pipeline.decisions, confounds.values[pipeline.rows][:, columns]])
+            within_class = both.copy()
+            for label in np.unique(classes):
+                within_class[classes == label] -= both[classes == label].mean(axis=0)
+            correlations = {
+                "r": _correlation(both - both.mean(axis=0)),
+                "r_within_class": _correlation(within_class),
+            }
+            table.append(pipeline.names | {"confound": term} | correlations)
     return pd.DataFrame(table)
 
 
 def _correlation(centred: np.ndarray) -> float:
-    """Of the first column with the rest."""
-    decisions, confound = centred[:, 0], centred[:, 1:]
+    """The correlation of the first column with the rest."""
+    decisions = centred[:, 0]
+    confound = centred[:, 1:]
     if not (decisions.any() and confound.any()):
         return np.nan
     slopes = np.linalg.lstsq(confound, decisions, rcond=1e-10)[0]
@@ -167,29 +184,24 @@ def _correlation(centred: np.ndarray) -> float:
 
 def tuning(validation: CrossValidation) -> pd.DataFrame:
     """Each single setting's score. Picking the best of these would be a leak, so they are exploratory."""
+    design = validation.cohort.design
     variants = [
         (name, setting)
         for name, classifier in validation.pipelines.classifiers.items()
         for setting in classifier.grid
     ]
-    table = []
     grid = validation.explored or validation.pipelines.method.grid
+    table = []
     for number, (setting, outcomes) in enumerate(zip(grid, validation.by_setting[-len(grid) :], strict=True)):
-        decisions = mean_decisions(validation.cohort.n_rows, validation.folds, outcomes)
-        for index, (classifier, own) in enumerate(variants):
-            scores = score_tested(validation.cohort.design.y, decisions[index])
-            chosen = (validation.method_settings[:-1] == number) & (
-                validation.classifier_variants[:-1] == index
-            ).any(axis=1)
-            table.append(
-                {key: json_value(value) for key, value in setting.items()}
-                | {f"{classifier}.{key}": json_value(value) for key, value in own.items()}
-                | {"classifier": classifier}
-                | {
-                    key: scores[key]
-                    for key in ("balanced_accuracy", "sensitivity", "specificity", "accuracy")
-                }
-                | {"n_features": np.mean([outcome.n_used(index) for outcome in outcomes])}
-                | ({} if validation.explored else {"times_chosen": chosen.sum()})
-            )
+        decisions = mean_decisions(design.n_rows, validation.folds, outcomes)
+        for place, (classifier, own_setting) in enumerate(variants):
+            row = json_value(setting | {f"{classifier}.{key}": value for key, value in own_setting.items()})
+            row["classifier"] = classifier
+            row |= design.target.summary(decisions[place])
+            row["n_features"] = np.mean([outcome.n_used(place) for outcome in outcomes])
+            if not validation.explored:  # the last choice is the final model's
+                chose_setting = validation.method_settings[:-1] == number
+                chose_variant = (validation.classifier_variants[:-1] == place).any(axis=1)
+                row["times_chosen"] = np.sum(chose_setting & chose_variant)
+            table.append(row)
     return pd.DataFrame(table)

@@ -114,7 +114,7 @@ class RowSets:
     balance : ndarray of shape (n_sets,)
         h = n1 n2 / n. The class means explain h d^2 of a feature's sum of squares.
     dof : ndarray of shape (n_sets,)
-        The residual degrees of freedom: n - 2, less the confounds' rank.
+        The residual degrees of freedom: n - 2 (for pairs, their number less 1), less the confounds' rank.
     regression : Regression or None
     """
 
@@ -125,7 +125,7 @@ class RowSets:
         self.counts = members.astype(np.float64) @ pool.counts
         self.size = self.counts.sum(axis=1)
         self.balance = self.counts.prod(axis=1) / np.maximum(self.size, 1)
-        self.dof = self.size - 2
+        self.dof = self.size / 2 - 1 if self.cohort.design.holds_differences else self.size - 2
 
         confounds = self.cohort.design.confounds
         self.regression = None if confounds is None else Regression(confounds, pool.inside(members))

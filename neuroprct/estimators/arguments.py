@@ -62,5 +62,4 @@ def as_confounds(confounds: Any, n_rows: int) -> Confounds | None:
         raise InputError(f"confounds has shape {values.shape}, but X has {n_rows} rows.")
     if not np.isfinite(values).all():
         raise InputError("confounds has missing or infinite values.")
-    values = values.reshape(n_rows, -1)
-    return Confounds(values, np.full(values.shape[1], -1))
+    return Confounds.of_numbers(values.reshape(n_rows, -1))

@@ -14,15 +14,16 @@ from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.stability.rules import Best, FalseDiscoveryRate, Rule, Significant, apply_rules
 from neuroprct.core.sums.effects import cohens_d
-from neuroprct.core.sums.unit_means import independent_sets
+from neuroprct.core.sums.unit_means import t_test_sets
 from neuroprct.estimators.base import Selector, Setting
 from neuroprct.estimators.parameters import between, one_of, whole
 
 
 class TTestSelector(Selector):
-    """Keep the features that a pooled, two-sided t-test favours.
+    """Keep the features that a two-sided t-test favours.
 
-    Where units have several rows of one label, their means are tested.
+    Where units have several rows of one label, their means are tested. The test is paired if at least half of
+    the units have both labels, and otherwise pools the two classes' variances.
 
     Parameters
     ----------
@@ -50,7 +51,10 @@ class TTestSelector(Selector):
         fdr: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.alpha, self.n_features, self.fdr, self.n_jobs = alpha, n_features, fdr, n_jobs
+        self.alpha = alpha
+        self.n_features = n_features
+        self.fdr = fdr
+        self.n_jobs = n_jobs
 
     def rule(self) -> Rule:
         if self.n_features is not None:
@@ -61,7 +65,7 @@ class TTestSelector(Selector):
         self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterator[Iterable[FoldFit]]:
         rules = [self.with_setting(setting).rule() for setting in grid]
-        votes = apply_rules(rules, *independent_sets(cohort, folds), run)
+        votes = apply_rules(rules, *t_test_sets(cohort, folds), run)
         for kept in votes.bits:
             yield [
                 Selection.of_bits(fold, bits, fallback=best)
@@ -69,8 +73,9 @@ class TTestSelector(Selector):
             ]
 
     def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
-        sets = RowSets(*independent_sets(cohort, [fit.fold]))
+        sets = RowSets(*t_test_sets(cohort, [fit.fold]))
         dof = max(sets.dof[0], 1)
+        # t = z sqrt(h dof), and Cohen's d is z sqrt(n - 2).
         self.scores_ = cohens_d(sets.cohort, run) * np.sqrt(sets.balance[0] * dof / max(sets.size[0] - 2, 1))
         self._dof = dof
 
@@ -92,4 +97,8 @@ class TTestSelector(Selector):
             kept = f"those passing a false discovery rate of {self.alpha:g} (Benjamini-Hochberg)"
         else:
             kept = f"those with p < {self.alpha:g}, uncorrected"
-        return f"Features were tested by a pooled two-sample t-test in each training fold, which kept {kept}."
+        return (
+            "Features were tested in each training fold by a t-test (paired where at least half of the "
+            "units had "
+            f"both labels, and otherwise with pooled variances), which kept {kept}."
+        )

@@ -11,7 +11,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -47,42 +47,53 @@ def reserved_checkpoint(checkpoint: str | os.PathLike[str] | None) -> Iterator[N
 
 def repeat(
     measure: Callable[[int, Run], Any],
-    count: int,
+    looks: Sequence[int],
     run: Run,
     checkpoint: str | os.PathLike[str] | None,
     identity: str,
+    is_settled: Callable[[list[Any]], bool] = lambda results: False,
 ) -> list[Any]:
     """Measure each permutation that the checkpoint lacks, and record it there.
 
     Parameters
     ----------
-    measure : takes a permutation's number and a run, and returns a value that JSON can hold.
-    count : the number of permutations.
-    run : the threads or cluster, and the progress callback.
-    checkpoint : the file, within `reserved_checkpoint`; None records nothing.
-    identity : text that changes with the data and with any setting.
+    measure : callable
+        Takes a permutation's number and a run, and returns a value that JSON can hold.
+    looks : sequence of int
+        Rising numbers of permutations. It stops at the first after which `is_settled`, or else at the last.
+    run : Run
+    checkpoint : path or None
+        The file, within `reserved_checkpoint`. None records nothing.
+    identity : str
+        Text that changes with the data and with any setting.
+    is_settled : callable
+        Takes the results so far.
 
     Returns
     -------
-    The `count` results, in the order of their numbers.
+    list
+        The results, in the order of their numbers.
     """
-    if checkpoint is None:
-        return list(run.steps(measure, range(count)))
-    path = Path(checkpoint)
-    content = _read(path)
+    content = b"" if checkpoint is None else _read(Path(checkpoint))
     results = _sound_records(content, identity)
-    missing = [number for number in range(count) if number not in results]
-    remainder = run.part(1 - len(missing) / count, 1)
     # The line break also ends a record that a kill or a full disk cut short.
     opening = b"\n" if content else _HEADING + b"\n"
-    for number, result in zip(missing, remainder.steps(measure, missing), strict=True):
-        text = json.dumps(result).encode()
-        record = b"permutation %d %s %s\n" % (number, _checksum(identity, number, text), text)
-        with explained(f"the checkpoint {path}"), path.open("ab") as file:
-            file.write(opening + record)
-        opening = b""
-        results[number] = result
-    return [results[number] for number in range(count)]
+    for count in looks:
+        missing = [number for number in range(count) if number not in results]
+        _, this_stage, _ = run.split(count - len(missing), len(missing), looks[-1] - count)
+        for number, result in zip(missing, this_stage.steps(measure, missing), strict=True):
+            results[number] = result
+            if checkpoint is not None:
+                text = json.dumps(result).encode()
+                record = b"permutation %d %s %s\n" % (number, _checksum(identity, number, text), text)
+                with explained(f"the checkpoint {checkpoint}"), open(checkpoint, "ab") as file:
+                    file.write(opening + record)
+                opening = b""
+        so_far = [results[number] for number in range(count)]
+        if count == looks[-1] or is_settled(so_far):
+            break
+    run.report(1)
+    return so_far
 
 
 def _read(path: Path) -> bytes:

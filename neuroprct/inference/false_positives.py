@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.run import Run
-from neuroprct.inference.permutations import shuffled_rows
 from neuroprct.validation.cross_validation import CrossValidation
 from neuroprct.validation.pipelines import Pipelines, Tunable
 
@@ -45,10 +45,11 @@ class _Patched:
 
 
 def with_shuffled(cohort: Cohort, columns: np.ndarray, random: np.random.Generator) -> Cohort:
-    """Each of the sorted `columns` moves against the labels as the images do in a permutation test."""
+    """Each of the sorted `columns` moves between the rows as the labels do in a permutation test."""
     values = np.array(cohort.stored(columns))
+    exchangeability = Exchangeability.of(replace(cohort.design, confounds=None), Run())
     for column in values.T:
-        column[:] = column[shuffled_rows(cohort.design, None, random)]
+        column[:] = column[exchangeability.draw(random)]
     return replace(cohort, matrix=_Patched(cohort, columns, values), cache={})
 
 

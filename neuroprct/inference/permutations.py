@@ -2,56 +2,103 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TypedDict
 
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import Design
+from neuroprct.core.design.exchangeability import Exchangeability
+from neuroprct.core.errors import InputError
+from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.core.spatial.clusters import label_clusters
 from neuroprct.core.sums.effects import cohens_d
+from neuroprct.validation.baseline import BASELINE
+from neuroprct.validation.cross_validation import CrossValidation
+from neuroprct.validation.pipelines import Pipelines
+from neuroprct.validation.schemes import Scheme
+from neuroprct.validation.sites import harmonised
+
+MOST_ATTEMPTS = 1000
 
 
-def shuffled_rows(design: Design, sites: np.ndarray | None, random: np.random.Generator) -> np.ndarray:
-    """For each row, the row whose label and confounds it takes.
+class Statistics(TypedDict):
+    """What one labelling gave: each pipeline's main score, and by method the size of its largest cluster."""
 
-    Units with one label trade places whole, within their site. Units with both are shuffled within.
+    scores: list[float]
+    maxima: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Permutations:
+    """Repeats an analysis on shuffled labels, with its folds, subsets, matches and tuning drawn afresh.
+
+    Folds kept from the true labels would remember those labels, and give false alarms.
+
+    Attributes
+    ----------
+    methods : dict
+        By name, each method's cohort and pipelines.
+    scheme : Scheme
+    balance : bool
+    exchangeability : Exchangeability
+    ordinary : Exchangeability
+        The shuffles for the confounds' baseline. They ignore the confounds, whose link with the target is the
+        very thing that the baseline measures.
     """
-    order, sizes = design.row_order, design.class_counts.sum(axis=1)
-    starts, units = np.cumsum(sizes) - sizes, design.units[order]
-    mixed = design.class_counts.min(axis=1) > 0
 
-    site = (
-        np.zeros(len(sizes), int)
-        if sites is None
-        else np.unique(sites[order[starts]], return_inverse=True)[1]
-    )
-    block = np.where(mixed, -1 - np.arange(len(sizes)), site)
-    donors = np.empty(len(sizes), int)
-    donors[np.argsort(block, kind="stable")] = np.lexsort((random.random(len(sizes)), block))
+    methods: Mapping[str, tuple[Cohort, Pipelines]]
+    scheme: Scheme
+    balance: bool
+    exchangeability: Exchangeability
+    ordinary: Exchangeability
 
-    within = np.lexsort((random.random(len(order)) * mixed[units], units)) - starts[units]
-    source = np.empty(len(order), int)
-    # A donor with fewer rows lends them again.
-    source[order] = order[starts[donors[units]] + within % sizes[donors[units]]]
-    return source
+    def measure(self, number: int, run: Run) -> Statistics:
+        """Run permutation `number`. Every pipeline gets the same labels, so that they can be compared."""
+        shuffles = {False: self._shuffle(self.exchangeability, run.stream("permutation", number), run)}
+        if BASELINE in self.methods:
+            shuffles[True] = self._shuffle(self.ordinary, run.stream("baseline permutation", number), run)
+
+        validations = {}
+        for (name, (cohort, pipelines)), step in run.in_turn(list(self.methods.items())):
+            source, folds = shuffles[name == BASELINE]
+            shuffled = replace(cohort, design=cohort.design.relabelled(source))
+            validations[name] = CrossValidation.run(
+                shuffled, pipelines, folds, step, balance=self.balance, models=False
+            )
+        return statistics(validations, run.silent())
+
+    def _shuffle(
+        self, exchangeability: Exchangeability, random: np.random.Generator, run: Run
+    ) -> tuple[np.ndarray, list[Fold]]:
+        """One shuffle, as `Exchangeability.draw` gives it, and its folds.
+
+        Folds that ignore the labels can be left without a class to train on, and then the labels are
+        shuffled again. The true labels pass the same check, so the test stays exact.
+        """
+        least_units = 2 + any(pipelines.tuned for _, pipelines in self.methods.values())
+        for _ in range(MOST_ATTEMPTS):
+            source = exchangeability.draw(random)
+            design = exchangeability.design.relabelled(source)
+            folds = self.scheme.folds(design, run)
+            if not self.scheme.fold_problems(design, folds, least_units):
+                return source, folds
+        raise InputError(
+            f"With cv {self.scheme.name}, hardly any shuffle of the labels leaves both classes in every "
+            "fold, so there can be no permutation test. Give a number of folds, or a stratified splitter."
+        )
 
 
-def relabelled(cohort: Cohort, source: np.ndarray) -> Cohort:
-    """Labels and confounds move together against the features."""
-    design = cohort.design
-    confounds = design.confounds and replace(design.confounds, values=design.confounds.values[source])
-    return replace(cohort, design=replace(design, target=design.target.take(source), confounds=confounds))
-
-
-def largest_finding(cohort: Cohort, stable: np.ndarray | None, run: Run) -> float | None:
-    """The size of the largest cluster of `stable`; without neighbours, the largest effect of all."""
-    if stable is None:
-        return None
-    if not cohort.layout.has_neighbours:
-        return float(np.abs(cohens_d(cohort, run)).max())
-    columns = np.flatnonzero(stable)
-    effect = cohens_d(cohort, run, columns)
-    labels = label_clusters(columns, effect, cohort.layout)
-    return float(np.bincount(labels, minlength=1).max())
+def statistics(validations: Mapping[str, CrossValidation], run: Run) -> Statistics:
+    """The statistics that are tested, in the same way for the true labels and for a shuffle."""
+    found = Statistics(scores=[], maxima={})
+    for name, validation in validations.items():
+        cohort = validation.cohort
+        found["scores"] += [cohort.design.target.score(decisions) for decisions in validation.decisions]
+        if validation.stable is not None and cohort.layout.has_neighbours:
+            features = np.flatnonzero(validation.stable)
+            clusters = label_clusters(features, cohens_d(harmonised(cohort), run, features), cohort.layout)
+            found["maxima"][name] = int(np.bincount(clusters, minlength=1).max())
+    return found

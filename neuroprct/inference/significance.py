@@ -13,13 +13,41 @@ import pandas as pd
 from neuroprct.validation.baseline import BASELINE
 
 ALPHA = 0.05
-"""The level under which a p-value is called significant."""
+"""A p-value at or under this level is called significant."""
 
 
 def p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
     """(1 + null values at least as large) / (1 + N). A tie that rounding has split still counts."""
-    smaller = np.searchsorted(np.sort(null), np.nan_to_num(observed) * (1 - 1e-6))
+    observed = np.nan_to_num(observed)
+    smaller = np.searchsorted(np.sort(null), observed - 1e-6 * np.abs(observed))
     return (1 + len(null) - smaller) / (1 + len(null))
+
+
+def standardised_maximum_p_values(
+    scores: np.ndarray, null_scores: np.ndarray, in_family: np.ndarray
+) -> np.ndarray:
+    """Hold each pipeline's score against the best pipeline's in each permutation.
+
+    Scores are first standardised by each pipeline's own mean and SD. Otherwise the noisiest pipeline would
+    set the bar for all. The observed score counts in both, so that it is treated like any permuted one.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (n_pipelines,)
+    null_scores : ndarray of shape (n_permutations, n_pipelines)
+    in_family : ndarray of bool, of shape (n_pipelines,)
+
+    Returns
+    -------
+    ndarray of shape (n_pipelines,)
+        NaN outside the family.
+    """
+    every = np.vstack([scores, null_scores])
+    spread = every.std(axis=0)
+    # A pipeline whose score never changes stands at 0.
+    z = (every - every.mean(axis=0)) / np.where(spread > 1e-12, spread, np.inf)
+    best_z = z[1:, in_family].max(axis=1)
+    return np.where(in_family, p_values(z[0], best_z), np.nan)
 
 
 def raw_maximum_p_values(performance: pd.DataFrame, permutations: pd.DataFrame, score: str) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from neuroprct.core.errors import refuse
 from neuroprct.core.json_values import json_value
 from neuroprct.core.run import Run, single_threaded_blas
-from neuroprct.inputs.confound_design import site_of_rows
+from neuroprct.inputs.confound_design import site_of_rows, with_splines
 from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.loading import load_dataset
@@ -113,6 +113,9 @@ def assemble(
         if harmonization == "combat":  # it removes the sites' means itself
             confounds = confounds[:, terms[0].n_columns :] if terms[1:] else None
             terms = terms[1:]
+    if confounds is not None:
+        # A half-sample has about as many units as the smaller class.
+        terms, confounds = with_splines(terms, confounds, min(len(negatives), len(positives)), dataset.notes)
     record = StudyRecord(
         labels=study_rows.labels,
         n_rows=len(y),

@@ -25,6 +25,7 @@ def answer(results: ReportedResults) -> list[str]:
     points = [
         _scores(results),
         _permutation_test(results),
+        *results.settings["cautions"],
         _against_confounds(results),
         _uncentred_sites(results),
         _empty_folds(results),
@@ -44,8 +45,8 @@ def not_tested(results: ReportedResults) -> list[str]:
         points.append(f"Single {noun}s. A cluster's p-value speaks of the cluster, not of each {noun} in it.")
     if terms:
         points.append(
-            f"Confounds other than {w.listing(term.name for term in terms)}, and any effect of these that is "
-            "not linear. Such an effect survives the adjustment, and can pass the permutation test."
+            f"Confounds other than {w.listing(term.name for term in terms)}, and whatever error in "
+            "measuring these leaves of them. Such an effect can pass the permutation test."
         )
     else:
         points.append(
@@ -62,11 +63,15 @@ def not_tested(results: ReportedResults) -> list[str]:
 def _headline_on_chance(results: ReportedResults) -> str:
     n = n_permutations(results)
     if not n:
-        return "Not tested against chance"
-    if _least_p(n) >= ALPHA:
+        return (
+            "This design cannot be tested"
+            if "p_value" in results.performance
+            else "Not tested against chance"
+        )
+    if _least_p(n) > ALPHA:
         return "Too few permutations to tell from chance"
     pipelines = feature_pipelines(results)
-    n_significant = int((pipelines["p_corrected"] < ALPHA).sum())
+    n_significant = int((pipelines["p_corrected"] <= ALPHA).sum())
     if not n_significant:
         return "No evidence of a difference from chance"
     if n_significant < len(pipelines):
@@ -111,12 +116,14 @@ def _scores(results: ReportedResults) -> str:
 
 def _permutation_test(results: ReportedResults) -> str:
     n = n_permutations(results)
+    if not n and "p_value" in results.performance:
+        return ""  # a test was asked for, and a caution says why the design allows none
     if not n:
         return (
             "No permutation test was run, so no score or map here is shown to differ from chance. "
             "To test them, add --permutations 1000."
         )
-    if _least_p(n) >= ALPHA:
+    if _least_p(n) > ALPHA:
         return f"With {w.count(n, 'permutation')}, p cannot fall below {_least_p(n):.2g}. Use 1,000 or so."
 
     pipelines = feature_pipelines(results)
@@ -125,13 +132,13 @@ def _permutation_test(results: ReportedResults) -> str:
     if len(pipelines) > 1:
         evidence = f"smallest {evidence}, corrected for trying {len(pipelines)} pipelines"
 
-    significant = pipelines[pipelines["p_corrected"] < ALPHA]
+    significant = pipelines[pipelines["p_corrected"] <= ALPHA]
     if len(significant):
         who = "every pipeline" if len(significant) == len(pipelines) > 1 else _names(significant)
-        return f"{opening}, {who} scored above chance at p < {ALPHA} ({evidence})."
+        return f"{opening}, {who} scored above chance at p ≤ {ALPHA} ({evidence})."
     text = f"{opening}, no score stood out ({evidence})."
-    if n_uncorrected := int((pipelines["p_value"] < ALPHA).sum()):
-        text += f" Uncorrected, {n_uncorrected} had p < {ALPHA}, which is not enough."
+    if n_uncorrected := int((pipelines["p_value"] <= ALPHA).sum()):
+        text += f" Uncorrected, {n_uncorrected} had p ≤ {ALPHA}, which is not enough."
     return f"{text} A weak effect is not ruled out."
 
 
@@ -172,7 +179,7 @@ def _test_of_lead(comparisons: pd.DataFrame, best: pd.Series, baseline: pd.Serie
     wanted = {(row["method"], row["classifier"]) for row in (best, baseline)}
     for pair in comparisons.itertuples():
         if {(pair.method_a, pair.classifier_a), (pair.method_b, pair.classifier_b)} == wanted:
-            doubt = "" if pair.p_value < ALPHA else ": the gap could be chance"
+            doubt = "" if pair.p_value <= ALPHA else ": the gap could be chance"
             return f"The best against the confounds: p = {w.p_value(pair.p_value)}, uncorrected{doubt}."
     return "That gap was not tested."
 

@@ -80,4 +80,5 @@ def _by_participant(entries: list[dict[str, Any]]) -> Iterator[str]:
 def _treatment(term: ConfoundTerm) -> str:
     if term.kind == "category":
         return f"{term.column} as categories ({listed(term.levels, 5)})"
-    return f"{term.column} as a {'logarithm' if term.kind == 'log' else 'number'}"
+    quantity = f"the logarithm of {term.column}" if term.kind == "log" else term.column
+    return f"{quantity} as a {'curve' if term.knots else 'straight line'}"

@@ -56,8 +56,8 @@ def _test(method: ReportedMethod) -> str:
     else:
         tested = "cluster"
         p_values = method.clusters["p_value"]
-    n_significant = int((p_values < ALPHA).sum())
-    level = f"p < {ALPHA} by permutation, corrected over all {noun}s but not over methods"
+    n_significant = int((p_values <= ALPHA).sum())
+    level = f"p ≤ {ALPHA} by permutation, corrected over all {noun}s but not over methods"
     if len(p_values) == 1:
         return f"That {tested} {'reached' if n_significant else 'did not reach'} {level}."
     return f"Of those {tested}s, {n_significant or 'none'} reached {level}."

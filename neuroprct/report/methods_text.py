@@ -22,7 +22,12 @@ def treatment(term: ConfoundTerm) -> str:
     """How one confound entered the regression, such as "a category with 3 levels"."""
     if term.kind == "category":
         return f"a category with {w.count(len(term.levels), 'level')}"
-    return "a number, after taking its logarithm" if term.kind == "log" else "a number"
+    shape = (
+        f"a natural cubic spline with {term.n_columns} degrees of freedom"
+        if term.knots
+        else "a straight line"
+    )
+    return f"{shape}, after taking its logarithm" if term.kind == "log" else shape
 
 
 def classifier_text(results: ReportedResults, name: str) -> str:
@@ -70,7 +75,7 @@ def _adjustment(results: ReportedResults) -> Iterator[str]:
     if terms := results.record.confound_coding:
         confounds = w.listing(f"{term.name} (as {treatment(term)})" for term in terms)
         yield (
-            f"The linear effects of {confounds} were removed by least squares on the rows of each fit, "
+            f"The effects of {confounds} were removed by least squares on the rows of each fit, "
             "without the labels; the confounds alone were also classified, as a baseline"
         )
         if any(term.kind == "category" for term in terms):
@@ -119,6 +124,8 @@ def _validation(results: ReportedResults) -> Iterator[str]:
         outside_folds.append("the standardising")
     if settings.get("left_out_sites", {}).get("centred"):
         outside_folds.append("the centring of left-out sites")
+    if any(term.knots for term in record.confound_coding):
+        outside_folds.append("the splines' knots")
     every = "Every"
     if outside_folds:
         every = f"Apart from {w.listing(outside_folds)}, which used no labels, every"
@@ -134,19 +141,17 @@ def _score_tests(results: ReportedResults) -> Iterator[str]:
         yield "Neither the scores nor the selections were tested against chance"
         return
     yield f"Scores were tested by repeating the whole analysis on {w.count(n, 'permutation')} of the labels"
-    record = results.record
-    unit = w.unit_noun(record)
-    if record.n_paired_units:
-        yield f"Labels were shuffled within each {unit} that had both classes"
-    if record.n_paired_units < record.n_units:
-        who = f"The other {unit}s" if record.n_paired_units else f"Whole {unit}s"
-        site = record.options.get("sites")
-        yield f"{who} exchanged labels within each {site}" if site else f"{who} exchanged labels"
-    if record.confound_coding:
-        yield "The confounds moved with the labels"
+    settings = results.settings
+    if settings["sequential"]:
+        yield (
+            "The test was sequential: it stopped once shuffles had equalled the best score and each largest "
+            "cluster ten times, or at 99 permutations if none had equalled that score, or else at 199"
+        )
+    yield settings["shuffles"]
     n_pipelines = len(feature_pipelines(results))
     if n_pipelines > 1:
-        yield f"The largest score of each permutation corrected the p-values for {n_pipelines} pipelines"
+        largest = settings["maximum"]
+        yield f"The largest {largest} of each permutation corrected the p-values for {n_pipelines} pipelines"
 
 
 def _map_tests(results: ReportedResults) -> Iterator[str]:

@@ -84,6 +84,7 @@ def render_report(
         figures=figures,
         comparisons=FormattedTable.of(_comparisons(tested_pairs)),
         confounds=FormattedTable.of(results.tables.get("confounds", pd.DataFrame())),
+        sites=FormattedTable.of(results.tables.get("sites", pd.DataFrame())),
         treatments=[(term, treatment(term)) for term in record.confound_coding],
         methods=[_method_section(results, name, folders[name], by_method[name]) for name in results.methods],
         voxelwise=_voxelwise_section(results),

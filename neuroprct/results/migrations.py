@@ -39,6 +39,11 @@ def _from_format_1(run: dict[str, Any], tables: dict[str, Any], folder: Path) ->
         performance = tables["main"]["performance"]
         permutations = tables["further"]["permutations"]
         performance["p_corrected"] = raw_maximum_p_values(performance, permutations, "balanced_accuracy")
+        shuffles = "Units with one label exchanged labels whole, and those with both were shuffled within."
+        if run["inputs"]["confound_coding"]:
+            shuffles += " The confounds moved with the labels."
+        run["settings"] |= {"sequential": False, "shuffles": shuffles, "maximum": "score"}
+    run["settings"]["cautions"] = []
 
     # Nor does it store the warning on the scores of single settings.
     tunings = [own["tuning"] for own in tables["methods"].values() if "tuning" in own]

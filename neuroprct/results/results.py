@@ -38,8 +38,8 @@ class Results:
     comparisons : DataFrame
         As comparisons.tsv: a test for each pair of pipelines.
     tables : dict of DataFrame
-        "confounds" (how strongly decisions follow each confound) and "permutations" (every permuted score),
-        where the analysis had them.
+        "confounds" (how strongly decisions follow each confound), "sites" and "permutations" (every permuted
+        score), where the analysis had them.
     methods : dict of MethodResult
         By name. The confounds' baseline has no entry.
     effect : ndarray of shape (n_features,)
@@ -49,7 +49,8 @@ class Results:
     settings : dict
         seed, cv, cv_description, n_folds, n_repeats, permutations, balanced_subsets (the most that a fold
         had, or 0), matched (whether held-out units were matched), left_out_sites (the names of those that
-        were "centred", and of those "too_small" for that) and classifiers (name to description).
+        were "centred", and of those "too_small" for that), classifiers (name to description) and cautions
+        (sentences on the design). A test adds sequential, shuffles (its scheme in words) and maximum.
     space : Layout
         Where the features lie.
     record : StudyRecord

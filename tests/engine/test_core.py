@@ -14,7 +14,8 @@ from neuroprct.core.adjust.adjustment import adjusted_rows
 from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
-from neuroprct.core.design.scores import auc, wilson_interval
+from neuroprct.core.design.intervals import wilson_interval
+from neuroprct.core.design.scores import auc
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
 from neuroprct.core.spatial.clusters import label_clusters

@@ -107,7 +107,15 @@ def results_of(
         "n_folds": N_FOLDS,
         "n_repeats": 1,
     }
-    settings |= {"permutations": 0, "balanced_subsets": 0, "classifiers": {"lda": "diagonal LDA"}}
+    settings |= {
+        "permutations": 0,
+        "balanced_subsets": 0,
+        "cautions": [],
+        "sequential": False,
+        "maximum": "standardised score",
+        "shuffles": "Units exchanged labels.",
+        "classifiers": {"lda": "diagonal LDA"},
+    }
     effect = rng.normal(0, 0.5, space.n_features) if effect is None else effect
     predictions = pd.concat(predictions, ignore_index=True)
     shared = {"space": space, "effect": effect, "paired_effect": paired_effect}

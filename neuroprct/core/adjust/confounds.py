@@ -30,6 +30,11 @@ class Confounds:
     values: np.ndarray
     category: np.ndarray
 
+    @classmethod
+    def of_numbers(cls, values: np.ndarray) -> Confounds:
+        """Confounds whose every column is a number."""
+        return cls(values, np.full(values.shape[1], NUMBER))
+
     @property
     def is_plain_number(self) -> np.ndarray:
         """(n_confounds,) True for the columns that hold a number as it was given."""

@@ -127,7 +127,8 @@ def match_units(design: Design, pool: np.ndarray, run: Run) -> np.ndarray | None
     surplus = counts[:, 1] - counts[:, 0]
     # Leaving out a unit with about equal classes, such as an fMRI run, costs less than a match would.
     lopsided = np.abs(surplus) > counts.sum(axis=1) / 5
-    shuffled = run.stream("matching").permutation(len(counts))
+    # Listed class by class, so that only the order of the ids within a class bears on the draw.
+    shuffled = run.stream("matching").permutation(np.argsort(surplus, kind="stable"))
     shuffled = shuffled[lopsided[shuffled]]
     if not len(shuffled):
         return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,8 @@ class Design:
     blocks : ndarray of shape (n_rows,), or None
         Further sets of rows that a label never leaves, such as those that cross-validation leaves out in
         turn.
+    holds_differences : bool
+        True where each unit's two rows are minus and plus half of one difference, as for a paired t-test.
     """
 
     target: TwoClasses
@@ -43,6 +45,7 @@ class Design:
     sites: np.ndarray | None = None
     harmonization: str | None = None
     blocks: np.ndarray | None = None
+    holds_differences: bool = False
 
     @classmethod
     def of(
@@ -100,6 +103,16 @@ class Design:
         """
         has_one_label = np.count_nonzero(class_counts, axis=1) == 1
         return np.where(has_one_label, 2 * class_counts.argmax(axis=1), 1)
+
+    @staticmethod
+    def is_paired(class_counts: np.ndarray) -> bool:
+        """Whether tests compare labels within units: three or more, and at least half, have both."""
+        n_labels = np.count_nonzero(class_counts, axis=1)
+        return bool(np.sum(n_labels > 1) >= max(3, np.sum(n_labels > 0) / 2))
+
+    def relabelled(self, source: np.ndarray) -> Design:
+        """The design in which each row has the target of row `source[row]`. Nothing else moves."""
+        return replace(self, target=self.target.take(source))
 
     @property
     def has_site_term(self) -> bool:

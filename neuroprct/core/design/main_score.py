@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from neuroprct.core.design.scores import CHANCE
-
 
 @dataclass(frozen=True)
 class MainScore:
@@ -39,4 +37,4 @@ class MainScore:
         return f"biased_{self.name}"
 
 
-BALANCED_ACCURACY = MainScore("balanced_accuracy", "balanced accuracy", CHANCE)
+BALANCED_ACCURACY = MainScore("balanced_accuracy", "balanced accuracy", 0.5)

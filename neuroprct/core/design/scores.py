@@ -1,15 +1,11 @@
-"""How well decisions match the truth."""
+"""How well decisions match two classes. The truth is True for positive, and so is a decision above 0."""
 
 import numpy as np
 
-CHANCE = 0.5
-"""The balanced accuracy of guessing."""
-Z_95 = 1.959963984540054
-
 
 def confusion(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
-    """Counts and rates from booleans, True for positive. A rate is NaN where it is undefined."""
-    tn, fp, fn, tp = (int(count) for count in np.bincount(2 * truth + predicted, minlength=4))
+    """Counts and rates by name, from two arrays of booleans. A rate is NaN where it is undefined."""
+    tn, fp, fn, tp = np.bincount(2 * truth + predicted, minlength=4).tolist()
 
     def share(part: int, rest: int) -> float:
         return part / (part + rest) if part + rest else np.nan
@@ -27,54 +23,51 @@ def confusion(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     }
 
 
-def score_tested(truth: np.ndarray, decisions: np.ndarray) -> dict[str, float]:
-    """`confusion`, over the rows that have a decision."""
-    tested = ~np.isnan(decisions)
-    return confusion(truth[tested], decisions[tested] > 0)
-
-
 def auc(truth: np.ndarray, decisions: np.ndarray) -> float:
     """The chance that a positive row outscores a negative one; ties count a half."""
-    positive, negative = decisions[truth], np.sort(decisions[~truth])
+    positive = decisions[truth]
+    negative = np.sort(decisions[~truth])
     if not (len(positive) and len(negative)):
         return np.nan
-    wins = np.searchsorted(negative, positive, "left") + np.searchsorted(negative, positive, "right")
-    return float(wins.sum() / (2 * len(positive) * len(negative)))
+    n_below = np.searchsorted(negative, positive, "left")
+    n_below_or_tied = np.searchsorted(negative, positive, "right")
+    return float((n_below + n_below_or_tied).sum() / (2 * len(positive) * len(negative)))
 
 
-def wilson_interval(share: float, n: float) -> tuple[float, float]:
-    """The 95% Wilson score interval."""
-    if not n > 0:
-        return np.nan, np.nan
-    centre = share + Z_95**2 / (2 * n)
-    reach = Z_95 * np.sqrt(share * (1 - share) / n + Z_95**2 / (4 * n**2))
-    low, high = np.clip(np.array([centre - reach, centre + reach]) / (1 + Z_95**2 / n), 0, 1)
-    return float(low), float(high)
+def forced_choice(truth: np.ndarray, decisions: np.ndarray, units: np.ndarray) -> float | None:
+    """Among units with both labels, the share whose positive rows have the higher mean decision.
 
-
-def performance_row(
-    truth: np.ndarray,
-    decisions: np.ndarray,
-    units: np.ndarray | None = None,
-    *,
-    cross_validated: bool = False,
-) -> dict[str, float]:
-    """Every score of one pipeline.
-
-    The interval counts units rather than rows, and unequal classes by their harmonic mean. Predictions
-    that are `cross_validated` share their training rows, so they count for a third.
+    Ties count a half. None if no unit has both labels. `units` are numbered from 0.
     """
-    codes = np.arange(len(truth)) if units is None else np.unique(units, return_inverse=True)[1]
-    cells, n_units = 2 * codes + truth, codes.max() + 1
-    counts = np.bincount(cells, minlength=2 * n_units).reshape(-1, 2)
-    negative, positive = np.count_nonzero(counts, axis=0)
-    evidence = min(n_units, 4 * negative * positive / (negative + positive)) / (3 if cross_validated else 1)
+    cells = 2 * units + truth
+    n_cells = 2 * (units.max() + 1)
+    counts = np.bincount(cells, minlength=n_cells).reshape(-1, 2)
+    has_both = counts.all(axis=1)
+    if not has_both.any():
+        return None
+    means = np.bincount(cells, decisions, n_cells).reshape(-1, 2)[has_both] / counts[has_both]
+    return float((1 + np.sign(means[:, 1] - means[:, 0]).mean()) / 2)
 
-    row = confusion(truth, decisions > 0) | {"auc": auc(truth, decisions)}
-    row["balanced_accuracy_low"], row["balanced_accuracy_high"] = wilson_interval(
-        row["balanced_accuracy"], evidence
-    )
-    if (paired := counts.all(axis=1)).any():
-        means = np.bincount(cells, decisions, 2 * n_units).reshape(-1, 2)[paired] / counts[paired]
-        row["forced_choice"] = float((1 + np.sign(means[:, 1] - means[:, 0]).mean()) / 2)
-    return row
+
+def within_sites(truth: np.ndarray, decisions: np.ndarray, sites: np.ndarray) -> dict[str, float]:
+    """Scores that no difference between the sites can raise or hide. Sites of one class do not count.
+
+    Returns
+    -------
+    dict
+        "auc_within_sites" is the AUC over pairs of rows from one site. "balanced_accuracy_within_sites" is
+        the sites' mean, each weighted by its precision, n1 n2 / n.
+    """
+    aucs, n_pairs, accuracies, precisions = [], [], [], []
+    for site in np.unique(sites):
+        own = sites == site
+        pairs = int(truth[own].sum()) * int((~truth[own]).sum())
+        if pairs:
+            aucs.append(auc(truth[own], decisions[own]))
+            n_pairs.append(pairs)
+            accuracies.append(confusion(truth[own], decisions[own] > 0)["balanced_accuracy"])
+            precisions.append(pairs / own.sum())
+    return {
+        "balanced_accuracy_within_sites": np.average(accuracies, weights=precisions) if aucs else np.nan,
+        "auc_within_sites": np.average(aucs, weights=n_pairs) if aucs else np.nan,
+    }

@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from neuroprct.core.design import scores
+from neuroprct.core.design.intervals import score_interval
+from neuroprct.core.design.main_score import BALANCED_ACCURACY, MainScore
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +30,10 @@ class TwoClasses:
     labels: tuple[Any, Any] = (0, 1)
 
     n_classes: ClassVar[int] = 2
-    score_name: ClassVar[str] = "balanced_accuracy"
-    """The main score: the one that tuning raises and that permutations test."""
-    chance: ClassVar[float] = scores.CHANCE
-    summary_scores: ClassVar[tuple[str, ...]] = (
-        "balanced_accuracy",
-        "sensitivity",
-        "specificity",
-        "accuracy",
-    )
+    main_score: ClassVar[MainScore] = BALANCED_ACCURACY
+    """The score that tuning raises and that permutations test."""
+    biased_scores: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy")
+    """Those that are reported when the leak is shown."""
 
     @property
     def classes(self) -> np.ndarray:
@@ -64,13 +61,22 @@ class TwoClasses:
         return (decisions > 0) == self.values
 
     def scores(self, decisions: np.ndarray) -> dict[str, float]:
-        """Counts and rates by name, over the rows whose decision is not NaN."""
+        """Counts, rates and the AUC by name, over the rows whose decision is not NaN."""
         tested = ~np.isnan(decisions)
-        return scores.confusion(self.values[tested], decisions[tested] > 0)
+        truth = self.values[tested]
+        return scores.confusion(truth, decisions[tested] > 0) | {"auc": scores.auc(truth, decisions[tested])}
+
+    def summary(self, decisions: np.ndarray) -> dict[str, float]:
+        """The few of `scores` that a smaller table shows."""
+        found = self.scores(decisions)
+        return {
+            name: found[name]
+            for name in ("balanced_accuracy", "sensitivity", "specificity", "accuracy", "auc")
+        }
 
     def score(self, decisions: np.ndarray) -> float:
         """The main score, over the rows whose decision is not NaN."""
-        return self.scores(decisions)[self.score_name]
+        return self.scores(decisions)[self.main_score.name]
 
     def partial_score(self, decisions: np.ndarray, rows: np.ndarray, among: np.ndarray) -> np.ndarray:
         """What some rows add to the main score of a larger set of rows.
@@ -89,8 +95,34 @@ class TwoClasses:
         weights = 1 / (self.n_classes * class_sizes[self.classes[rows]])
         return self.take(rows).is_right(decisions) @ weights
 
-    def performance(
-        self, decisions: np.ndarray, units: np.ndarray, *, cross_validated: bool = False
+    def unit_scores(
+        self, decisions: np.ndarray, units: np.ndarray, training_share: float | None = None
     ) -> dict[str, float]:
-        """Every score and interval of one pipeline, by the names of performance.tsv."""
-        return scores.performance_row(self.values, decisions, units, cross_validated=cross_validated)
+        """The intervals, and the scores that need to know which rows belong together.
+
+        Parameters
+        ----------
+        decisions, units : ndarray of shape (n_rows,)
+        training_share : float, optional
+            For cross-validated decisions, the share of the rows that a fold trained on.
+
+        Returns
+        -------
+        dict
+            By the names of performance.tsv.
+        """
+        units = np.unique(units, return_inverse=True)[1]
+        class_counts = np.zeros((units.max() + 1, self.n_classes), int)
+        np.add.at(class_counts, (units, self.classes), 1)
+        found = self.scores(decisions)
+        row = {}
+        # An AUC of 100% over few units is less sure than an accuracy of 100%, which it does not imply.
+        for name, least_inflation in ("balanced_accuracy", 1), ("auc", 2):
+            interval = score_interval(found[name], class_counts, training_share, least_inflation)
+            row[f"{name}_low"], row[f"{name}_high"] = interval
+        forced_choice = scores.forced_choice(self.values, decisions, units)
+        return row if forced_choice is None else row | {"forced_choice": forced_choice}
+
+    def within_sites(self, decisions: np.ndarray, sites: np.ndarray) -> dict[str, float]:
+        """Scores by name that compare rows only within a site."""
+        return scores.within_sites(self.values, decisions, sites)

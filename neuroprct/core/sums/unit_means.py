@@ -1,4 +1,4 @@
-"""A cohort whose rows are the means of each unit's rows."""
+"""The rows of a t-test, which must not count a unit's repeats as evidence, and must respect pairs."""
 
 from __future__ import annotations
 
@@ -16,10 +16,15 @@ from neuroprct.core.folds import Fold, Pool
 
 @dataclass(frozen=True)
 class _Means:
-    """Stands in for the matrix of means, and makes columns as they are asked for."""
+    """Stands in for a matrix of means, and makes its columns as they are asked for.
+
+    `cells` is (n_means, n_rows), with 1 at the rows of each mean. If the means are `paired`, the first half
+    are negative and the second half positive, unit for unit, and each is counted from its unit's midpoint.
+    """
 
     cohort: Cohort
     cells: sparse.csr_array
+    paired: bool
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -27,36 +32,75 @@ class _Means:
 
     def __getitem__(self, key: tuple[slice, Columns]) -> np.ndarray:
         values = self.cohort.block(key[1])
-        if not self.cohort.has_missing:
-            return self.cells @ values / self.cells.sum(axis=1)[:, None]
-        with np.errstate(invalid="ignore"):
-            return self.cells @ np.nan_to_num(values) / (self.cells @ ~np.isnan(values))
+        if self.cohort.has_missing:
+            with np.errstate(invalid="ignore"):
+                means = self.cells @ np.nan_to_num(values) / (self.cells @ ~np.isnan(values))
+        else:
+            means = self.cells @ values
+            means /= np.diff(self.cells.indptr)[:, None]
+        if self.paired:
+            negative, positive = np.split(means, 2)
+            positive -= negative
+            # Means of equal values can differ in their last digit, which a t-test would take for an effect.
+            positive[np.abs(positive) <= 1e-14 * np.abs(negative)] = 0
+            positive /= 2
+            np.negative(positive, out=negative)
+        return means
 
 
-def independent_sets(cohort: Cohort, folds: Sequence[Fold]) -> tuple[Pool, np.ndarray]:
-    """The pool and the folds' members for a t-test, which must not count a unit's repeats as evidence.
+def t_test_sets(cohort: Cohort, folds: Sequence[Fold]) -> tuple[Pool, np.ndarray]:
+    """The sets of rows on which `RowSets` gives each fold's t-test.
 
-    Repeats of one label are averaged. Where every unit has both labels, the rows are tested as they are.
+    A unit's repeats of one label are averaged. In a paired design, each unit with both labels becomes the two
+    rows -d / 2 and d / 2, where d is its difference. Their two-sample statistic is that of the paired test,
+    with the degrees of freedom of the units rather than the rows.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    folds : sequence of Fold
+        They share a pool.
+
+    Returns
+    -------
+    pool : Pool
+    members : ndarray of bool, of shape (n_folds, n_pool_units)
     """
+    design = cohort.design
     pool = Pool.of(cohort, folds)
-    members = pool.members(folds)
-    counts = Pool(cohort, pool.rows).counts
-    if counts.max() == 1 or counts.all():
-        return pool, members
+    counts = design.count_classes(pool.rows)
+    paired = design.is_paired(counts)
+    if counts.max() == 1 and not paired:
+        return pool, pool.members(folds)
 
-    codes, cell = np.unique(
-        2 * cohort.design.units[pool.rows] + cohort.design.y[pool.rows], return_inverse=True
+    has_both = counts.min(axis=1) > 0
+    rows = pool.rows[has_both[design.units[pool.rows]]] if paired else pool.rows
+    # A cell is one unit's rows of one label. Negative cells come first, and both halves follow the units.
+    _, first_rows, cell_of_row = np.unique(
+        design.units[rows] + design.n_units * design.y[rows], return_index=True, return_inverse=True
     )
-    cells = sparse.csr_array((np.ones(len(cell)), (cell, pool.rows)), shape=(len(codes), cohort.n_rows))
-    confounds = cohort.design.confounds
+    first_rows = rows[first_rows]
+    n_cells = len(first_rows)
+    cells = sparse.csr_array((np.ones(len(rows)), (cell_of_row, rows)), shape=(n_cells, design.n_rows))
+
+    confounds = design.confounds
     if confounds is not None:
-        confounds = Confounds(cells @ confounds.values / cells.sum(axis=1)[:, None], confounds.category)
-    rows = np.arange(len(codes))
-    means = Cohort(
-        _Means(cohort, cells),
-        Design(TwoClasses(codes % 2 == 1), codes // 2, rows, confounds),
-        cohort.has_missing,
+        rows_of_cells = np.split(cells.indices, cells.indptr[1:-1])
+        if paired:
+            halves = confounds.differences(rows_of_cells[n_cells // 2 :], rows_of_cells[: n_cells // 2]) / 2
+            # A difference of two levels is a number, and no longer a level.
+            confounds = Confounds.of_numbers(np.vstack([-halves, halves]))
+        else:
+            confounds = confounds.means(rows_of_cells)
+
+    # The means' units are the pool's, which may be matched sets.
+    units = pool.units[pool.place[first_rows]]
+    target = TwoClasses(design.y[first_rows])
+    means_design = Design(
+        target, units, np.argsort(units, kind="stable"), confounds, holds_differences=paired
     )
-    unit_of_mean = np.empty(len(codes), int)
-    unit_of_mean[cell] = pool.units[pool.place[pool.rows]]
-    return Pool(means, rows, unit_of_mean), members
+    means = Cohort(_Means(cohort, cells, paired), means_design, cohort.has_missing)
+    means_pool = Pool(means, np.arange(n_cells))
+    place_in_pool = np.empty(len(means_pool.units), int)
+    place_in_pool[means_pool.place] = pool.place[first_rows]
+    return means_pool, pool.members(folds)[:, place_in_pool]
