@@ -26,6 +26,11 @@ class Sample:
         return Cohort.of(self.X, Design.of(self.y, self.groups, confounds=confounds))
 
 
+def straight(confounds):
+    """Columns of confounds, as `evaluate` takes those that are to act along a straight line."""
+    return None if confounds is None else {f"linear({n})": column for n, column in enumerate(confounds.T)}
+
+
 def planted(n_positive=12, n_negative=12, p=60, effect=1.2, n_planted=8, seed=0):
     """Gaussian noise, with the first `n_planted` features raised in the positive class."""
     random = np.random.default_rng(seed)

@@ -4,7 +4,7 @@ It shares no code with the package. The benchmarks time it as the baseline.
 """
 
 import numpy as np
-from scipy import stats
+from scipy import interpolate, stats
 from sklearn.svm import SVC
 
 
@@ -109,6 +109,14 @@ def adjust(X, train, confounds=None):
         design = confounds - confounds[train].mean(axis=0)
         X -= design @ np.linalg.lstsq(design[train], X[train] - X[train[0]], rcond=1e-10)[0]
     return X
+
+
+def natural_spline(values, training_values):
+    """A basis of the natural cubic splines with knots at four quantiles of the training values, from SciPy."""
+    knots = np.quantile(training_values, [0.05, 0.35, 0.65, 0.95])
+    spline = interpolate.CubicSpline(knots, np.eye(4)[:, 1:], bc_type="natural")
+    inside = np.clip(values, knots[0], knots[-1])
+    return spline(inside) + spline(inside, 1) * (values - inside)[:, None]
 
 
 def draw_halves(y, count, random):

@@ -8,6 +8,7 @@ from sklearn.naive_bayes import GaussianNB
 from neuroprct import evaluate, evaluate_table, predict
 from neuroprct.cli import main
 from neuroprct.prediction import predict_table
+from tests.oracle import natural_spline
 from tests.studies import changed, refusal, samples, save_volume, scans, write
 
 OLD, NEW = samples(30), samples(16, seed=1, first=31)
@@ -52,12 +53,13 @@ def test_decisions_and_scores_are_the_textbooks(plain):
     truth = NEW["group"] == "patient"
     assert found.performance["auc"][0] == pytest.approx(roc_auc_score(truth, expected))
     assert found.performance["accuracy"][0] == np.mean((expected > 0) == truth)
-    assert found.predictions.columns.tolist() == plain.predictions.columns.tolist()
+    assert found.predictions.columns.tolist() == plain.predictions.columns.drop("fold").tolist()
 
 
 def test_confounds_are_removed_with_trainings_slopes(adjusted, tmp_path):
     def design(table):
-        return np.column_stack([np.ones(len(table)), np.log(table["age"].astype(float)), table["sex"] == "M"])
+        curve = natural_spline(*(np.log(own["age"].to_numpy(float)) for own in (table, old)))
+        return np.column_stack([np.ones(len(table)), curve, table["sex"] == "M"])
 
     old, new = changed(OLD, 0, age=90), NEW[NEW["sex"] == "M"]
     slopes = np.linalg.lstsq(design(old), features(OLD))[0]

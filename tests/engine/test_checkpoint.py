@@ -19,7 +19,7 @@ def resume(path, identity="a"):
         return {"score": number / 7}
 
     with reserved_checkpoint(path):
-        assert repeat(measure, 4, Run(), path, identity) == [{"score": number / 7} for number in range(4)]
+        assert repeat(measure, [4], Run(), path, identity) == [{"score": number / 7} for number in range(4)]
     return computed
 
 

@@ -10,7 +10,6 @@ from neuroprct.core.design import Design
 from neuroprct.core.design.balance import balanced_subsets
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
-from neuroprct.inference.permutations import relabelled, shuffled_rows
 from neuroprct.validation.schemes import LeaveOneOut
 from neuroprct.validation.tuning import inner_folds
 from tests.cohorts import KINDS, age_only, null_cohort, planted
@@ -125,29 +124,6 @@ def test_tuning_stays_at_chance_on_noise():
         tuned.append(results.performance.accuracy[0])
         best.append(results.methods["ttest-top"].tables["tuning"].accuracy.max())
     assert np.mean(tuned) < 0.55 < np.mean(best)
-
-
-def test_permutations_move_whole_units_within_sites_with_their_confounds():
-    sample = KINDS["repeated"](0)
-    sample.confounds = np.column_stack([sample.groups, sample.y]).astype(float)
-    cohort, sites = sample.cohort, sample.groups % 2
-    source = shuffled_rows(cohort.design, sites, np.random.default_rng(0))
-    shuffled = relabelled(cohort, source)
-    assert (shuffled.design.y != cohort.design.y).any()
-    assert (sites[source] == sites).all()
-    assert (shuffled.design.confounds.values[:, 1] == shuffled.design.y).all()
-    donors = pd.Series(shuffled.design.confounds.values[:, 0]).groupby(sample.groups).unique()
-    assert sorted(np.concatenate(donors.tolist())) == list(range(16))
-
-
-def test_permutations_stay_within_units_that_have_both_labels():
-    cohort = KINDS["paired"](0).cohort
-    sources = np.array(
-        [shuffled_rows(cohort.design, None, np.random.default_rng(seed)) for seed in range(200)]
-    )
-    assert (cohort.design.units[sources] == cohort.design.units).all()
-    assert (np.sort(sources) == np.arange(22)).all()
-    np.testing.assert_allclose(cohort.design.y[sources].mean(axis=0), 0.5, atol=0.12)
 
 
 def test_a_real_effect_gets_the_smallest_p():

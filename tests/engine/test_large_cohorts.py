@@ -13,7 +13,7 @@ from neuroprct.validation.cross_validation import CrossValidation
 from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import LeaveOneOut
 from tests import oracle
-from tests.cohorts import Sample
+from tests.cohorts import Sample, straight
 
 N = 160
 Y = np.arange(N) % 2 == 1
@@ -122,7 +122,9 @@ def test_updated_components_before_any_classifier(m, unit_rows):
     groups = np.arange(N) // unit_rows
     X = noise(200) + confounds @ noise(200, 2)[:2]
     classifiers = {"lda": "lda", "svm": "svm", "each": LinearSVM(scaling="each"), "ridge": RidgeClassifier()}
-    results = run(X, Y, "ispca", classifiers, groups=groups, confounds=confounds, settings={"ispca.m": m})
+    results = run(
+        X, Y, "ispca", classifiers, groups=groups, confounds=straight(confounds), settings={"ispca.m": m}
+    )
     found = decisions(results, "ispca").reshape(4, N)
     for unit in 0, 31:
         train = groups != unit

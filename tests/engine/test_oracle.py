@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from neuroprct import DiagonalLDA, IsPCA, LinearSVM, StabilityPLDA, StabilityPLR, TTestSelector
 from neuroprct.core.folds import Fold, Pool
@@ -103,6 +104,13 @@ def test_t_tests(name, kind, scheme):
                 np.array([tested[own].mean(axis=0) for own in people]),
                 np.array([y[own][0] for own in people]),
             )
+        if kind == "paired":
+            # The paired t is the pooled t of plus and minus the differences, with a degree of freedom a pair.
+            differences = tested[y] - tested[~y]
+            tested, y = np.vstack([differences, -differences]), np.arange(len(y)) < len(differences)
+            lost = len(differences) - 1
+            paired = stats.ttest_1samp(differences, 0).pvalue
+            np.testing.assert_allclose(oracle.t_test(tested, y, lost)[1], paired)
         expected = support(tested, y, lost)
         np.testing.assert_array_equal(support_of(outcome, sample), expected)
         assert_same_votes(

@@ -31,7 +31,7 @@ from neuroprct import (
     evaluate,
 )
 from tests import oracle
-from tests.cohorts import KINDS, planted
+from tests.cohorts import KINDS, planted, straight
 from tests.estimators.exported import exported
 
 pytestmark = pytest.mark.filterwarnings(
@@ -119,7 +119,15 @@ def test_groups_and_confounds_mean_in_fit_what_they_mean_in_evaluate(estimator, 
     sample = KINDS[kind](0)
     given = {"groups": sample.groups, "confounds": sample.confounds}
     perc = clone(estimator).fit(sample.X, sample.y, **given).perc_
-    results = evaluate(sample.X, sample.y, methods={"it": estimator}, classifiers="lda", cv=4, **given)
+    results = evaluate(
+        sample.X,
+        sample.y,
+        methods={"it": estimator},
+        classifiers="lda",
+        cv=4,
+        groups=sample.groups,
+        confounds=straight(sample.confounds),
+    )
     np.testing.assert_array_equal(perc, results["it"].perc)
     assert (perc != clone(estimator).fit(sample.X, sample.y).perc_).any()
 

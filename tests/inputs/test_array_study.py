@@ -54,7 +54,9 @@ def test_a_missing_label_leaves_its_row_out_of_everything(missing):
 )
 def test_confounds_in_every_container(confounds):
     expected = np.column_stack([TABLE["age"], TABLE["sex"] == "F", TABLE["sex"] == "M"])
-    np.testing.assert_array_equal(prepare_study(X, Y, confounds=confounds).confounds, expected)
+    found = prepare_study(X, Y, confounds=confounds).confounds
+    assert found.shape[1] == 5  # age has two further columns for its curve
+    np.testing.assert_array_equal(found[:, [0, 3, 4]], expected)
 
 
 @pytest.mark.parametrize("cell", ["89+", np.nan, np.inf, -9999])

@@ -9,7 +9,7 @@ from neuroprct import InputError, NestedEnsemble, evaluate, evaluate_table, load
 from neuroprct.core.greedy.ensemble import member_folds
 from neuroprct.core.run import Run
 from neuroprct.validation.schemes import Stratified
-from tests.cohorts import KINDS, Sample, planted
+from tests.cohorts import KINDS, Sample, planted, straight
 from tests.methods import ensemble_oracle as oracle
 from tests.oracle import adjust
 
@@ -21,7 +21,12 @@ QUICK = {"greedy.n_repeats": 2}
 def run_greedy(sample, settings=QUICK, **options):
     options = {"methods": "greedy", "cv": "3", "n_jobs": 1} | options
     return evaluate(
-        sample.X, sample.y, groups=sample.groups, confounds=sample.confounds, settings=settings, **options
+        sample.X,
+        sample.y,
+        groups=sample.groups,
+        confounds=straight(sample.confounds),
+        settings=settings,
+        **options,
     )
 
 

@@ -136,11 +136,17 @@ def test_the_paragraph_lists_classifiers_by_what_they_were_used_for():
     )
 
 
-@pytest.mark.parametrize(("paired", "within", "between"), [(0, 0, 1), (5, 1, 1), (20, 1, 0)])
-def test_the_paragraph_says_how_labels_were_permuted(paired, within, between):
-    text = methods_paragraph(made({"a": 0.6}, {"a": [0.5]}, n_paired_units=paired, options={"sites": "lab"}))
-    assert text.count("shuffled within each unit") == within
-    assert text.count("units exchanged labels within each lab") == between
+@pytest.mark.parametrize(("n_paired", "within", "between"), [(0, 0, 1), (8, 1, 1), (20, 1, 0)])
+def test_the_paragraph_says_how_labels_were_permuted(n_paired, within, between):
+    rows = np.arange(40)
+    groups, noise = (
+        np.where(rows < 2 * n_paired, rows // 2, rows),
+        np.random.default_rng(0).normal(size=(40, 5)),
+    )
+    results = evaluate(noise, rows % 2, groups=groups, site=rows // 20, methods="ttest", cv=2, permutations=1)
+    text = methods_paragraph(results)
+    assert text.count("were swapped throughout or left alone, with chance 1/2") == within
+    assert text.count("exchanged labels whole with others that shared their site.") == between
 
 
 def test_noise_is_not_said_to_beat_the_confounds_of_matched_classes():

@@ -49,7 +49,7 @@ def test_the_answer_comes_first_and_every_part_follows(visit, brain):
     parts = ["Scores", "Maps", "Viewer", "Who was analysed", "What was not tested", "Methods paragraph"]
     assert page.locator("h2").all_inner_texts() == ["Above chance in every pipeline", *parts]
     expect(page.locator("#answer")).to_contain_text("empty in 5 of 5 folds")
-    expect(page.locator("article").first).to_contain_text("Of those clusters, 1 reached p < 0.05")
+    expect(page.locator("article").first).to_contain_text("Of those clusters, 1 reached p ≤ 0.05")
     expect(page.locator("article").last).to_contain_text("the map is empty")
     for name in "perc", "fsel":
         expect(page.get_by_alt_text(f"plda/glass_brain_{name}.png")).to_be_visible()

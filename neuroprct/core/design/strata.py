@@ -5,6 +5,8 @@ exchangeable. No two have quite the same age, so units are matched on one number
 their confounds predict, which for two classes is the propensity score.
 """
 
+from itertools import combinations
+
 import numpy as np
 from scipy import special
 
@@ -17,8 +19,9 @@ STRATUM_SIZE = 4
 def predicted_target(target: np.ndarray, confounds: Confounds) -> np.ndarray:
     """Fit the target by least squares on the confounds.
 
-    Where there are enough units, each number also gets its own slope in each level of each category, since
-    age may act differently in men and women.
+    Confounds can also act together: age may act differently in men and women, or at different doses. So each
+    number gets its own slope in each level of each category, if there are units enough. Other products of
+    two confounds are added one at a time, while they improve the fit.
 
     Parameters
     ----------
@@ -30,15 +33,54 @@ def predicted_target(target: np.ndarray, confounds: Confounds) -> np.ndarray:
     -------
     ndarray of shape (n_units,)
     """
-    values = confounds.values
-    numbers = values[:, confounds.is_plain_number]
-    numbers = numbers - numbers.mean(axis=0)
-    levels = values[:, confounds.category >= 0]
-    products = (numbers[:, :, None] * levels[:, None, :]).reshape(len(values), -1)
-    columns = np.column_stack([np.ones(len(values)), values - values.mean(axis=0)])
-    if columns.shape[1] + products.shape[1] <= len(values) / 3:
-        columns = np.column_stack([columns, products])
-    return _fitted(columns, target)[0]
+    n_units = len(target)
+    centred = confounds.values - confounds.values.mean(axis=0)
+    columns = np.column_stack([np.ones(n_units), centred])
+    numbers = centred[:, confounds.is_plain_number]
+    slopes_by_level = _products(numbers, centred[:, confounds.category >= 0])
+    if columns.shape[1] + slopes_by_level.shape[1] <= n_units / 3:
+        columns = np.column_stack([columns, slopes_by_level])
+
+    candidates = [_products(first[:, None], second[:, None]) for first, second in combinations(numbers.T, 2)]
+    # A number's spline is its own column and the bends that follow it.
+    spline_of_column = np.where(confounds.category < 0, np.cumsum(confounds.is_plain_number), 0)
+    for category in np.unique(confounds.category[confounds.category >= 0]):
+        levels = centred[:, confounds.category == category]
+        candidates += [
+            _products(centred[:, spline_of_column == n + 1], levels) for n in range(numbers.shape[1])
+        ]
+    return _fitted(_with_helpful(columns, candidates, target), target)[0]
+
+
+def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Every column of `first` times every column of `second`."""
+    return (first[:, :, None] * second[:, None, :]).reshape(len(first), -1)
+
+
+def _with_helpful(columns: np.ndarray, candidates: list[np.ndarray], target: np.ndarray) -> np.ndarray:
+    """Forward selection among sets of columns, by F-tests."""
+    n_units = len(target)
+    # Lenient, since a missed product gives false alarms, and a needless one costs only a little power.
+    level = 0.25 / max(len(candidates), 1)
+    while candidates:
+        fitted, rank = _fitted(columns, target)
+        squares = np.sum((target - fitted) ** 2)
+        p_values = np.ones(len(candidates))
+        for index, candidate in enumerate(candidates):
+            wider, wider_rank = _fitted(np.column_stack([columns, candidate]), target)
+            if rank < wider_rank <= n_units / 2:
+                left = np.sum((target - wider) ** 2)
+                p_values[index] = _f_test(squares - left, wider_rank - rank, left, n_units - wider_rank)
+        if p_values.min() > level:
+            break
+        columns = np.column_stack([columns, candidates.pop(int(p_values.argmin()))])
+    return columns
+
+
+def _f_test(explained: float, n_terms: int, residual: float, dof: int) -> float:
+    """The p-value of the sum of squares that some terms explain."""
+    f_statistic = (max(explained, 0) / n_terms) / (max(residual, 1e-12) / dof)
+    return float(special.fdtrc(n_terms, dof, f_statistic))
 
 
 def cut_into_strata(cells: np.ndarray, score: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
@@ -88,9 +130,7 @@ def predicted_direction(differences: np.ndarray) -> np.ndarray | None:
     if not 0 < rank < n_units:
         return None
     explained = fitted @ fitted
-    residual = max(n_units - explained, 1e-12)
-    f_statistic = (explained / rank) / (residual / (n_units - rank))
-    return fitted if special.fdtrc(rank, n_units - rank, f_statistic) < 0.05 else None
+    return fitted if _f_test(explained, rank, n_units - explained, n_units - rank) < 0.05 else None
 
 
 def _fitted(columns: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, int]:
