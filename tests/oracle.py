@@ -112,7 +112,7 @@ def adjust(X, train, confounds=None):
 
 
 def natural_spline(values, training_values):
-    """A basis of the natural cubic splines with knots at four quantiles of the training values, from SciPy."""
+    """SciPy's natural cubic splines, with knots at four quantiles of the training values."""
     knots = np.quantile(training_values, [0.05, 0.35, 0.65, 0.95])
     spline = interpolate.CubicSpline(knots, np.eye(4)[:, 1:], bc_type="natural")
     inside = np.clip(values, knots[0], knots[-1])

@@ -143,7 +143,9 @@ class Analysis:
         whole = harmonised(cohort)
         effects: dict[str, Any] = {"effect": cohens_d(whole, quiet), "paired_effect": paired_d(whole, quiet)}
         methods = {
-            name: method_result(name, replace(validation, cohort=whole), quiet, space=space, labels=record.labels, **effects)
+            name: method_result(
+                name, replace(validation, cohort=whole), quiet, space=space, labels=record.labels, **effects
+            )
             for name, validation in validations.items()
             if name != BASELINE
         }

@@ -207,12 +207,10 @@ def with_features_reordered(results: Results, order: np.ndarray) -> Results:
         for name, method in results.methods.items()
     }
     combat = results.combat and results.combat.of_features(order)
-    voxelwise = None if results.voxelwise is None else results.voxelwise.reordered(order)
     return replace(
         results,
         effect=effect,
         paired_effect=paired_effect,
         methods=methods,
         combat=combat,
-        voxelwise=voxelwise,
     )

@@ -18,12 +18,15 @@ from neuroprct.inference.checkpoint import repeat
 from neuroprct.inference.permutations import Permutations, Statistics, statistics
 from neuroprct.inference.sequential import LOOKS, is_settled
 from neuroprct.inference.significance import p_values, standardised_maximum_p_values
+from neuroprct.inference.voxelwise import PERMUTATIONS, voxelwise
 from neuroprct.inputs.study import Study
 from neuroprct.plan import Plan
 from neuroprct.results.results import Results
+from neuroprct.results.voxelwise import VoxelwiseResult
 from neuroprct.validation.baseline import BASELINE
 from neuroprct.validation.cross_validation import CrossValidation
 from neuroprct.validation.schemes import Scheme
+from neuroprct.validation.sites import harmonised
 
 
 def with_tests(
@@ -83,7 +86,42 @@ def with_tests(
         "shuffles": exchangeability.describe(),
         "maximum": "standardised score",
     }
-    return replace(_with_p_values(results, observed, nulls, in_family), settings=results.settings | how)
+    return replace(
+        _with_p_values(results, observed, nulls, in_family),
+        settings=results.settings | how,
+        voxelwise=voxelwise_result(
+            study, cohort, exchangeability, run, permutations=max(PERMUTATIONS, len(nulls))
+        ),
+    )
+
+
+def voxelwise_result(
+    study: Study,
+    cohort: Cohort,
+    exchangeability: Exchangeability,
+    run: Run,
+    *,
+    permutations: int,
+    tfce: bool = True,
+) -> VoxelwiseResult:
+    """The voxelwise test of a study, with its features in the order in which they were given.
+
+    Parameters
+    ----------
+    study, cohort, exchangeability, run
+        As for `with_tests`.
+    permutations, tfce
+        As for `inference.voxelwise.voxelwise`.
+
+    Returns
+    -------
+    VoxelwiseResult
+    """
+    step = run.named("Voxelwise test")
+    found = voxelwise(harmonised(cohort), exchangeability, step, permutations=permutations, tfce=tfce)
+    result = VoxelwiseResult.of(found, study.dataset.space, study.record.labels)
+    order = study.dataset.column_order
+    return result if order is None else result.reordered(order)
 
 
 def _with_p_values(

@@ -11,7 +11,6 @@ from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.design.shuffles import ReorderBlocks, TradeUnits
 from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.core.univariate.maps import FeatureModels, is_binary, largest_statistics, t_map
-from neuroprct.core.univariate.observations import is_paired
 from neuroprct.core.univariate.t_statistics import OrdinaryT, WelchT
 from neuroprct.core.univariate.tfce import Tfce
 from neuroprct.inference.significance import p_values
@@ -56,7 +55,7 @@ def voxelwise(
     """
     design = cohort.design
     name = _choose_statistic(cohort)
-    if is_paired(design):
+    if design.is_paired(design.class_counts):
         # Units with one label take no part, so their shuffles must not count as distinct ones.
         within_units = [one for one in exchangeability.shuffles if not isinstance(one, TradeUnits)]
         exchangeability = replace(exchangeability, shuffles=within_units)
@@ -90,7 +89,7 @@ def voxelwise(
 
 
 def _choose_statistic(cohort: Cohort) -> str:
-    if is_paired(cohort.design):
+    if cohort.design.is_paired(cohort.design.class_counts):
         return "paired t"
     # A rare lesion often has no variance in one class, and Welch's t then loses most of its power.
     return "Student's t" if is_binary(cohort) else "Welch's t"

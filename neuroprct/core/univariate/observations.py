@@ -10,14 +10,6 @@ from neuroprct.core.adjust.confounds import NEGLIGIBLE
 from neuroprct.core.compiled import kernel
 from neuroprct.core.design import Design
 
-LEAST_PAIRS = 3
-
-
-def is_paired(design: Design) -> bool:
-    """Whether at least half of the units, and at least three, have both labels."""
-    n_pairs = np.count_nonzero(design.class_counts.all(axis=1))
-    return bool(n_pairs >= LEAST_PAIRS and 2 * n_pairs >= design.n_units)
-
 
 @dataclass(frozen=True, eq=False)
 class Observations:
@@ -41,7 +33,7 @@ class Observations:
     @classmethod
     def of(cls, design: Design, y: np.ndarray) -> Observations:
         """Group the rows by unit, and by the labels `y` of shape (n_rows,), which may be shuffled ones."""
-        paired = is_paired(design)
+        paired = design.is_paired(design.class_counts)
         rows = design.row_order
         if paired:
             has_both = design.class_counts.min(axis=1) > 0
