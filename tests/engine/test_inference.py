@@ -119,7 +119,7 @@ def test_a_classifiers_parameter_is_tuned():
 def test_tuning_stays_at_chance_on_noise():
     settings = {"ttest-top.n_features": [1, 2, 4, 8, 16, 32, 64, 128]}
     tuned, best = [], []
-    for sample in (planted(12, 12, p=200, effect=0, seed=seed) for seed in range(25)):
+    for sample in (planted(12, 12, p=200, effect=0, seed=seed) for seed in range(150)):
         results = evaluate(sample.X, sample.y, methods="ttest-top", classifiers="lda", settings=settings)
         tuned.append(results.performance.accuracy[0])
         best.append(results.methods["ttest-top"].tables["tuning"].accuracy.max())
@@ -130,7 +130,7 @@ def test_a_real_effect_gets_the_smallest_p():
     sample = planted(effect=2)
     results = evaluate(sample.X, sample.y, permutations=19)
     assert (results.performance.p_value == 1 / 20).all()
-    assert results.methods["plda"].null_maxima.max() < results.effect.max()
+    assert results.voxelwise.null_max_t.max() < results.voxelwise.t.max()
 
 
 @pytest.mark.parametrize("design", ["independent", "repeated", "paired"])
