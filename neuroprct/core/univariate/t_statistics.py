@@ -84,30 +84,33 @@ class WelchT(OrdinaryT):
 
     def __init__(self, targets: np.ndarray, nuisance: np.ndarray) -> None:
         super().__init__(targets, nuisance)
-        in_class = np.stack([targets == 0, targets == 1], axis=1)
-        self.x[(in_class.sum(axis=2) < 2).any(axis=1)] = 0  # a class of one has no variance
+        in_class = np.stack([targets == 0, targets == 1])
+        self.x[(in_class.sum(axis=2) < 2).any(axis=0)] = 0  # a class of one has no variance
         leverage = np.sum(self.basis**2, axis=1) + self.x**2
         weights = self.x**2 / np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)
 
-        # The axes are labelling, class and observation.
-        x = self.x[:, None, :]
-        self._w = weights[:, None, :] * in_class
-        self._x_and_wx = np.concatenate([x, self._w * x], axis=1)
-        self._wxx = np.sum(self._w * x**2, axis=2)
+        # The axes are class, labelling and observation.
+        self._w = weights * in_class
+        self._wx = self._w * self.x
+        self._wxx = np.sum(self._wx * self.x, axis=2)
         effective_size = self._w.sum(axis=2) ** 2 / np.maximum(np.sum(self._w**2, axis=2), 1e-300)
         self._k = np.maximum(effective_size - 1, 1)
+        self._largest_w = self._w.max(axis=2)
 
     def compute(self, residuals: np.ndarray, labellings: slice, t: np.ndarray) -> np.ndarray | float:
-        """As `OrdinaryT.compute`."""
-
-        def products(by_observation: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            stacked = by_observation[labellings].reshape(-1, len(columns))
-            return (stacked @ columns).reshape(len(t), -1, columns.shape[1])
-
-        linear = products(self._x_and_wx, residuals)
-        quadratic = products(self._w, residuals**2)
+        """As `OrdinaryT.compute`. Expanding e² gives v = sum(w E²) - 2 b sum(w x E) + b² sum(w x²)."""
+        b = self.x[labellings] @ residuals
+        squares = residuals**2
+        wxx = self._wxx[:, labellings].copy()  # kernels are quickest on contiguous arrays
+        if self.basis.shape[1] == 1:
+            w = self._largest_w[:, labellings].copy()
+            variances = _variances_without_confounds(b, self._w[1, labellings] @ squares, w, wxx)
+        else:
+            variances = _variances(
+                b, self._w[:, labellings] @ squares, self._wx[:, labellings] @ residuals, wxx
+            )
         degrees_of_freedom = np.empty_like(t)
-        _welch_t(linear, quadratic, self._wxx[labellings], self._k[labellings], t, degrees_of_freedom)
+        _welch_t(b, variances, self._k[:, labellings].copy(), t, degrees_of_freedom)
         return degrees_of_freedom
 
 
@@ -139,23 +142,46 @@ def _ordinary_t(slopes: np.ndarray, degrees_of_freedom: float, t: np.ndarray) ->
 
 
 @kernel
+def _variances(b: np.ndarray, wee: np.ndarray, wxe: np.ndarray, wxx: np.ndarray) -> np.ndarray:
+    """(2, n_labellings, n_features) each class's v, written over `wee`."""
+    for label in range(2):
+        for i in range(len(b)):
+            for feature in range(b.shape[1]):
+                slope = b[i, feature]
+                wee[label, i, feature] += slope * (slope * wxx[label, i] - 2 * wxe[label, i, feature])
+    return wee
+
+
+@kernel
+def _variances_without_confounds(
+    b: np.ndarray, positive_wee: np.ndarray, w: np.ndarray, wxx: np.ndarray
+) -> np.ndarray:
+    """`_variances` from two matrix products in place of five.
+
+    With the intercept alone, w and x are constant within a class, and e sums to 0 there. So sum(w x E) is
+    b sum(w x²). And since sum(E²) is 1, one class's share of it gives the other's.
+    """
+    variances = np.empty((2, len(b), b.shape[1]))
+    for i in range(len(b)):
+        ratio = w[0, i] / max(w[1, i], 1e-300)
+        for feature in range(b.shape[1]):
+            negative_wee = w[0, i] - ratio * positive_wee[i, feature]
+            variances[0, i, feature] = negative_wee - b[i, feature] ** 2 * wxx[0, i]
+            variances[1, i, feature] = positive_wee[i, feature] - b[i, feature] ** 2 * wxx[1, i]
+    return variances
+
+
+@kernel
 def _welch_t(
-    linear: np.ndarray,
-    quadratic: np.ndarray,
-    wxx: np.ndarray,
-    k: np.ndarray,
-    t: np.ndarray,
-    degrees_of_freedom: np.ndarray,
+    b: np.ndarray, variances: np.ndarray, k: np.ndarray, t: np.ndarray, degrees_of_freedom: np.ndarray
 ) -> None:
-    """Expanding e² gives each class's v = sum(w E²) - 2 b sum(w x E) + b² sum(w x²)."""
     for i in range(len(t)):
-        wxx0, wxx1 = wxx[i]
-        k0, k1 = k[i]
+        k0 = k[0, i]
+        k1 = k[1, i]
         for feature in range(t.shape[1]):
-            b = linear[i, 0, feature]
-            v0 = max(quadratic[i, 0, feature] - 2 * b * linear[i, 1, feature] + b * b * wxx0, 1e-20)
-            v1 = max(quadratic[i, 1, feature] - 2 * b * linear[i, 2, feature] + b * b * wxx1, 1e-20)
-            value = b / np.sqrt(v0 + v1)
+            v0 = max(variances[0, i, feature], 1e-20)
+            v1 = max(variances[1, i, feature], 1e-20)
+            value = b[i, feature] / np.sqrt(v0 + v1)
             satterthwaite = (v0 + v1) ** 2 * (k0 * k1) / (v0 * v0 * k1 + v1 * v1 * k0)
             t[i, feature] = min(max(value, -PERFECT), PERFECT)
             # A perfect feature's two variances are rounding error, so their ratio means nothing.

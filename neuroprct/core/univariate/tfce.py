@@ -17,6 +17,9 @@ from neuroprct.core.compiled import inlined, kernel
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+_READ_AHEAD = 256
+"""Features' neighbours lie scattered in memory. Fetched this many at a time, the waits for them overlap."""
+
 
 class Tfce:
     """TFCE with E = 0.5 and H = 2. Negative values are enhanced apart from positive ones.
@@ -49,15 +52,21 @@ class Tfce:
         """
         enhanced = np.zeros(len(values))
         for sign, features, heights in _sorted_by_sign(values):
-            enhanced[features] = sign * _integrals(features, heights, self._neighbours)
+            enhanced[features] = sign * self._of_one_sign(features, heights)
         return enhanced
 
     def largest(self, values: np.ndarray) -> float:
         """The largest absolute value of the enhanced map."""
         return max(
-            _integrals(features, heights, self._neighbours).max(initial=0.0)
+            self._of_one_sign(features, heights).max(initial=0.0)
             for _, features, heights in _sorted_by_sign(values)
         )
+
+    def _of_one_sign(self, features: np.ndarray, heights: np.ndarray) -> np.ndarray:
+        """The TFCE of `features`, which come from the highest down."""
+        places = tuple(range(self._neighbours.shape[1]))
+        extent_at, next_step = _grow_clusters(features, self._neighbours, places)
+        return _integrals(heights, extent_at, next_step)
 
 
 def _sorted_by_sign(values: np.ndarray) -> list[tuple[int, np.ndarray, np.ndarray]]:
@@ -107,9 +116,20 @@ def _find(parent: np.ndarray, cluster: int) -> int:
 
 
 @kernel
-def _integrals(features: np.ndarray, heights: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """The TFCE of `features`, which come from the highest down. Each step lowers the threshold to one."""
+def _grow_clusters(
+    features: np.ndarray, neighbours: np.ndarray, places: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Add the `features` one at each step, and merge the clusters that touch, by union-find.
+
+    `places` has an item for each column of `neighbours`. Numba knows a tuple's length as it compiles, and so
+    unrolls the loops over it. Unsigned indices spare it the check for negative ones.
+
+    Returns, for each step, the extent of its feature's cluster, and the step at which that cluster next
+    grows; or the number of steps, if it never does.
+    """
     n_steps = len(features)
+    extent_at = np.empty(n_steps, np.uint32)
+    next_step = np.full(n_steps, n_steps, np.uint32)
     # Clusters are numbered from 1 as their peaks appear, and 0 stands for a feature below the threshold.
     first_cluster = np.zeros(len(neighbours), np.uint32)
     parent = np.empty(n_steps + 1, np.uint32)
@@ -117,36 +137,55 @@ def _integrals(features: np.ndarray, heights: np.ndarray, neighbours: np.ndarray
     latest_step = np.empty(n_steps + 1, np.uint32)
     parent[0] = 0
     n_clusters = 0
-    # For each step, its cluster's extent, and the step at which that next changes.
-    extent_at = np.empty(n_steps, np.uint32)
-    next_step = np.full(n_steps, n_steps, np.uint32)
+    near = np.empty((_READ_AHEAD, len(places)), np.uint32)
 
-    for step in range(n_steps):
-        feature = features[step]
-        own = np.uint32(0)
-        for place in range(neighbours.shape[1]):
-            other = _find(parent, first_cluster[neighbours[feature, place]])
-            if other == 0 or other == own:
-                continue
-            next_step[latest_step[other]] = step
-            if own == 0:
-                own = other
-                continue
-            if extent[other] > extent[own]:
-                own, other = other, own
-            parent[other] = own
-            extent[own] += extent[other]
-        if own == 0:
-            n_clusters += 1
-            own = np.uint32(n_clusters)
-            parent[own] = own
-            extent[own] = 0
-        first_cluster[feature] = own
-        extent[own] += 1
-        latest_step[own] = step
-        extent_at[step] = extent[own]
+    for start in range(0, n_steps, _READ_AHEAD):
+        ahead = features[start : start + _READ_AHEAD]
+        for row in range(len(ahead)):
+            for place in range(len(places)):
+                near[row, place] = neighbours[ahead[row], place]
 
-    # From the bottom up: a feature's integral is that of the next to join its cluster, plus the slab between.
+        for row in range(len(ahead)):
+            step = np.uint32(start + row)
+            # Most features touch exactly one cluster. That can be told without a branch for each neighbour:
+            # the highest number equals the lowest, once subtracting 1 has wrapped the zeros round to the top.
+            own = np.uint32(0)
+            lowest_less_1 = np.uint32(0xFFFFFFFF)
+            for place in range(len(places)):
+                cluster = parent[first_cluster[near[row, place]]]
+                own = max(own, cluster)
+                lowest_less_1 = min(lowest_less_1, np.uint32(cluster - 1))
+
+            if own == 0:  # a peak
+                n_clusters += 1
+                own = np.uint32(n_clusters)
+                parent[own] = own
+                extent[own] = 0
+            elif own == lowest_less_1 + 1 and parent[own] == own:
+                next_step[latest_step[own]] = step
+            else:
+                own = _find(parent, own)
+                next_step[latest_step[own]] = step
+                for place in range(len(places)):
+                    other = _find(parent, first_cluster[near[row, place]])
+                    if other != 0 and other != own:
+                        next_step[latest_step[other]] = step
+                        if extent[other] > extent[own]:
+                            own, other = other, own
+                        parent[other] = own
+                        extent[own] += extent[other]
+
+            first_cluster[ahead[row]] = own
+            extent[own] += 1
+            latest_step[own] = step
+            extent_at[step] = extent[own]
+    return extent_at, next_step
+
+
+@kernel
+def _integrals(heights: np.ndarray, extent_at: np.ndarray, next_step: np.ndarray) -> np.ndarray:
+    """From the bottom up: a feature's TFCE is that of the next to join its cluster, plus the slab between."""
+    n_steps = len(heights)
     integrals = np.zeros(n_steps + 1)
     for step in range(n_steps - 1, -1, -1):
         below = next_step[step]
