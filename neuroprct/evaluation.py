@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.analysis.analysis import Analysis
+from neuroprct.analysis.testing import voxelwise_result
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.dask_cluster import Cluster
 from neuroprct.core.design import Design
@@ -20,7 +21,7 @@ from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
 from neuroprct.estimators.parameters import one_of, whole
-from neuroprct.inference.voxelwise import PERMUTATIONS, voxelwise
+from neuroprct.inference.voxelwise import PERMUTATIONS
 from neuroprct.inputs.array_study import prepare_study
 from neuroprct.inputs.confound_design import as_confounds
 from neuroprct.inputs.study import Study
@@ -135,18 +136,14 @@ def voxelwise_test(
     refuse(problems + one_of("tfce", tfce, True, False))
     study = prepare_study(data, y, run=run, **plan.values(DATA, IMAGES, CHECKS))
     cohort = _cohort(study)
-    run = replace(run.named("Voxelwise test"), cluster=Cluster.configured(cohort.matrix))
-    exchangeability = Exchangeability.of(cohort.design, run)
-    statistics = voxelwise(cohort, exchangeability, run, permutations=permutations, tfce=tfce)
-    if statistics.obstacle:
-        warnings.warn(statistics.obstacle, stacklevel=2)
-
-    dataset = study.dataset
-    record = study.record
-    test = VoxelwiseResult.of(statistics, dataset.space, record.labels)
-    test.notes = record.notes
-    test.input_paths = [Path(file["path"]).absolute() for file in record.files]
-    return test if dataset.column_order is None else test.reordered(dataset.column_order)
+    run = replace(run, cluster=Cluster.configured(cohort.matrix))
+    with single_threaded_blas():
+        exchangeability = Exchangeability.of(cohort.design, run)
+        test = voxelwise_result(study, cohort, exchangeability, run, permutations=permutations, tfce=tfce)
+    if test.obstacle:
+        warnings.warn(test.obstacle, stacklevel=2)
+    input_paths = [Path(file["path"]).absolute() for file in study.record.files]
+    return replace(test, notes=study.record.notes, input_paths=input_paths)
 
 
 def evaluate_plan(plan: Plan, progress: Progress, **steps: Any) -> Any:

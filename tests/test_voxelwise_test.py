@@ -1,7 +1,6 @@
 """The voxelwise test as users call, save and read it."""
 
 import json
-from dataclasses import replace
 
 import joblib
 import nibabel as nib
@@ -36,8 +35,7 @@ def table():
 
 
 def with_test(data, y, **options):
-    results = evaluate(data, y, classifiers="lda", cv=3, **options)
-    return replace(results, voxelwise=voxelwise_test(data, y))
+    return evaluate(data, y, classifiers="lda", cv=3, permutations=2, **options)
 
 
 def test_pain_matches_the_oracles(real_data):
@@ -121,6 +119,21 @@ def test_a_cluster_gives_the_local_result():
     ):
         spread = voxelwise_test(X, y, permutations=2500)
     np.testing.assert_array_equal(spread.null_max_t, local.null_max_t)
+
+
+@pytest.mark.parametrize("harmonize", [None, "combat"])
+def test_an_analysis_holds_the_same_test(harmonize):
+    images = as_images(volumes())
+    design = {"site": np.arange(24) // 12, "harmonize": harmonize, "random_state": 3}
+    alone = voxelwise_test(images, Y, **design)
+    within = with_test(images, Y, methods="ttest", **design).voxelwise
+    assert within.permutations == 1000
+    for name, values in alone.maps.items():
+        np.testing.assert_array_equal(within.maps[name], values)
+
+
+def test_an_analysis_without_permutations_has_none():
+    assert evaluate(*table(), methods="ttest", classifiers="lda", cv=3).voxelwise is None
 
 
 def test_a_tables_results_are_saved_and_read_back(tmp_path):

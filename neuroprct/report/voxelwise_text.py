@@ -51,8 +51,8 @@ def agreement(test: ReportedVoxelwise, methods: Iterable[ReportedMethod]) -> pd.
         stable = method.maps["stable"]
         row = {"method": method.name, "selected": int(stable.sum())}
         for name, passed in test.passed.items():
-            row[f"of these, passed {name}"] = _share(passed[stable])
-            row[f"share of {name}'s that it holds"] = _share(stable[passed])
+            row[f"of the selected, passed {name}"] = _share(passed[stable])
+            row[f"of what passed {name}, selected"] = _share(stable[passed])
         rows.append(row)
     return pd.DataFrame(rows)
 
