@@ -35,7 +35,7 @@ def table():
 
 
 def with_test(data, y, **options):
-    return evaluate(data, y, classifiers="lda", cv=3, permutations=2, **options)
+    return evaluate(data, y, classifiers="lda", cv=5, permutations=2, **options)
 
 
 def test_pain_matches_the_oracles(real_data):
@@ -134,6 +134,18 @@ def test_an_analysis_holds_the_same_test(harmonize):
 
 def test_an_analysis_without_permutations_has_none():
     assert evaluate(*table(), methods="ttest", classifiers="lda", cv=3).voxelwise is None
+
+
+@pytest.mark.filterwarnings("ignore:.*no p-values")
+@pytest.mark.parametrize("kind", ["table", "volumes"])
+def test_an_untestable_analysis_keeps_its_t_and_says_why(kind, tmp_path):
+    data = volumes()[:10].reshape(10, -1) if kind == "table" else as_images(volumes()[:10])
+    results = with_test(data, Y[:10], groups=np.arange(10) // 2, methods="ttest")
+    folder = results.save(tmp_path / "out")
+    test = load_results(folder).voxelwise
+    assert test.t.any() and np.isnan(test.p_max_t).all()
+    page = (folder / "report.html").read_text("utf-8")
+    assert test.obstacle in page and "This selection was not tested" in page
 
 
 def test_a_tables_results_are_saved_and_read_back(tmp_path):

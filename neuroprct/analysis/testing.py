@@ -57,7 +57,11 @@ def with_tests(
         With p-values, which are NaN if the design allows no test.
     """
     if exchangeability.obstacle is not None:
-        return replace(results, performance=results.performance.assign(p_value=np.nan, p_corrected=np.nan))
+        return replace(
+            results,
+            performance=results.performance.assign(p_value=np.nan, p_corrected=np.nan),
+            voxelwise=voxelwise_result(study, cohort, exchangeability, run, permutations=0),
+        )
 
     without_confounds = replace(
         cohort.design, confounds=None, sites=scheme.sites, harmonization=None, blocks=None

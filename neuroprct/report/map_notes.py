@@ -46,8 +46,8 @@ def _fold_sizes(method: ReportedMethod) -> str:
 
 
 def _test(method: ReportedMethod) -> str:
-    was_tested = "p_value" in (method.features if method.clusters is None else method.clusters)
-    if not was_tested:
+    table = method.features if method.clusters is None else method.clusters
+    if "p_value" not in table or table["p_value"].isna().all():
         return "This selection was not tested: a method can select something in pure noise too."
     noun = method.space.feature_noun
     if method.clusters is None:

@@ -88,7 +88,7 @@ class Results:
         if self.voxelwise is not None:
             self.voxelwise.input_paths = self.input_paths
             # Copies, so that results from before the test stay as they were.
-            p_max_t = self.voxelwise.p_max_t if self.voxelwise.permutations else None
+            p_max_t = self.voxelwise.p_max_t
             self.methods = {name: replace(method, p_max_t=p_max_t) for name, method in self.methods.items()}
 
     def __getitem__(self, name: str) -> MethodResult:
