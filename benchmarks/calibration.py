@@ -1,96 +1,159 @@
-"""A seeded study of false alarms, intervals, confounds, tuning and unequal classes. About ten minutes.
+"""A seeded study of false alarms, power, intervals and tuning, through `evaluate` itself.
 
-With 20 permutations the smallest p is 1/21, so an exact test gives p < 0.05 in 4.8% of null cohorts.
+    python -m benchmarks.calibration [--cohorts N] [WORD ...]
+
+Words pick the rows whose titles contain one of them. The output is the tables of docs/calibration.md.
 """
 
-import sys
+import argparse
 import warnings
+from functools import partial
 
-import nibabel
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from scipy import stats
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from neuroprct import evaluate
-from neuroprct.core.design.scores import confusion
-from tests.cohorts import age_only, null_cohort, planted
+from benchmarks.real_nulls import DATA, REAL_NULLS
+from neuroprct import InputError, evaluate
+from tests.cohorts import null_cohort, planted
+from tests.null_designs import DESIGNS, MASK
 
-MASK = nibabel.Nifti1Image(np.ones((10, 10, 8), np.uint8), np.diag([4.0, 4, 4, 1]))
+LEVEL = 0.05
+PERMUTATIONS = 19
+"""The fewest with which an exact test has p <= 0.05 in just 5% of null cohorts."""
+EFFECT = 1.0
+ONE_PIPELINE = {"methods": "ttest", "classifiers": "lda"}
+WITH_EVERY_DEFAULT = ("independent rows, 12 v 12", "age, quadratic", "8 runs of blocks")
 PIPELINE = ["method", "classifier"]
 
 
-def false_alarms(design: str, seed: int) -> pd.DataFrame:
-    sample = age_only(seed) if design == "age only" else null_cohort(design, seed)
-    options = {"groups": sample.groups, "confounds": sample.confounds, "mask": MASK}
-    results = evaluate(sample.X, sample.y, permutations=20, n_jobs=1, random_state=seed, **options)
-    table = results.performance.query("method != 'confounds'")
-    clusters = {name: (results[name].clusters.p_value < 0.05).any() for name in ("plda", "plr", "ttest")}
-    return table.assign(
-        score_alarm=table.p_value < 0.05,
-        cluster_alarm=table.method.map(clusters).astype(float),
-        covers=(table.balanced_accuracy_low <= 0.5) & (table.balanced_accuracy_high >= 0.5),
-    )[[*PIPELINE, "balanced_accuracy", "score_alarm", "cluster_alarm", "covers"]]
+def findings(design, pipelines, effect, seed):
+    """Which tests gave p <= 0.05 on one cohort. A design that allows no test finds nothing."""
+    X, y, options = design(np.random.default_rng([seed, bool(effect)]), effect)
+    options = {"mask": MASK, "random_state": seed, **pipelines, **options}
+    try:
+        results = evaluate(X, y, permutations=PERMUTATIONS, n_jobs=1, **options)
+    except InputError:
+        return {"untested": True}
+    performance = results.performance.query("method != 'confounds'")
+    found = {"mean score": performance.balanced_accuracy.mean(), "mean AUC": performance.auc.mean()}
+    if performance.p_value.isna().all():
+        return found | {"untested": True}
+
+    found |= {"untested": False, "score": performance.p_corrected.min() <= LEVEL}
+    if results.space.has_neighbours:
+        maps = [method for method in results.methods.values() if method.stable is not None]
+        found["cluster"] = np.mean([(method.clusters.p_value <= LEVEL).any() for method in maps])
+        found["TFCE"] = results.voxelwise.p_max_tfce.min() <= LEVEL
+    return found | {"max-t": results.voxelwise.p_max_t.min() <= LEVEL}
 
 
-def unadjusted_age(seed: int) -> pd.DataFrame:
-    sample = age_only(seed)
-    return evaluate(sample.X, sample.y, n_jobs=1).performance[[*PIPELINE, "balanced_accuracy"]]
+def false_alarms(design, pipelines, count):
+    """The share of tested null cohorts with a finding, and in brackets that of cohorts with an effect."""
+    null = repeated(partial(findings, design, pipelines, 0.0), count)
+    power = repeated(partial(findings, design, pipelines, EFFECT), max(count // 5, 1))
+    tests = ("score", "cluster", "max-t", "TFCE")
+    cells = {
+        test: f"{100 * null[test]:.1f} ({100 * power[test]:.0f})" if test in null else "" for test in tests
+    }
+    means = {name: f"{null[name]:.2f}" for name in ("mean score", "mean AUC")}
+    return cells | means | {"untested": f"{100 * null['untested']:.1f}"}
 
 
-def coverage(seed: int) -> pd.DataFrame:
-    """Does the interval hold the final model's balanced accuracy on 2,000 new rows?"""
-    sample, new = (planted(n, n, p=800, effect=0.6, n_planted=40, seed=[seed, n]) for n in (20, 1000))
-    results = evaluate(sample.X, sample.y, n_jobs=1)
+def intervals(n_per_class, n_features, effect, cv, seed):
+    """Whether the intervals hold what the final models achieve on 2,000 new rows."""
+    shape = {"p": n_features, "effect": effect, "n_planted": n_features // 20}
+    sample = planted(n_per_class, n_per_class, seed=[seed, 0], **shape)
+    new = planted(1000, 1000, seed=[seed, 1], **shape)
+    results = evaluate(sample.X, sample.y, cv=cv, n_jobs=1)
     table = results.performance
     decisions = [results[method].models[name].decide(new.X) for method, name in table[PIPELINE].to_numpy()]
-    true = np.array([confusion(new.y, own > 0)["balanced_accuracy"] for own in decisions])
-    covers = (table.balanced_accuracy_low <= true) & (true <= table.balanced_accuracy_high)
-    return table[[*PIPELINE, "balanced_accuracy"]].assign(on_new_rows=true, covers=covers)
+    truths = {
+        "balanced_accuracy": np.array([balanced_accuracy_score(new.y, own > 0) for own in decisions]),
+        "auc": np.array([roc_auc_score(new.y, own) for own in decisions]),
+    }
+    found = {}
+    for score, truth in truths.items():
+        found[score] = table[score].mean()
+        found[f"{score} on new rows"] = truth.mean()
+        found[f"{score} held"] = ((table[f"{score}_low"] <= truth) & (truth <= table[f"{score}_high"])).mean()
+    return found
 
 
-def tuned_noise(seed: int) -> pd.DataFrame:
+def tuned_noise(seed):
     sample = null_cohort("independent", seed)
     settings = {"plda.penalty": [0.3, 0.5, 0.7, 0.9], "plda.prob": [0.5, 0.7, 0.9]}
     settings["ttest-top.n_features"] = [1, 3, 10, 30, 100, 300]
     results = evaluate(sample.X, sample.y, methods=["plda", "ttest-top"], settings=settings, n_jobs=1)
-    table, tuning = results.performance, {n: m.tables["tuning"] for n, m in results.methods.items()}
-    best = [
-        tuning[m].query(f"classifier == '{c}'").balanced_accuracy.max() for m, c in table[PIPELINE].to_numpy()
-    ]
-    return table[[*PIPELINE, "balanced_accuracy"]].assign(best_single_setting=best)
-
-
-def unequal(seed: int) -> pd.DataFrame:
-    sample, rates = (
-        planted(20, 60, p=10_000, effect=1.0, n_planted=200, seed=seed),
-        ["sensitivity", "specificity"],
+    tried = pd.concat(
+        {name: method.tables["tuning"] for name, method in results.methods.items()}, names=["of"]
     )
-    balanced, plain = (evaluate(sample.X, sample.y, balance=on, n_jobs=1).performance for on in (True, False))
-    return balanced[PIPELINE + rates].assign(sensitivity_uncorrected=plain.sensitivity)
+    best = tried.groupby(["of", "classifier"]).balanced_accuracy.max()
+    return {"tuned": results.performance.balanced_accuracy.mean(), "best setting afterwards": best.mean()}
 
 
-def quietly(study, *arguments) -> pd.DataFrame:
+def unequal_classes(seed):
+    sample = planted(40, 48, p=20_000, effect=0.35, n_planted=400, seed=seed)
+    found = {}
+    for name, balance in ("by default", True), ("without balance", False):
+        table = evaluate(sample.X, sample.y, methods="ispca", balance=balance, n_jobs=1).performance
+        found |= {f"{rate} {name}": table[rate].mean() for rate in ("sensitivity", "specificity")}
+    return found
+
+
+def quietly(study, seed):
     with warnings.catch_warnings(action="ignore"):
-        return study(*arguments)
+        return study(seed)
 
 
-def show(title: str, count: int, study, *arguments) -> None:
-    tables = Parallel(-1)(delayed(quietly)(study, *arguments, seed) for seed in range(count))
-    print(f"\n{title}: means over {count} cohorts")
-    print(pd.concat(tables).groupby(PIPELINE, sort=False).mean().round(3).to_string(), flush=True)
+def repeated(study, count):
+    """The mean of each of a study's figures, over the cohorts that have it."""
+    return (
+        pd.DataFrame(Parallel(-1)(delayed(quietly)(study, seed) for seed in range(count)))
+        .astype(float)
+        .mean()
+    )
 
 
-def main(count: int = 200) -> None:
-    limit = stats.binom.ppf(0.975, count, 1 / 21) / count
-    print(f"An exact test's false alarms stay at or below {limit:.3f} in 97.5% of studies.")
-    for design in "independent", "repeated", "paired", "age only":
-        show(f"Null, {design}", count, false_alarms, design)
-    show("Age only, unadjusted", count, unadjusted_age)
-    show("Intervals with an effect, 20 v 20", count, coverage)
-    show("Tuning on noise", count, tuned_noise)
-    show("60 v 20 with an effect", max(count // 10, 1), unequal)
+def means(study, count):
+    return repeated(study, count).map("{:.3f}".format).to_dict()
+
+
+def rows(count):
+    """By title, the function that gives a row's cells."""
+    designs = DESIGNS | (REAL_NULLS if DATA.is_dir() else {})
+    found = {title: partial(false_alarms, design, ONE_PIPELINE, count) for title, design in designs.items()}
+    for title in WITH_EVERY_DEFAULT:
+        found[f"all eight pipelines: {title}"] = partial(false_alarms, DESIGNS[title], {}, count)
+    for n, p, effect, cv in (12, 200, 0, "loo"), (20, 800, 0.6, "loo"), (20, 800, 1, 5), (50, 200, 0.6, 5):
+        title = f"intervals: {n} v {n}, {p} features, d = {effect}, cv {cv}"
+        found[title] = partial(means, partial(intervals, n, p, effect, cv), count)
+    found["tuning on noise"] = partial(means, tuned_noise, count)
+    found["isPCA at 48 v 40"] = partial(means, unequal_classes, max(count // 10, 1))
+    return found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--cohorts", type=int, default=200)
+    arguments = parser.parse_args()
+    count = arguments.cohorts
+    limit = stats.binom.ppf(0.975, count, LEVEL) / count
+    print(f"An exact test's false alarms are at most {limit:.1%} in 97.5% of studies of {count} cohorts.")
+
+    heading = []
+    for title, row in rows(count).items():
+        if arguments.words and not any(word in title for word in arguments.words):
+            continue
+        cells = row()
+        if list(cells) != heading:
+            heading = list(cells)
+            print(f"\n| cohort | {' | '.join(heading)} |\n|---|{'--:|' * len(heading)}")
+        print(f"| {title} | {' | '.join(cells.values())} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()
