@@ -15,7 +15,7 @@ from joblib import Parallel, delayed
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from benchmarks.real_nulls import DATA, REAL_NULLS
+from benchmarks.real_nulls import REAL_NULLS
 from neuroprct import InputError, evaluate
 from tests.cohorts import null_cohort, planted
 from tests.null_designs import DESIGNS, MASK
@@ -123,7 +123,7 @@ def means(study, count):
 
 def rows(count):
     """By title, the function that gives a row's cells."""
-    designs = DESIGNS | (REAL_NULLS if DATA.is_dir() else {})
+    designs = DESIGNS | REAL_NULLS
     found = {title: partial(false_alarms, design, ONE_PIPELINE, count) for title, design in designs.items()}
     for title in WITH_EVERY_DEFAULT:
         found[f"all eight pipelines: {title}"] = partial(false_alarms, DESIGNS[title], {}, count)

@@ -4,18 +4,16 @@ Each function is called like those of `tests.null_designs`. They read the public
 NEUROPRCT_TEST_DATA names.
 """
 
-import os
 from functools import cache
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from benchmarks.timing import data_folder
 from tests.null_designs import labels
 
-DATA = Path(os.environ.get("NEUROPRCT_TEST_DATA", "no data"))
 EVERY_SIXTH = np.s_[::6, ::6, ::6]
 
 
@@ -28,9 +26,9 @@ def patch(mask, centre, size):
 
 @cache
 def haxby_data():
-    mask = nib.load(DATA / "haxby/mask.nii.gz")
-    X = nib.load(DATA / "haxby/bold.nii.gz").get_fdata()[mask.get_fdata() > 0].T
-    table = pd.read_csv(DATA / "haxby/labels.tsv", sep="\t")
+    mask = nib.load(data_folder() / "haxby/mask.nii.gz")
+    X = nib.load(data_folder() / "haxby/bold.nii.gz").get_fdata()[mask.get_fdata() > 0].T
+    table = pd.read_csv(data_folder() / "haxby/labels.tsv", sep="\t")
     for rows in table.groupby("run").indices.values():
         X[rows] = stats.zscore(X[rows])
     return X, table, mask
@@ -50,8 +48,8 @@ def haxby(random, effect):
 
 @cache
 def abide_data():
-    people = pd.read_csv(DATA / "abide/labels.tsv", sep="\t", index_col=0)
-    features = pd.read_csv(DATA / "abide/features.tsv", sep="\t", index_col=0)
+    people = pd.read_csv(data_folder() / "abide/labels.tsv", sep="\t", index_col=0)
+    features = pd.read_csv(data_folder() / "abide/features.tsv", sep="\t", index_col=0)
     return stats.zscore(features.loc[people.index].to_numpy()), people
 
 
@@ -69,10 +67,12 @@ def abide(random, effect):
 
 @cache
 def stroke_data():
-    people = pd.read_csv(DATA / "stroke/participants.tsv", sep="\t")
-    mask = nib.load(DATA / "stroke/mask.nii.gz").slicer[EVERY_SIXTH]
+    people = pd.read_csv(data_folder() / "stroke/participants.tsv", sep="\t")
+    mask = nib.load(data_folder() / "stroke/mask.nii.gz").slicer[EVERY_SIXTH]
     inside = mask.get_fdata() > 0
-    lesions = [np.asarray(nib.load(DATA / "stroke" / name).dataobj)[EVERY_SIXTH] for name in people.image]
+    lesions = [
+        np.asarray(nib.load(data_folder() / "stroke" / name).dataobj)[EVERY_SIXTH] for name in people.image
+    ]
     X = np.array([lesion[inside] > 0 for lesion in lesions], np.uint8)
     return X, people.lesion_voxels.to_numpy(), mask
 

@@ -15,8 +15,9 @@ from neuroprct.core.run import Run
 from neuroprct.inputs.arrays import as_matrix
 from neuroprct.inputs.assembly import DesignCheck, assemble
 from neuroprct.inputs.dataset import Dataset
-from neuroprct.inputs.kinds import count_rows, holds_images
+from neuroprct.inputs.kinds import holds_images
 from neuroprct.inputs.listing import listed
+from neuroprct.inputs.row_count import count_rows
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.study_rows import StudyRows
 from neuroprct.inputs.tables.cells import as_text

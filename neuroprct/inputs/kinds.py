@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from neuroprct.core.errors import InputError
-
 
 def is_path(item: Any) -> bool:
     """Whether `item` is a string or a path object."""
@@ -45,18 +43,3 @@ def file_names(data: Any, keep: np.ndarray) -> list[str]:
         for item in compress(data, keep)
         if is_image(item)
     ]
-
-
-def count_rows(data: Any) -> int:
-    """The number of rows: the volumes of a 4-D image, or the length of a list, array or table."""
-    if not holds_images(data):
-        if shape := getattr(data, "shape", (len(data),) if isinstance(data, Sequence) else ()):
-            return int(shape[0])
-        raise InputError(
-            f"The data are a {type(data).__name__}. Give an array or DataFrame of rows x features, "
-            "a list of paths or images, or a 4-D image."
-        )
-    from neuroprct.inputs.images.sources import open_source
-
-    items = [data] if is_image(data) else list(data)
-    return open_source(items[0], "The image").count if len(items) == 1 else len(items)

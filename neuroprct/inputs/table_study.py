@@ -10,7 +10,8 @@ from typing import Any
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
 from neuroprct.inputs.assembly import DesignCheck, assemble
-from neuroprct.inputs.kinds import count_rows, is_path
+from neuroprct.inputs.kinds import is_path
+from neuroprct.inputs.row_count import count_rows
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.study_rows import StudyRows
 from neuroprct.inputs.tables.confounds import define_terms, encode

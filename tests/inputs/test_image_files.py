@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from neuroprct import InputError, VoxelMasker
 from neuroprct.core.run import Run
-from neuroprct.inputs.kinds import count_rows
 from neuroprct.inputs.loading import check_files, load_dataset, load_like
+from neuroprct.inputs.row_count import count_rows
 from tests.inputs.image_makers import (
     AFFINE,
     BRAIN,

@@ -21,8 +21,9 @@ from neuroprct.inputs.images.image_rows import find_layout, read_images
 from neuroprct.inputs.images.image_set import ImageSet
 from neuroprct.inputs.images.layout_fitting import layout_of_mask
 from neuroprct.inputs.images.summary import Summary, summarise
-from neuroprct.inputs.kinds import count_rows, holds_images
+from neuroprct.inputs.kinds import holds_images
 from neuroprct.inputs.listing import listed
+from neuroprct.inputs.row_count import count_rows
 from neuroprct.inputs.storage import allocate
 from neuroprct.layouts import Layout
 from neuroprct.layouts.geometry import Geometry
