@@ -155,7 +155,9 @@ def evaluate_plan(plan: Plan, progress: Progress, **steps: Any) -> Any:
     progress : callable
     **steps
         `dry_run` and `on_study`, as for `evaluate_table`; `after_reading`, which is called with the `Study`
-        before anything uses it; and `command`, the words of the command, for the record.
+        before anything uses it; `on_provenance`, which is called with the record of the call, before the
+        long work; `on_untested`, which is called with the `Results` so far, before a test; and `command`,
+        the words of the command, for the record.
 
     Returns
     -------
@@ -180,6 +182,8 @@ def _carry_out(
     dry_run: bool = False,
     on_study: Callable[[Study], object] | None = None,
     after_reading: Callable[[Study], object] | None = None,
+    on_provenance: Callable[[Provenance], object] | None = None,
+    on_untested: Callable[[Results], object] | None = None,
     command: list[str] | None = None,
 ) -> Any:
     """Check the options, read the data with `read`, check the two together, and analyse."""
@@ -200,11 +204,19 @@ def _carry_out(
     analysis = Analysis(pipeline_set, scheme_for(plan.cv, study.cv_keys), plan)
     cohort = _cohort(study)
     refuse(analysis.problems(cohort, run))
+    if on_provenance is not None:
+        on_provenance(provenance)
     if on_study is not None:
         on_study(study)
     if dry_run:
         return study
-    results = _analyse(analysis, study, cohort, run)
+
+    def before_test(untested: Results) -> None:
+        if on_untested is not None:
+            settings = untested.settings | {"test_unfinished": True}
+            on_untested(replace(untested, settings=settings, provenance=provenance))
+
+    results = _analyse(analysis, study, cohort, run, before_test)
     results.provenance = provenance
     return results
 
@@ -236,11 +248,11 @@ def _read_checked(
     return study
 
 
-def _analyse(analysis: Analysis, study: Study, cohort: Cohort, run: Run) -> Results:
+def _analyse(analysis: Analysis, study: Study, cohort: Cohort, run: Run, before_test: Callable[[Results], object]) -> Results:
     """The long work."""
     with single_threaded_blas():
         run = replace(run, cluster=Cluster.configured(cohort.matrix))
-        results = analysis.run(study, cohort, run)
+        results = analysis.run(study, cohort, run, before_test)
     if analysis.plan.permutations and not results.settings["permutations"]:
         warnings.warn(results.settings["cautions"][0], stacklevel=4)
     for name, found in results.methods.items():

@@ -370,10 +370,13 @@ class Plan:
     )
     permutations: int | str = option(
         ANALYSIS,
-        "how many times to repeat everything on shuffled labels, for p-values; auto stops once the result "
-        "is clear",
+        "how many times to repeat everything on shuffled labels, for p-values. auto, the default, stops once "
+        "the result is clear, after 19 to 199; 0 tests nothing",
         default=0,
-        metavar="N",
+        command_default="auto",
+        python_help="how many times to repeat everything on shuffled labels, for p-values. 'auto', which is "
+        "the command's default, stops once the result is clear, after 19 to 199",
+        metavar="auto|N",
         parse=_parse_value,
         check=lambda name, value: [] if value == "auto" else whole(name, value, least=0, most=1_000_000),
     )

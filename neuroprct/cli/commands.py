@@ -7,12 +7,14 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neuroprct.cli.arguments import plan_options
+from neuroprct.cli.forecast import PermutationForecast
 from neuroprct.cli.importing import importing
 from neuroprct.cli.stopping import stoppable
 from neuroprct.core.errors import InputError
@@ -20,7 +22,8 @@ from neuroprct.estimators.names import METHODS
 from neuroprct.plan import Plan
 from neuroprct.report.input_summary import describe_left_out, describe_study
 from neuroprct.report.terminal import ProgressDisplay, say
-from neuroprct.results.destination import Destination, check_destination, reserved
+from neuroprct.results.destination import HIDDEN_PREFIX, reserved
+from neuroprct.results.unfinished import RunFolder, reserved_for_run
 
 if TYPE_CHECKING:
     from neuroprct.inputs.study import Study
@@ -35,8 +38,8 @@ def run(args: Namespace) -> None:
     elif args.out is None:
         raise InputError("Name a folder for the results with --out, or only check the inputs with --dry-run.")
     else:
-        with reserved(args.out, args.overwrite) as destination:
-            _analyse_and_save(args, plan, destination)
+        with reserved_for_run(args.out, args.overwrite) as folder:
+            _analyse_and_save(args, plan, folder)
 
 
 def rerun(args: Namespace) -> None:
@@ -45,12 +48,12 @@ def rerun(args: Namespace) -> None:
         from neuroprct.core.run import Run
         from neuroprct.rerunning import RecordedRun
     n_jobs = getattr(args, "n_jobs", None)
-    with reserved(args.out, args.overwrite) as destination:
-        destination.check_inputs([Path(args.results, "run.json")])
+    with reserved_for_run(args.out, args.overwrite) as folder:
+        folder.destination.check_inputs([Path(args.results, "run.json")])
         with ProgressDisplay(args.quiet) as progress:
             recorded = RecordedRun.open(args.results, args.allow_changed, Run.start(0, n_jobs, progress))
         plan = replace(recorded.plan, n_jobs=n_jobs)
-        _analyse_and_save(args, plan, destination, after_reading=recorded.compare)
+        _analyse_and_save(args, plan, folder, after_reading=recorded.compare)
 
 
 def predict(args: Namespace) -> None:
@@ -77,36 +80,74 @@ def demo(args: Namespace) -> None:
     _tell(args, f"\n{outcome}")
 
 
-def _analyse_and_save(args: Namespace, plan: Plan, destination: Destination, **steps: Any) -> None:
-    with _checkpoint(destination.path, plan) as checkpoint:
-        results = _analyse(args, replace(plan, checkpoint=checkpoint), destination, **steps)
-        _tell(args, f"\n{results.summary()}")
-        results.save(args.out, args.overwrite, n_jobs=plan.n_jobs)
+def _analyse_and_save(args: Namespace, plan: Plan, folder: RunFolder, **steps: Any) -> None:
+    with _checkpoint(folder.destination.path, plan) as checkpoint:
+        try:
+            results = _analyse(args, replace(plan, checkpoint=checkpoint), folder, **steps)
+            _tell(args, f"\n{results.summary()}")
+            with stoppable(partial(_stop_message, folder)):
+                folder.save(results, plan.n_jobs)
+        except InputError as error:
+            if not folder.holds_untested:
+                raise
+            raise InputError(f"{error}\n  The untested results are in {args.out}.") from error
     _tell(args, f"\nOpen {Path(args.out, 'report.html')}. The maps and tables are beside it.")
 
 
-def _analyse(args: Namespace, plan: Plan, destination: Destination, **steps: Any) -> Results:
+def _analyse(args: Namespace, plan: Plan, folder: RunFolder, **steps: Any) -> Results:
+    """Analyse and test. The untested results are saved in between, so that a stop does not lose them."""
     if not args.quiet:  # The summary has the methods' notes.
         warnings.filterwarnings("ignore", f"({'|'.join(METHODS)}): ", UserWarning)
+    progress = ProgressDisplay(args.quiet)
+    stop_message = partial(_stop_message, folder)
+    forecast: PermutationForecast
+    start_time: float
 
     def introduce(study: Study) -> None:
-        destination.check_inputs(file["path"] for file in study.record.files)
+        nonlocal forecast, start_time
         progress.clear()
         _tell(args, describe_study(study), describe_left_out(study.record.left_out))
-        if str(plan.cv or "loo").lower() == "loo" and study.record.n_units > 10:
-            progress.advice = "--cv 5 may be much quicker than leaving out one at a time."
+        if folder.holds_untested:
+            _tell(args, f"\nGoing on with the stopped run in {args.out}.")
+        leaves_one_out = str(plan.cv or "loo").lower() == "loo" and study.record.n_units > 10
+        advice = ["--cv 5 may be much quicker than leaving out one at a time."] if leaves_one_out else []
+        forecast = PermutationForecast(plan.permutations, leaves_one_out)
+        if plan.permutations:
+            advice.append(forecast.during_analysis())
+        progress.advice = " ".join(advice)
+        start_time = progress.clock()
 
-    stopped = "Stopped. The same command will resume the permutations." if plan.checkpoint else "Stopped."
-    with ProgressDisplay(args.quiet) as progress, _cluster(args.scheduler), stoppable(stopped, patience=2):
-        return _evaluate(plan, progress, on_study=introduce, command=args.words, **steps)
+    def before_test(untested: Results) -> None:
+        analysis_seconds = progress.clock() - start_time
+        progress.clear()
+        with stoppable(stop_message):  # patiently, as files are being moved
+            folder.save_untested(untested, plan.n_jobs)
+        report = Path(args.out, "report.html")
+        _tell(args, f"\nThe untested results are saved: {report}\n{forecast.before_test(analysis_seconds)}")
+        progress.advice = ""
+        progress.forecasts["Permutations"] = forecast
+
+    steps |= {"on_provenance": folder.check_run, "on_study": introduce, "on_untested": before_test}
+    with progress, _cluster(args.scheduler), stoppable(stop_message, patience=2):
+        return _evaluate(plan, progress, command=args.words, **steps)
+
+
+def _stop_message(folder: RunFolder) -> str:
+    if not folder.holds_untested:
+        return "Stopped."
+    return (
+        f"Stopped. The untested results are in {folder.destination.name}. "
+        "The same command will resume the permutations."
+    )
 
 
 def _dry_run(args: Namespace, plan: Plan) -> None:
-    destination = None if args.out is None else check_destination(args.out, args.overwrite)
-    with ProgressDisplay(args.quiet) as progress:
-        study = _evaluate(plan, progress, dry_run=True)
-    if destination is not None:
-        destination.check_inputs(file["path"] for file in study.record.files)
+    steps = {}
+    with ExitStack() as stack:
+        if args.out is not None:
+            steps["on_provenance"] = stack.enter_context(reserved_for_run(args.out, args.overwrite)).check_run
+        progress = stack.enter_context(ProgressDisplay(args.quiet))
+        study = _evaluate(plan, progress, dry_run=True, **steps)
     say(f"{describe_study(study, in_full=True)}\nThe inputs are sound. Nothing was written.")
 
 
@@ -129,11 +170,9 @@ def _checkpoint(folder: Path, plan: Plan) -> Iterator[Path | None]:
     if not plan.permutations:
         yield None
         return
-    if folder.parent.is_dir() and not os.access(folder.parent, os.W_OK):
-        say(f"warning: {folder.parent} is read-only, so a stopped run will not resume.", sys.stderr)
-        yield None
-        return
     path = folder.with_name(f".{folder.name}.permutations")
+    if folder.parent.is_dir() and not os.access(folder.parent, os.W_OK):  # such as a container's mount point
+        path = folder / f"{HIDDEN_PREFIX}permutations"
     try:
         yield path
     except BaseException:

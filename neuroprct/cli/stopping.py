@@ -23,8 +23,8 @@ class Stopped(KeyboardInterrupt):
 
 
 @contextmanager
-def stoppable(message: str = "Stopped.", patience: float | None = None) -> Iterator[None]:
-    """Raise `Stopped` on either signal.
+def stoppable(message: Callable[[], str] = lambda: "Stopped.", patience: float | None = None) -> Iterator[None]:
+    """Raise `Stopped` on either signal, with what `message` returns at that moment.
 
     Unwinding waits for running threads, which can take minutes. Work that has nothing on disk to undo
     sets `patience`, the seconds after which the process ends without them.
@@ -37,12 +37,12 @@ def stoppable(message: str = "Stopped.", patience: float | None = None) -> Itera
         timers[-1].start()
 
     def leave(stop: Stopped) -> None:
-        say(message, sys.stderr)
+        say(str(stop), sys.stderr)
         remove_lock_files()
         os._exit(stop.status)
 
     def handle(number: int, _: object) -> None:
-        stop = Stopped(number, message)
+        stop = Stopped(number, message())
         stops.append(stop)
         if patience is not None:
             if stops[1:]:

@@ -4,12 +4,17 @@ A result that ten shuffles have equalled cannot reach p <= 0.05 within 199, so s
 alarm. A null cohort usually stops after 20 to 80 permutations.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from neuroprct.inference.permutations import Statistics
 from neuroprct.inference.significance import p_values, standardised_maximum_p_values
+
+if TYPE_CHECKING:  # reports read the constants below, and must not load the compiled kernels
+    from neuroprct.inference.permutations import Statistics
 
 LOOKS = tuple(range(19, 200, 10))
 """The numbers of permutations after which the test may stop. They are fixed, whatever the threads."""

@@ -38,12 +38,16 @@ class ProgressDisplay:
     """A progress callback: a bar for each task on a terminal, and anywhere one early line if it is long.
 
     A task that outlasts its forecast gets a new one. `advice` is added to the first such line.
+
+    A task that is named in `forecasts` words its own. Its function takes the seconds since the task's first
+    report, the share done then and the share done now, and returns a line or None.
     """
 
     def __init__(self, quiet: bool, clock: Callable[[], float] = _working_clock) -> None:
         self.quiet = quiet
         self.advice = ""
-        self._clock = clock
+        self.forecasts: dict[str, Callable[[float, float, float], str | None]] = {}
+        self.clock = clock
         self._lock = threading.Lock()
         self._task: str | None = None
         self._bar: Any = None
@@ -67,17 +71,21 @@ class ProgressDisplay:
             if self._bar is not None:
                 self._bar.update(min(done, 1) - self._bar.n)
             # Timed from the first report or the last forecast, which leaves out what a checkpoint held.
-            seconds = self._clock() - self._start_time
+            seconds = self.clock() - self._start_time
+            if task in self.forecasts:
+                self._announce(self.forecasts[task](seconds, self._start_share, done))
+                return
             gained = done - self._start_share
             if seconds < self._wait or gained <= 0:
                 return
             seconds_left = seconds / gained * (1 - done)
             if seconds_left >= _LONG_SECONDS:
-                self._forecast(seconds_left)
+                self._announce(f"{task}: about {duration(seconds_left)} to go. {self.advice}".strip())
+                self.advice = ""
                 self._start_timing(done, wait=seconds_left)
 
     def _start_timing(self, done: float, wait: float) -> None:
-        self._start_time = self._clock()
+        self._start_time = self.clock()
         self._start_share = done
         self._wait = wait
 
@@ -97,14 +105,21 @@ class ProgressDisplay:
             layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left"
             self._bar = tqdm(desc=task, total=1, initial=done, bar_format=layout, leave=False, miniters=0)
 
-    def _forecast(self, seconds: float) -> None:
+    def _announce(self, line: str | None) -> None:
+        if line is None:
+            return
         if self._bar is not None:
             self._bar.clear()
-        say(f"{self._task}: about {_duration(seconds)} to go. {self.advice}".strip(), sys.stderr)
-        self.advice = ""
+        say(line, sys.stderr)
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
+    """A time in words, no more exactly than a forecast deserves."""
+    if seconds < 20:
+        return "1 second" if seconds < 1.5 else f"{seconds:.0f} seconds"
     if seconds < 100:
         return f"{round(seconds, -1):.0f} seconds"
-    return f"{seconds / 60:.0f} minutes" if seconds < 6000 else f"{seconds / 3600:.1f} hours"
+    if seconds < 6000:
+        return f"{seconds / 60:.0f} minutes"
+    hours = seconds / 3600
+    return f"{hours:.1f} hours" if hours < 48 else f"{hours / 24:,.0f} days"

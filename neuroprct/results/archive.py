@@ -93,7 +93,7 @@ def read_archive(folder: Path) -> dict[str, Any]:
     InputError
         If a part is damaged or comes from another run, naming that part.
     """
-    run = _read_run(folder)
+    run = read_run(folder)
     with _reading(folder, "tables.json"):
         tables = _read_tables(folder / "tables.json")
     with _reading(folder, "run.json or tables.json"):
@@ -140,7 +140,7 @@ def read_archive(folder: Path) -> dict[str, Any]:
     return {**tables["main"], "tables": tables["further"], "methods": methods, **shared, **recorded}
 
 
-def _read_run(folder: Path) -> dict[str, Any]:
+def read_run(folder: Path) -> dict[str, Any]:
     """The contents of run.json, once it is known to describe results in a format that can be read."""
     if not (folder / "run.json").is_file():
         reason = "has no run.json" if folder.is_dir() else "is not a folder"

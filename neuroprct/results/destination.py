@@ -18,7 +18,8 @@ from neuroprct.results.swap import Swap, undo_unfinished_swap
 
 Paths = Iterable[str | os.PathLike[str]]
 
-_WORK_PREFIX = ".neuroprct-partial-"
+HIDDEN_PREFIX = ".neuroprct-partial-"
+"""How the names of work in progress begin. A folder that holds nothing else counts as empty."""
 _DESKTOP_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
@@ -117,7 +118,7 @@ class Destination:
         """Refuse a folder whose contents may not be replaced."""
         if not self.path.is_dir():
             return
-        if all(name.startswith((_WORK_PREFIX, *_DESKTOP_LITTER)) for name in os.listdir(self.path)):
+        if all(name.startswith((HIDDEN_PREFIX, *_DESKTOP_LITTER)) for name in os.listdir(self.path)):
             return
         held = read_manifest(self.path).kind
         if held is None:
@@ -183,7 +184,7 @@ def _nearest_existing(path: Path) -> Path:
 def _prefix(target: Path, place: Path) -> str:
     """How the lock and the work folders for `target` begin, in `place`, which other targets may share."""
     route = os.path.normcase(target.relative_to(place))
-    return f"{_WORK_PREFIX}{hashlib.sha256(os.fsencode(route)).hexdigest()[:12]}-"
+    return f"{HIDDEN_PREFIX}{hashlib.sha256(os.fsencode(route)).hexdigest()[:12]}-"
 
 
 @contextmanager

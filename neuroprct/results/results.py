@@ -51,6 +51,7 @@ class Results:
         had, or 0), matched (whether held-out units were matched), left_out_sites (the names of those that
         were "centred", and of those "too_small" for that), classifiers (name to description) and cautions
         (sentences on the design). A test adds sequential, shuffles (its scheme in words) and maximum.
+        What the command saves ahead of its test has test_unfinished.
     space : Layout
         Where the features lie.
     record : StudyRecord

@@ -1,0 +1,85 @@
+"""Saying early how long the permutation test will take."""
+
+from __future__ import annotations
+
+from neuroprct.inference.sequential import CONVINCING, LOOKS
+from neuroprct.report import wording as w
+from neuroprct.report.terminal import duration
+
+_SETTLING_SECONDS = 1
+_SETTLING_PERMUTATIONS = 2
+_SLOW_ANALYSIS_SECONDS = 10
+_LONG_TEST_SECONDS = 600
+_REVISE_BEYOND = 1.5
+"""A forecast is made again if the pace turns out to differ from it by this factor."""
+
+
+class PermutationForecast:
+    """Forecasts of one test. A sequential test's stopping point is unknown, so it gets a range.
+
+    Parameters
+    ----------
+    permutations : int or "auto"
+    leaves_one_out : bool
+        Whether fewer folds are worth suggesting.
+    """
+
+    def __init__(self, permutations: int | str, leaves_one_out: bool) -> None:
+        self.sequential = permutations == "auto"
+        self.fewest = LOOKS[0] if self.sequential else int(permutations)
+        self.most = LOOKS[-1] if self.sequential else int(permutations)
+        self.leaves_one_out = leaves_one_out
+        self._announced_pace: float | None = None
+        self._next_check = float(_SETTLING_PERMUTATIONS)
+
+    @property
+    def _how_many(self) -> str:
+        return f"{self.fewest} to {self.most}" if self.sequential else f"{self.most:,}"
+
+    def during_analysis(self) -> str:
+        """What to add to the forecast of an analysis that is slow even before its test."""
+        return f"The test then repeats the analysis {self._how_many} times; --permutations 0 leaves it out."
+
+    def before_test(self, analysis_seconds: float) -> str:
+        """What is about to happen, given how long the true labels took."""
+        text = f"Testing them against {self._how_many} permutation{'s' * (self.most > 1)} of the labels."
+        if analysis_seconds < _SLOW_ANALYSIS_SECONDS:
+            return text  # the permutations' own pace will be known in a moment
+        # Some of the analysis is not repeated, so its time is an upper limit.
+        return (
+            f"{text} Each repeats an analysis that took {duration(analysis_seconds)}, so allow up to "
+            f"{self._time_left(analysis_seconds, 0)}"
+        )
+
+    def __call__(self, seconds: float, start: float, done: float) -> str | None:
+        """A forecast, if one is due after the `seconds` in which the share done rose from `start`."""
+        n_timed = (done - start) * self.most
+        # The share jumps to 1 when a sequential test stops.
+        if done >= 1 or n_timed < self._next_check or seconds < _SETTLING_SECONDS:
+            return None
+        self._next_check = 3 * n_timed
+        pace = seconds / n_timed
+        announced = self._announced_pace
+        if announced is not None and 1 / _REVISE_BEYOND < pace / announced < _REVISE_BEYOND:
+            return None
+        self._announced_pace = pace
+        return f"Permutations take {w.number(float(f'{pace:.2g}'))} s each: about {self._time_left(pace, done)}"
+
+    def _time_left(self, pace: float, done: float) -> str:
+        """The end of a sentence, and the way out if the time is long."""
+        n_done = done * self.most
+        longest = pace * (self.most - n_done)
+        text = f"{duration(longest)} to go."
+        if self.sequential:
+            next_look = next(look for look in LOOKS if look > n_done)
+            text = f"{duration(pace * (next_look - n_done))} to {duration(longest)} to go"
+            if n_done < CONVINCING:
+                text += f" ({duration(pace * (CONVINCING - n_done))} if the effect is clear)"
+            text += "."
+        if longest < _LONG_TEST_SECONDS:
+            return text
+        quicker = "--cv 5, fewer methods" if self.leaves_one_out else "Fewer methods"
+        return (
+            f"{text}\nCtrl-C keeps the untested results, and the same command goes on later. {quicker} or a "
+            "cluster (--scheduler) would be quicker; --permutations 0 leaves the test out."
+        )
