@@ -248,7 +248,9 @@ def _read_checked(
     return study
 
 
-def _analyse(analysis: Analysis, study: Study, cohort: Cohort, run: Run, before_test: Callable[[Results], object]) -> Results:
+def _analyse(
+    analysis: Analysis, study: Study, cohort: Cohort, run: Run, before_test: Callable[[Results], object]
+) -> Results:
     """The long work."""
     with single_threaded_blas():
         run = replace(run, cluster=Cluster.configured(cohort.matrix))

@@ -13,16 +13,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from neuroprct import __version__, evaluate, evaluate_table, load_results, predict, predict_table, rerun
+from neuroprct import __version__, evaluate, evaluate_table, load_results, predict, predict_table
 from neuroprct.cli import main
 from neuroprct.cli.arguments import build_parser, plan_options
-from neuroprct.plan import OPTIONS, Plan, options_of
+from neuroprct.core.run import Run, no_progress
+from neuroprct.evaluation import evaluate_plan
+from neuroprct.plan import Plan, options_of
 from neuroprct.report.terminal import ProgressDisplay
+from neuroprct.rerunning import RecordedRun
 from tests.studies import changed, refusal, samples, scans, write
 
 TABLE = samples(24, 12)
 LABELS = ["--target", "group", "--positive", "patient"]
-QUICK = [*LABELS, "--features", "M*", "--method", "plda", "--classifier", "lda"]
+UNTESTED = ["--permutations", "0"]
+QUICK = [*LABELS, *UNTESTED, "--features", "M*", "--method", "plda", "--classifier", "lda"]
 
 
 @pytest.fixture
@@ -30,7 +34,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(*options, table=TABLE, usual=QUICK):
-        return main(["run", str(write(table, tmp_path / "t.tsv")), *usual, *options])
+        return main(["run", str(write(table, tmp_path / "t.tsv")), *UNTESTED, *usual, *options])
 
     return run
 
@@ -145,9 +149,10 @@ def test_stopped_permutations_resume_to_the_unbroken_result(run, tmp_path, capsy
         while process.poll() is None and not (checkpoint.exists() and checkpoint.read_text().count("\n") > 3):
             time.sleep(0.005)
         process.send_signal(signal.SIGTERM)
-        assert process.communicate()[1] == "Stopped. The same command will resume the permutations.\n"
+        said = "Stopped. The untested results are in out. The same command will resume the permutations.\n"
+        assert process.communicate()[1] == said
     assert process.returncode == 143
-    assert {path.name for path in tmp_path.iterdir()} == {"t.tsv", "whole", checkpoint.name}
+    assert {path.name for path in tmp_path.iterdir()} == {"t.tsv", "whole", "out", checkpoint.name}
 
     assert run(*options, "--out", "out") == 0
     assert not checkpoint.exists()
@@ -259,9 +264,12 @@ def test_the_demo_recovers_what_it_planted_and_replaces_only_a_demo(run, tmp_pat
     assert f"plda  recovered {stable[planted].mean():.0%}" in printed
     assert stable[planted].mean() > 0.5
     assert planted[stable].mean() > 0.9
+    assert load_results(folder).performance["p_corrected"].min() == 0.01
     assert main([*shlex.split(printed.splitlines()[-1])[1:], "--dry-run"]) == 0
 
-    again = rerun(folder.rename(tmp_path / "moved demo"))
+    recorded = RecordedRun.open(folder.rename(tmp_path / "moved demo"), False, Run())
+    assert recorded.plan.permutations == "auto"
+    again = evaluate_plan(replace(recorded.plan, permutations=0), no_progress, after_reading=recorded.compare)
     pd.testing.assert_frame_equal(again.predictions, load_results("moved demo").predictions)
 
     assert run("--out", "real") == 0
@@ -296,9 +304,8 @@ def test_python_shows_and_documents_every_option(function):
     assert parameters["allow_outliers"].default is False
 
 
-def test_the_command_can_have_a_default_of_its_own(monkeypatch):
-    monkeypatch.setitem(OPTIONS, "permutations", replace(OPTIONS["permutations"], command_default=7))
-    assert parsed()["permutations"] == 7
+def test_the_command_tests_by_default_and_python_does_not():
+    assert parsed()["permutations"] == "auto"
     assert parsed("--permutations", "0")["permutations"] == 0
     assert Plan.of("evaluate_table", {}).permutations == 0
 

@@ -78,7 +78,9 @@ def test_commands_run(page, tmp_path, monkeypatch):
     write_study(tmp_path / "new", 51, seed=1)
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").replace("--permutations 1000", "--permutations 3")
     for line in re.findall(r"^neuroprct ((?:run|predict) .*)", lines, re.MULTILINE):
-        assert main(shlex.split(line, comments=True)) == 0
+        command, *words = shlex.split(line, comments=True)
+        untested = ["--permutations", "0"] if command == "run" else []  # unless the page gives a number
+        assert main([command, *untested, *words]) == 0
     scores = [
         pd.read_csv(path, sep="\t").query("method == 'ttest'") for path in tmp_path.glob("*/performance.tsv")
     ]

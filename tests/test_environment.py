@@ -139,7 +139,9 @@ def test_it_runs_quietly_with_nowhere_to_keep_caches(tmp_path):
         name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "NUMBA_", "MPL"))
     }
     write(scans(tmp_path), tmp_path / "t.tsv")
-    options = "--target group --positive patient --method ttest --classifier lda --out out --quiet"
+    options = (
+        "--target group --positive patient --method ttest --classifier lda --permutations 0 --out out --quiet"
+    )
     finished = subprocess.run(
         [sys.executable, "-m", "neuroprct", "run", "t.tsv", *options.split()],
         cwd=tmp_path,

@@ -34,7 +34,7 @@ def study(tmp_path, monkeypatch):
 def no_figures(monkeypatch):
     """Save only what loads back, which is many times quicker."""
     monkeypatch.setattr(
-        saving, "write_folder", lambda root, results, n_jobs: saving.write_archive(root, vars(results))
+        saving, "write_folder", lambda root, results, *_: saving.write_archive(root, vars(results))
     )
 
 

@@ -63,7 +63,9 @@ class PermutationForecast:
         if announced is not None and 1 / _REVISE_BEYOND < pace / announced < _REVISE_BEYOND:
             return None
         self._announced_pace = pace
-        return f"Permutations take {w.number(float(f'{pace:.2g}'))} s each: about {self._time_left(pace, done)}"
+        return (
+            f"Permutations take {w.number(float(f'{pace:.2g}'))} s each: about {self._time_left(pace, done)}"
+        )
 
     def _time_left(self, pace: float, done: float) -> str:
         """The end of a sentence, and the way out if the time is long."""

@@ -23,7 +23,9 @@ class Stopped(KeyboardInterrupt):
 
 
 @contextmanager
-def stoppable(message: Callable[[], str] = lambda: "Stopped.", patience: float | None = None) -> Iterator[None]:
+def stoppable(
+    message: Callable[[], str] = lambda: "Stopped.", patience: float | None = None
+) -> Iterator[None]:
     """Raise `Stopped` on either signal, with what `message` returns at that moment.
 
     Unwinding waits for running threads, which can take minutes. Work that has nothing on disk to undo

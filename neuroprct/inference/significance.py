@@ -16,6 +16,11 @@ ALPHA = 0.05
 """A p-value at or under this level is called significant."""
 
 
+def least_p(n_permutations: int) -> float:
+    """The true labels count as one more permutation, so no p-value can be smaller than this."""
+    return 1 / (1 + n_permutations)
+
+
 def p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
     """(1 + null values at least as large) / (1 + N). A tie that rounding has split still counts."""
     observed = np.nan_to_num(observed)

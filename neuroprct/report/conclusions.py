@@ -4,8 +4,11 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.adjust.harmonised import FEWEST_UNITS_TO_CENTRE
-from neuroprct.inference.significance import ALPHA
+from neuroprct.inference.sequential import CONVINCING, ENOUGH_EQUALLED, LOOKS
+from neuroprct.inference.significance import ALPHA, least_p
+from neuroprct.report import voxelwise_text
 from neuroprct.report import wording as w
+from neuroprct.report.outcomes import nothing_passed, selection_outcome
 from neuroprct.report.pipelines import baseline_pipelines, fallback_folds, feature_pipelines, n_permutations
 from neuroprct.report.protocols import ReportedResults
 
@@ -20,18 +23,44 @@ def headline(results: ReportedResults) -> str:
     return text
 
 
-def answer(results: ReportedResults) -> list[str]:
-    """The conclusion and all that qualifies it, a short paragraph to a point."""
+def findings(results: ReportedResults) -> list[str]:
+    """What passed the tests and what did not, or why there were none: a short paragraph to a point."""
+    test = results.voxelwise
+    points = [
+        _permutation_test(results),
+        _selections(results),
+        voxelwise_text.findings(test) if test is not None and test.permutations else "",
+        *results.settings["cautions"],
+    ]
+    if test is not None and test.obstacle not in points:
+        points.append(test.obstacle or "")
+    return [point for point in points if point]
+
+
+def qualifications(results: ReportedResults) -> list[str]:
+    """The scores in words, and all else that qualifies the `findings`."""
     points = [
         _scores(results),
-        _permutation_test(results),
-        *results.settings["cautions"],
+        _stopping(results),
         _against_confounds(results),
         _uncentred_sites(results),
         _empty_folds(results),
         _leak(results),
     ]
     return [point for point in points if point]
+
+
+def answer(results: ReportedResults) -> list[str]:
+    """The `findings`, and then their `qualifications`."""
+    return findings(results) + qualifications(results)
+
+
+def found_nothing(results: ReportedResults) -> bool:
+    """Whether there was a test, and no score, selection or single feature passed it."""
+    test = results.voxelwise
+    if test is not None and any(passed.any() for passed in test.passed.values()):
+        return False
+    return all(map(nothing_passed, results.methods.values()))
 
 
 def not_tested(results: ReportedResults) -> list[str]:
@@ -62,13 +91,15 @@ def not_tested(results: ReportedResults) -> list[str]:
 
 def _headline_on_chance(results: ReportedResults) -> str:
     n = n_permutations(results)
+    if results.settings.get("test_unfinished"):
+        return "Untested: the test has not finished"
     if not n:
         return (
             "This design cannot be tested"
             if "p_value" in results.performance
             else "Not tested against chance"
         )
-    if _least_p(n) > ALPHA:
+    if least_p(n) > ALPHA:
         return "Too few permutations to tell from chance"
     pipelines = feature_pipelines(results)
     n_significant = int((pipelines["p_corrected"] <= ALPHA).sum())
@@ -77,11 +108,6 @@ def _headline_on_chance(results: ReportedResults) -> str:
     if n_significant < len(pipelines):
         return f"Above chance in {n_significant} of {len(pipelines)} pipelines"
     return "Above chance in every pipeline" if n_significant > 1 else "Above chance"
-
-
-def _least_p(n_permutations: int) -> float:
-    """The true labels count as one more permutation, so no p-value can be smaller than this."""
-    return 1 / (1 + n_permutations)
 
 
 def _best(pipelines: pd.DataFrame, score: str) -> pd.Series:
@@ -116,15 +142,21 @@ def _scores(results: ReportedResults) -> str:
 
 def _permutation_test(results: ReportedResults) -> str:
     n = n_permutations(results)
-    if not n and "p_value" in results.performance:
-        return ""  # a test was asked for, and a caution says why the design allows none
+    if results.settings.get("test_unfinished"):
+        return (
+            "These scores and maps were saved ahead of the permutation test, and are untested: none is shown "
+            "to differ from chance. If the run has stopped, the same command goes on with the test, and then "
+            "replaces this report."
+        )
+    if not n and "p_value" in results.performance:  # a caution goes on to say why
+        return "The scores and maps are untested: none is shown to differ from chance."
     if not n:
         return (
-            "No permutation test was run, so no score or map here is shown to differ from chance. "
-            "To test them, add --permutations 1000."
+            "No permutation test was run, so the scores and maps are untested: none is shown to differ from "
+            'chance. To test them, use --permutations auto, or permutations="auto" in Python.'
         )
-    if _least_p(n) > ALPHA:
-        return f"With {w.count(n, 'permutation')}, p cannot fall below {_least_p(n):.2g}. Use 1,000 or so."
+    if least_p(n) > ALPHA:
+        return f"With {w.count(n, 'permutation')}, p cannot fall below {least_p(n):.2g}. Use 1,000 or so."
 
     pipelines = feature_pipelines(results)
     opening = f"Against {w.count(n, 'permutation')} of the labels"
@@ -135,11 +167,59 @@ def _permutation_test(results: ReportedResults) -> str:
     significant = pipelines[pipelines["p_corrected"] <= ALPHA]
     if len(significant):
         who = "every pipeline" if len(significant) == len(pipelines) > 1 else _names(significant)
-        return f"{opening}, {who} scored above chance at p ≤ {ALPHA} ({evidence})."
+        text = f"{opening}, {who} scored above chance at p ≤ {ALPHA} ({evidence})."
+        others = pipelines.drop(significant.index)
+        return f"{text} Not passing: {_names(others)}." if len(others) else text
     text = f"{opening}, no score stood out ({evidence})."
     if n_uncorrected := int((pipelines["p_value"] <= ALPHA).sum()):
         text += f" Uncorrected, {n_uncorrected} had p ≤ {ALPHA}, which is not enough."
     return f"{text} A weak effect is not ruled out."
+
+
+def _selections(results: ReportedResults) -> str:
+    """Each method's clusters, or selected features, with the methods that had any pass first."""
+    tested = {
+        name: method.passed.any() for name, method in results.methods.items() if method.passed is not None
+    }
+    if not tested:
+        return ""
+    layout = results.space
+    noun = "cluster" if layout.has_neighbours else f"selected {layout.feature_noun}"
+    if not any(tested.values()):
+        return f"No {noun} passed at p ≤ {ALPHA}, so no method's selection is a finding."
+    names = sorted(tested, key=lambda name: not tested[name])
+    outcomes = "; ".join(f"for {name}, {selection_outcome(results.methods[name])}" for name in names)
+    text = f"Selections were tested at p ≤ {ALPHA}: {outcomes}."
+    if layout.has_neighbours and len(tested) > 1:
+        text += " These p-values are corrected over each map, but not over the methods."
+    return text
+
+
+def _stopping(results: ReportedResults) -> str:
+    """Where the test stopped and why, and the smallest p that it could have given."""
+    n = n_permutations(results)
+    if least_p(n) > ALPHA:
+        return ""
+    what = "a score or cluster" if results.space.has_neighbours else "a score"
+    limit = f"The smallest possible p of {what} is {w.p_value(least_p(n))}"
+    if not results.settings["sequential"]:
+        return f"{limit}."
+    smallest = feature_pipelines(results)["p_corrected"].min()
+    if n == LOOKS[-1]:
+        reason = "which is its limit"
+    elif n == CONVINCING and np.isclose(smallest, least_p(n)):
+        reason = "as none had equalled the best score"
+    else:
+        tested = "the best score"
+        if any(method.null_maxima is not None for method in results.methods.values()):
+            tested += " and each method's largest cluster"
+        return (
+            f"The test stopped after {n} permutations, as {ENOUGH_EQUALLED} or more had equalled {tested}: "
+            f"going on to {LOOKS[-1]} could not have brought p down to {ALPHA}. {limit}."
+        )
+    return (
+        f"The test stopped after {n} permutations, {reason}. {limit}; --permutations 1000 gives finer ones."
+    )
 
 
 def _against_confounds(results: ReportedResults) -> str:

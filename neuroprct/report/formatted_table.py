@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -37,12 +37,15 @@ class FormattedTable:
         For each column, whether it is aligned as numbers are.
     total : int
         The number of rows in the whole table.
+    failed : list of bool
+        For each row, whether it was tested and did not pass. Empty where that does not apply.
     """
 
     titles: list[str]
     rows: list[tuple[str, ...]]
     numeric: list[bool]
     total: int
+    failed: list[bool] = field(default_factory=list)
 
     @classmethod
     def of(cls, frame: pd.DataFrame, limit: int = _MOST_ROWS) -> FormattedTable:

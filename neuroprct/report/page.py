@@ -9,12 +9,14 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from neuroprct.inference.significance import ALPHA
 from neuroprct.report import conclusions, voxelwise_text
 from neuroprct.report import wording as w
 from neuroprct.report.formatted_table import FormattedTable, as_cell
 from neuroprct.report.map_notes import map_notes
 from neuroprct.report.methods_text import classifier_text, methods_paragraph, treatment
 from neuroprct.report.names import method_folders
+from neuroprct.report.outcomes import description_outcome, nothing_passed, selection_outcome
 from neuroprct.report.protocols import ReportedMethod, ReportedResults
 from neuroprct.report.score_table import N_NAME_COLUMNS, score_table
 
@@ -80,13 +82,16 @@ def render_report(
         size=w.count(layout.n_features, layout.feature_noun),
         headline=conclusions.headline(results),
         answer=conclusions.answer(results),
+        found_nothing=conclusions.found_nothing(results),
         scores=_scores(results),
         figures=figures,
         comparisons=FormattedTable.of(_comparisons(tested_pairs)),
         confounds=FormattedTable.of(results.tables.get("confounds", pd.DataFrame())),
         sites=FormattedTable.of(results.tables.get("sites", pd.DataFrame())),
         treatments=[(term, treatment(term)) for term in record.confound_coding],
-        methods=[_method_section(results, name, folders[name], by_method[name]) for name in results.methods],
+        methods=[
+            _method_section(results, name, folders[name], by_method[name]) for name in _passed_first(results)
+        ],
         voxelwise=_voxelwise_section(results),
         viewer=viewer,
         classes=FormattedTable.of(_classes(results)),
@@ -110,10 +115,20 @@ def _template() -> Template:
     return pages.get_template("report.html")
 
 
+def _passed_first(results: ReportedResults) -> list[str]:
+    return sorted(results.methods, key=lambda name: nothing_passed(results.methods[name]))
+
+
 def _scores(results: ReportedResults) -> FormattedTable:
     table = FormattedTable.of(score_table(results.performance, results.main_score))
     # The scores are text by now, and are still aligned as numbers.
-    return replace(table, numeric=[position >= N_NAME_COLUMNS for position in range(len(table.titles))])
+    numeric = [position >= N_NAME_COLUMNS for position in range(len(table.titles))]
+    return replace(table, numeric=numeric, failed=_failed(results.performance, "p_corrected"))
+
+
+def _failed(table: pd.DataFrame, p_column: str) -> list[bool]:
+    """For each row, whether it was tested and did not pass."""
+    return (table[p_column] > ALPHA).tolist() if p_column in table else []
 
 
 def _comparisons(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -195,10 +210,12 @@ def _method_section(
     return {
         "name": name,
         "description": description,
+        "outcome": selection_outcome(method) if method.selects else description_outcome(method),
+        "nothing_passed": nothing_passed(method),
         "notes": map_notes(method),
         "figures": figures,
         "file": f"{folder}/{file}",
-        "table": FormattedTable.of(table, _TOP_ROWS),
+        "table": replace(FormattedTable.of(table, _TOP_ROWS), failed=_failed(table, "p_value")),
         "places": peaks,
         "tables": {title: FormattedTable.of(own) for title, own in own_tables.items()},
         "facts": {key: as_cell(fact) for key, fact in method.facts.items() if key not in _FACTS_IN_WORDS},

@@ -28,6 +28,10 @@ class ReportedMethod(Protocol):
     tables: dict[str, pd.DataFrame]
     facts: dict[str, Any]
     null_maxima: np.ndarray | None
+    p_corrected: float | None
+
+    @property
+    def passed(self) -> np.ndarray | None: ...
 
     @property
     def maps(self) -> dict[str, np.ndarray]: ...

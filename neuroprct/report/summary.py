@@ -9,25 +9,23 @@ from neuroprct.report import wording as w
 from neuroprct.report.protocols import ReportedResults
 from neuroprct.report.score_table import N_NAME_COLUMNS, score_table
 from neuroprct.report.terminal import printable
-from neuroprct.report.voxelwise_text import findings
 
 _WIDTH = 100
 
 
 def summarise(results: ReportedResults) -> str:
-    """The text of `Results.summary`: who was analysed, the scores, and what they mean."""
+    """The text of `Results.summary`: who was analysed, what passed, the scores, and what they mean."""
     layout = results.space
     features = w.count(layout.n_features, layout.feature_noun)
     folds = w.count(results.settings["n_folds"], "fold")
     opening = f"{w.cohort(results.record, layout)}, {features}, {folds}."
     scores = aligned(score_table(results.performance, results.main_score))
-    points = conclusions.answer(results)
-    if results.voxelwise is not None:
-        points.append(findings(results.voxelwise))
+    findings = [f"{conclusions.headline(results)}.", *conclusions.findings(results)]
+    points = conclusions.qualifications(results)
     for name, method in results.methods.items():
         if note := method.facts.get("note"):
             points.append(f"{name}: {note}")
-    paragraphs = [_wrap(opening), scores, *map(_wrap, points)]
+    paragraphs = [_wrap(opening), *map(_wrap, findings), scores, *map(_wrap, points)]
     return printable("\n\n".join(paragraphs))
 
 

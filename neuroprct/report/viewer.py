@@ -22,18 +22,23 @@ def viewer_data(
     """Every layer as gzipped colour codes, on one background."""
     layers = []
     for method in methods:
+        if method.passed is not None:
+            layers.append(_layer(f"{method.name}: what passed", main_layer(method), scene))
+        whole = named_layer(method, "stable") if method.selects else main_layer(method)
         title = f"{method.name}: {'selection' if method.selects else 'map'}"
-        layers.append(_layer(title, main_layer(method), scene, method.name))
+        if not whole.empty:
+            title += ", untested" if method.passed is None else ", passed or not"
+        layers.append(_layer(title, whole, scene, method.name))
         for name in ("perc", "fsel", *method.own_maps):
             if name in method.maps:
-                layers.append(_layer(f"{method.name}: {name}", named_layer(method, name), scene))
+                layers.append(_layer(f"{method.name}: {name}, untested", named_layer(method, name), scene))
     if test is not None:
         for correction, layer in passed_layers(test).items():
             layers.append(_layer(f"voxelwise: passed {correction}", layer, scene))
         layers.append(_layer("voxelwise: t, everywhere", voxelwise_layer(test, "t"), scene))
     for name, title in (("effect", "effect size"), ("paired_effect", "effect size within units")):
         if name in methods[0].maps:
-            layers.append(_layer(f"{title}, everywhere", named_layer(methods[0], name), scene))
+            layers.append(_layer(f"{title}, everywhere, untested", named_layer(methods[0], name), scene))
     background = scene.background
     stride = int(np.ceil((background.data.size / _MOST_BACKGROUND_CELLS) ** (1 / 3)))
     coarse = Volume(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.spatial.clusters import label_clusters
-from neuroprct.inference.significance import cluster_p_values
+from neuroprct.inference.significance import ALPHA, cluster_p_values
 from neuroprct.layouts import Layout
 
 MOST_SUB_PEAKS = 5
@@ -45,7 +45,7 @@ def cluster_table(
     # From here on, arrays have an entry for each selected feature, and indices count among those.
     selected = np.zeros(0, int) if stable is None else np.flatnonzero(stable)
     coords = layout.coords[selected]
-    effect = np.nan_to_num(effect[selected], posinf=np.inf, neginf=-np.inf)
+    effect = _without_nan(effect[selected])
     strength = np.abs(effect)
     labels = label_clusters(selected, effect, layout)
     sizes = np.bincount(labels)
@@ -73,6 +73,32 @@ def cluster_table(
     table = pd.DataFrame(columns).iloc[order].reset_index(drop=True)
     table.insert(0, "cluster", np.arange(1, len(table) + 1))
     return table
+
+
+def in_passed_clusters(
+    layout: Layout, stable: np.ndarray, effect: np.ndarray, null_maxima: np.ndarray
+) -> np.ndarray:
+    """Mark the features of the clusters whose size passed the test.
+
+    Parameters
+    ----------
+    layout, stable, effect, null_maxima
+        As for `cluster_table`.
+
+    Returns
+    -------
+    ndarray of bool, of shape (n_features,)
+    """
+    selected = np.flatnonzero(stable)
+    labels = label_clusters(selected, _without_nan(effect[selected]), layout)
+    cluster_passed = cluster_p_values(np.bincount(labels), null_maxima) <= ALPHA
+    passed = np.zeros(len(stable), bool)
+    passed[selected] = cluster_passed[labels]
+    return passed
+
+
+def _without_nan(effect: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(effect, posinf=np.inf, neginf=-np.inf)
 
 
 def _cluster_means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -61,14 +61,6 @@ def reserved(
         yield destination
 
 
-def check_destination(
-    folder: str | os.PathLike[str], overwrite: bool = False, kind: str = "results"
-) -> Destination:
-    """Make the checks of `reserved`, without keeping the folder."""
-    with reserved(folder, overwrite, kind) as destination:
-        return destination
-
-
 @contextmanager
 def staged(
     folder: str | os.PathLike[str], overwrite: bool = False, kind: str = "results", inputs: Paths = ()

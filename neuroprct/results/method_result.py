@@ -12,9 +12,9 @@ import pandas as pd
 
 from neuroprct.core.errors import InputError
 from neuroprct.core.linear_model import LinearModel
-from neuroprct.inference.significance import feature_p_values
+from neuroprct.inference.significance import ALPHA, feature_p_values, least_p
 from neuroprct.layouts import Layout
-from neuroprct.results.clusters import cluster_table
+from neuroprct.results.clusters import cluster_table, in_passed_clusters
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,6 +61,8 @@ class MethodResult:
         have no neighbours, the largest absolute `effect`.
     p_max_t : ndarray of shape (n_features,)
         The corrected p-values of `Results.voxelwise`. All methods share them.
+    p_corrected : float
+        The smallest among this method's pipelines, if there were enough permutations for one to pass.
     """
 
     name: str
@@ -81,6 +83,7 @@ class MethodResult:
     facts: dict[str, Any] = field(default_factory=dict)
     null_maxima: np.ndarray | None = None
     p_max_t: np.ndarray | None = None
+    p_corrected: float | None = None
 
     def __repr__(self) -> str:
         return f"<MethodResult {self.name!r}: {len(self.nsel)} folds, {self.space.n_features:,} features>"
@@ -237,6 +240,23 @@ class MethodResult:
         return cluster_table(self.space, self.stable, self.effect, self.perc, self.null_maxima)
 
     @cached_property
+    def passed(self) -> np.ndarray | None:
+        """Which selected features reached p <= 0.05, as their cluster or, in a table, on their own.
+
+        Booleans of shape (n_features,); or None if there is no selection, or no test that it could pass.
+        """
+        if self.stable is None or not self.selects:
+            return None
+        if not self.space.has_neighbours:
+            p_values = self.features.get("p_value")
+            if p_values is None or p_values.isna().all():
+                return None
+            return self.stable & (p_values.to_numpy() <= ALPHA)
+        if self.null_maxima is None or least_p(len(self.null_maxima)) > ALPHA:
+            return None
+        return in_passed_clusters(self.space, self.stable, self.effect, self.null_maxima)
+
+    @cached_property
     def features(self) -> pd.DataFrame:
         """As features.tsv: a row for each feature, in their own order. `rank` 1 is the most reliable."""
         layout = self.space
@@ -268,7 +288,8 @@ class MethodResult:
         Parameters
         ----------
         name : str, optional
-            One of `maps`. By default, colour is the signed effect of what the method selects.
+            One of `maps`. By default, colour is the signed effect of what the method selects; after a
+            test, only of what passed.
         title : str, optional
         output_file : path, optional
             Where to save the figure, in the format that the name ends with.

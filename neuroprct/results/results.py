@@ -13,8 +13,10 @@ import pandas as pd
 
 from neuroprct.core.adjust.combat import CombatModel
 from neuroprct.core.design.main_score import BALANCED_ACCURACY, MainScore
+from neuroprct.inference.significance import ALPHA, least_p
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.layouts import Layout
+from neuroprct.report.pipelines import n_permutations
 from neuroprct.report.summary import summarise
 from neuroprct.results.archive import read_archive
 from neuroprct.results.destination import staged
@@ -91,6 +93,12 @@ class Results:
             # Copies, so that results from before the test stay as they were.
             p_max_t = self.voxelwise.p_max_t
             self.methods = {name: replace(method, p_max_t=p_max_t) for name, method in self.methods.items()}
+        if least_p(n_permutations(self)) <= ALPHA:
+            smallest = self.performance.groupby("method")["p_corrected"].min()
+            self.methods = {
+                name: replace(method, p_corrected=float(smallest[name]))
+                for name, method in self.methods.items()
+            }
 
     def __getitem__(self, name: str) -> MethodResult:
         if name not in self.methods:
@@ -134,12 +142,23 @@ class Results:
         Path
             The folder.
         """
-        from neuroprct.results.saving import write_folder  # loads matplotlib, which predicting does not need
-
-        provenance = None if self.provenance is None else self.provenance.saved_as(folder)
-        with staged(folder, overwrite, inputs=self.input_paths) as new:
-            write_folder(new, replace(self, provenance=provenance), n_jobs)
+        save_results(self, folder, overwrite, n_jobs)
         return Path(folder).expanduser()
+
+
+def save_results(
+    results: Results,
+    folder: str | os.PathLike[str],
+    overwrite: bool,
+    n_jobs: int | None,
+    untested: Path | None = None,
+) -> None:
+    """The work of `Results.save`. `untested` is as for `saving.write_folder`."""
+    from neuroprct.results.saving import write_folder  # loads matplotlib, which predicting does not need
+
+    provenance = None if results.provenance is None else results.provenance.saved_as(folder)
+    with staged(folder, overwrite, inputs=results.input_paths) as new:
+        write_folder(new, replace(results, provenance=provenance), n_jobs, untested)
 
 
 def load_results(folder: str | os.PathLike[str]) -> Results:

@@ -15,11 +15,14 @@ from neuroprct.report.names import VOXELWISE_FOLDER, method_folders, safe_names
 from neuroprct.report.page import SavedFigure, render_report
 from neuroprct.report.protocols import ReportedResults, ReportedVoxelwise
 from neuroprct.results.archive import write_archive
+from neuroprct.results.manifest import has_checksum, read_manifest
 from neuroprct.results.tsv import write_tsv
 
 
 @single_threaded_blas()
-def write_folder(root: Path, results: ReportedResults, n_jobs: int | None) -> None:
+def write_folder(
+    root: Path, results: ReportedResults, n_jobs: int | None, untested: Path | None = None
+) -> None:
     """Write every file of the results.
 
     Parameters
@@ -29,6 +32,8 @@ def write_folder(root: Path, results: ReportedResults, n_jobs: int | None) -> No
     results : Results
     n_jobs : int or None
         The number of threads. This one draws, as matplotlib must keep to one, while the others write.
+    untested : Path, optional
+        A folder with the same results before their test. Figures that a test leaves alone are copied from it.
     """
     n_threads = Run.start(n_jobs=n_jobs).n_jobs
     pool = ThreadPoolExecutor(max(1, n_threads - 1))
@@ -40,12 +45,14 @@ def write_folder(root: Path, results: ReportedResults, n_jobs: int | None) -> No
         return future
 
     try:
-        _write_everything(root, results, start)
+        _write_everything(root, results, start, untested)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _write_everything(root: Path, results: ReportedResults, start: Callable[..., Future[Any]]) -> None:
+def _write_everything(
+    root: Path, results: ReportedResults, start: Callable[..., Future[Any]], untested: Path | None
+) -> None:
     """`start` calls a function on another thread."""
     folders = {name: root / stem for name, stem in method_folders(results.methods).items()}
     for folder in (root / "figures", *folders.values()):
@@ -56,12 +63,12 @@ def _write_everything(root: Path, results: ReportedResults, start: Callable[...,
     maps = start(_write_maps, figures, results, folders)
     tables = start(_write_all_tables, results, root, folders)
 
-    shared = _write_figures(analysis_figures(figures, results), root / "figures")
+    shared = _write_figures(analysis_figures(figures, results), root / "figures", untested)
     if results.voxelwise is not None:
         shared |= write_voxelwise(root / VOXELWISE_FOLDER, results.voxelwise, figures)
     by_method = {}
     for name, method in results.methods.items():
-        saved = _write_figures(method_figures(figures, method), folders[name])
+        saved = _write_figures(method_figures(figures, method), folders[name], untested)
         by_method[name] = list(saved.values())
 
     for job in (archive, maps, tables):
@@ -79,14 +86,28 @@ def write_voxelwise(folder: Path, test: ReportedVoxelwise, figures: Figures) -> 
     return _write_figures(figures.voxelwise_figures(test), folder)
 
 
-def _write_figures(planned: Iterable[PlannedFigure], folder: Path) -> dict[str, SavedFigure]:
+def _write_figures(
+    planned: Iterable[PlannedFigure], folder: Path, untested: Path | None = None
+) -> dict[str, SavedFigure]:
     saved = {}
     for figure in planned:
-        png, pdf = png_and_pdf(figure.draw, figure.get_figure)
+        stem = f"{folder.name}/{figure.name}"
+        copies = None if untested is None or figure.shows_test else _saved_figure(untested, stem)
+        png, pdf = copies or png_and_pdf(figure.draw, figure.get_figure)
         (folder / f"{figure.name}.png").write_bytes(png)
         (folder / f"{figure.name}.pdf").write_bytes(pdf)
-        saved[figure.name] = SavedFigure(figure.caption, f"{folder.name}/{figure.name}.png", png)
+        saved[figure.name] = SavedFigure(figure.caption, f"{stem}.png", png)
     return saved
+
+
+def _saved_figure(root: Path, stem: str) -> tuple[bytes, bytes] | None:
+    """A figure's PNG and PDF from a saved folder, unless either was changed or removed."""
+    checksums = read_manifest(root).files
+    png = f"{stem}.png"
+    pdf = f"{stem}.pdf"
+    if all(name in checksums and has_checksum(root / name, checksums[name]) for name in (png, pdf)):
+        return (root / png).read_bytes(), (root / pdf).read_bytes()
+    return None
 
 
 def _write_maps(figures: Figures, results: ReportedResults, folders: dict[str, Path]) -> None:

@@ -16,7 +16,7 @@ from neuroprct.plan import OPTIONS
 from neuroprct.results.archive import read_run
 from neuroprct.results.destination import Destination, reserved
 from neuroprct.results.provenance import Provenance
-from neuroprct.results.results import Results
+from neuroprct.results.results import Results, save_results
 
 
 @dataclass
@@ -60,7 +60,8 @@ class RunFolder:
     def save(self, results: Results, n_jobs: int | None) -> None:
         """Save the results, in the place of any untested ones."""
         overwrite = self.destination.overwrite or self.holds_untested
-        results.save(self.destination.name, overwrite, n_jobs=n_jobs)
+        untested = self.destination.path if self.holds_untested else None
+        save_results(results, self.destination.name, overwrite, n_jobs, untested)
         self.holds_untested = False
 
 
@@ -96,7 +97,9 @@ def _differences(earlier: dict[str, Any], folder: Path, now: Provenance) -> list
     flags = [
         str(option.flag)
         for name, option in OPTIONS.items()
-        if option.affects_results and name != "permutations" and old_options.get(name) != new_options.get(name)
+        if option.affects_results
+        and name != "permutations"
+        and old_options.get(name) != new_options.get(name)
     ]
     changed_paths = {path for path, _ in before.files.items() ^ now.files.items()}
 

@@ -197,6 +197,7 @@ def test_the_command_stops_and_can_be_told_to_go_on(tmp_path, monkeypatch, capsy
         table.iloc[4, 4:] *= 1000
         write(table, tmp_path / name)
     run = "run old.tsv --target group --positive patient --features M* --method ttest --jobs 1 --out a"
+    run += " --permutations 0"
     for command, name in (run, "sub-05"), ("predict a new.tsv --out b", "sub-35"):
         assert main(command.split()) == 2
         assert f"row 6 ({name})" in capsys.readouterr().err

@@ -84,6 +84,7 @@ def test_the_command_reports_it(tmp_path):
         tmp_path / "t.csv", np.column_stack([sample.y, sample.X]), "%.4g", ",", header=header, comments=""
     )
     options = "--target label --features f* --method b-scors --classifier lda --false-positives --quiet"
+    options += " --permutations 0"
     assert not main(["run", str(tmp_path / "t.csv"), *options.split(), "--out", str(tmp_path / "out")])
     assert 0 <= load_results(tmp_path / "out")["b-scors"].facts["false_positive_share"] < 0.5
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")

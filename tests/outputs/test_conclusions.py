@@ -39,7 +39,8 @@ def test_a_perfect_score_without_permutations_claims_nothing():
 def test_a_significant_score_is_claimed_for_that_pipeline_only():
     results = made({"a": 0.9, "b": 0.5}, {"a": [0.5] * 99, "b": [0.5] * 99})
     assert conclusions.headline(results) == "Above chance in 1 of 2 pipelines"
-    assert "labels, a + lda scored above chance" in conclusions.answer(results)[1]
+    assert "labels, a + lda scored above chance" in conclusions.answer(results)[0]
+    assert "Not passing: b + lda." in conclusions.answer(results)[0]
     assert "99 permutations" in methods_paragraph(results)
 
 

@@ -8,8 +8,13 @@ from pathlib import Path
 import pytest
 
 from neuroprct import InputError
-from neuroprct.results.destination import check_destination, reserved, staged
+from neuroprct.results.destination import reserved, staged
 from neuroprct.results.manifest import MANIFEST
+
+
+def check_destination(folder, overwrite=False, kind="results"):
+    with reserved(folder, overwrite, kind):
+        pass
 
 
 def write(folder, files, **options):

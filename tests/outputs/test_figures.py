@@ -127,7 +127,7 @@ def test_nothing_of_one_saved_glass_brain_stays_in_the_next(brain):
         if planned.name.startswith("glass_brain"):
             planned.draw(figure := planned.get_figure())
     assert [text for text in marks(figure)[1] if "plda" in text or "(" in text] == [
-        "plda: fsel",
+        "plda: fsel (descriptive, untested)",
         "Folds that kept it (fsel)",
     ]
 
@@ -159,7 +159,7 @@ def test_nilearns_options_reach_the_users_axes(in_mni):
     [({"vmax": 0.5}, (-0.5, 0.5), -1), ({"vmin": -1}, (-1, 2), -1), ({"plot_abs": True}, (0, 2), 1)],
 )
 def test_the_limits_of_a_signed_map(brain, options, limits, lowest):
-    figure = brain[0]["plda"].plot_glass_brain(display_mode="z", **options)
+    figure = brain[0]["plda"].plot_glass_brain("stable", display_mode="z", **options)
     (image,) = shown(figure)
     assert image.get_clim() == figure.axes[-1].get_xlim() == limits and image.get_array().min() == lowest
 

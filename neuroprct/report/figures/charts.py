@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from neuroprct.core.design.main_score import MainScore
+from neuroprct.inference.significance import ALPHA
 from neuroprct.report import wording as w
 from neuroprct.report.figures.panels import new_page, panel
 from neuroprct.report.figures.style import GREY, INK, PALE, RED, SERIES, WIDTH
@@ -76,15 +77,22 @@ def _pipeline(method: str, classifier: str) -> str:
 def draw_scores(figure: Figure, performance: pd.DataFrame, score: MainScore) -> None:
     """Draw each pipeline's main score and its interval, from the rows of performance.tsv."""
     names = [_pipeline(row.method, row.classifier) for row in performance.itertuples()]
-    (axes,) = named_rows(figure, "Scores on held-out data", names)
+    p_corrected = performance.get("p_corrected", pd.Series(np.nan, performance.index))
+    failed = p_corrected > ALPHA
+    outcome = f"{(p_corrected <= ALPHA).sum()} of {p_corrected.count()} passed at corrected p ≤ {ALPHA}"
+    if failed.any():
+        outcome += " (hollow: did not pass)"
+    title = f"Scores on held-out data: {outcome if p_corrected.count() else 'untested'}"
+    (axes,) = named_rows(figure, title, names)
     rows = np.arange(len(performance))
-    colours = performance["method"].map(_colours(performance)).tolist()
+    colours = performance["method"].map(_colours(performance)).mask(failed, PALE).tolist()
+    fills = np.where(failed, "white", colours)
     low = performance[score.low]
     high = performance[score.high]
     axes.axvline(score.chance, **_CHANCE_LINE)
     axes.text(score.chance, -0.65, "chance", ha="center", color=GREY)
     axes.hlines(rows, low, high, colors=colours, linewidth=1.1)
-    axes.scatter(performance[score.name], rows, s=24, c=colours, linewidth=0, clip_on=False)
+    axes.scatter(performance[score.name], rows, s=20, c=fills, edgecolors=colours, zorder=3, clip_on=False)
     if score.biased in performance:
         biased = performance[score.biased]
         axes.scatter(biased, rows, s=14, c=INK, marker="x", linewidth=0.8, clip_on=False)

@@ -49,7 +49,7 @@ def analysis_figures(figures: Figures, results: ReportedResults) -> Iterator[Pla
         charts.draw_roc, performance=performance, predictions=results.predictions, positive=positive
     )
     caption = "Decisions are pooled over folds, each with a model of its own. The diagonal is guessing."
-    yield PlannedFigure("roc", draw, caption)
+    yield PlannedFigure("roc", draw, caption, shows_test=False)
 
     if "permutations" in results.tables:
         draw = partial(
@@ -76,7 +76,8 @@ def method_figures(figures: Figures, method: ReportedMethod) -> Iterator[Planned
         order = (
             "how reliably they were selected, then by effect size" if method.selects else "effect size alone"
         )
-        draw = partial(draw_ranking, method=method, title=f"{name}: leading {method.space.feature_noun}s")
+        title = f"{name}: leading {method.space.feature_noun}s"
+        draw = partial(draw_ranking, method=method, title=title)
         yield PlannedFigure("ranking", draw, f"Ranked by {order}. A rank is no test.")
     path = method.tables.get("stability_path")
     if path is not None and len(path):
@@ -84,9 +85,10 @@ def method_figures(figures: Figures, method: ReportedMethod) -> Iterator[Planned
             charts.draw_stability_path,
             path=path,
             stable=method.maps.get("stable"),
-            title=f"{name}: stability paths",
+            title=f"{name}: stability paths (descriptive, untested)",
         )
-        yield PlannedFigure("stability_path", draw, f"A line for each {method.space.feature_noun}.")
+        caption = f"A line for each {method.space.feature_noun}."
+        yield PlannedFigure("stability_path", draw, caption, shows_test=False)
 
 
 def plot_map(

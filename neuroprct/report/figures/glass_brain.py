@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
@@ -14,11 +15,14 @@ from matplotlib import pyplot
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.path import Path
 
 from neuroprct.core.errors import InputError
 from neuroprct.report.figures.layers import Layer
 from neuroprct.report.figures.panels import (
+    MARGIN,
     add_colour_bar,
     add_title,
     image_area,
@@ -28,10 +32,11 @@ from neuroprct.report.figures.panels import (
 )
 from neuroprct.report.figures.scene import BLANK, Scene, Volume, plane
 from neuroprct.report.figures.slices import mark_sides, show_background, show_values, write_under
-from neuroprct.report.figures.style import PALE, WIDTH
+from neuroprct.report.figures.style import GREY, PALE, WIDTH
 
 _HEIGHT = 2.9  # inches
 _ONLY_ZERO = 1e-30  # a threshold that hides nothing else
+_FAILED = ListedColormap(["#d3d8df"])
 _VIEWS = {
     "l": "left hemisphere",
     "r": "right hemisphere",
@@ -75,7 +80,9 @@ def draw_glass_brain(
     layer = _with_scale(layer.magnitude() if plot_abs else layer, cmap, vmin, vmax, symmetric_cbar)
     page = new_page(figure, title, _HEIGHT, within=axes)
     if in_mni:
-        views = _views(_on_outline(page, _image(scene, layer), **_colouring(layer), **options))
+        display = _on_outline(page, _image(scene, layer), **_colouring(layer), **options)
+        _show_failed(page, display, scene, layer)
+        views = _views(display)
     else:
         views = _on_mean(page, scene, layer, **options)
     if annotate:
@@ -123,9 +130,19 @@ class SharedOutline:
             display.add_overlay(
                 _image(self.scene, layer), _ONLY_ZERO, interpolation="none", **_colouring(layer)
             )
+        _show_failed(page, display, self.scene, layer)
         bar = add_colour_bar(page, layer)
         images = [image for view in _views(display).values() for image in view.images]
         self._last_drawn = [*page.texts[n_texts:], *images, bar.ax]
+
+
+def _show_failed(page: Axes, display: Any, scene: Scene, layer: Layer) -> None:
+    """Put the features that did not pass behind the rest, in grey."""
+    if layer.failed is None or not layer.failed.any():
+        return
+    image = _split_at_midline(scene.paint(layer.failed.astype(np.float32), blank=0))
+    display.add_overlay(image, _ONLY_ZERO, interpolation="none", cmap=_FAILED, vmin=0, vmax=1, zorder=-1)
+    page.text(MARGIN, MARGIN, "grey: selected, but did not pass", size=7, color=GREY)
 
 
 def _name_views(page: Axes, views: dict[str, Axes]) -> None:
@@ -201,13 +218,16 @@ def _on_outline(page: Axes, image: nib.Nifti1Image | None, **options: Any) -> An
 
 
 def _thin_outline(view: Axes) -> None:
-    """Thin nilearn's strokes to suit a small figure. As one collection they are also saved much faster."""
+    """Thin nilearn's strokes to suit a small figure. Joined by style, they are also saved much faster."""
     strokes = list(view.patches)
+    by_style = defaultdict(list)
+    for stroke in strokes:
+        by_style[stroke.get_edgecolor(), stroke.get_linewidth()].append(stroke.get_path())
     outline = PathCollection(
-        [stroke.get_path() for stroke in strokes],
+        [Path.make_compound_path(*paths) for paths in by_style.values()],
         facecolors="none",
-        edgecolors=[stroke.get_edgecolor() for stroke in strokes],
-        linewidths=[0.45 * stroke.get_linewidth() for stroke in strokes],
+        edgecolors=[colour for colour, _ in by_style],
+        linewidths=[0.45 * width for _, width in by_style],
         transform=strokes[0].get_transform(),  # they all share it
     )
     for stroke in strokes:

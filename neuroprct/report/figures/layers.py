@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap,
 from neuroprct.core.design.main_score import BALANCED_ACCURACY
 from neuroprct.report import wording as w
 from neuroprct.report.figures.style import has_letters
+from neuroprct.report.outcomes import nothing_passed
 from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
 
 TOP_WEIGHTS = 0.02
@@ -31,6 +32,7 @@ _WARM = _gradient("#ffd966", "#e6550d", "#73000a")(_HALF)
 _SIGNED = ListedColormap(np.vstack([_COOL, _WARM]))
 _THROUGH_WHITE = _gradient("#08285c", "#2171b5", "#92c5e4", "#f7f7f7", "#f5a582", "#c8401e", "#73000a")
 _RISING = _gradient("#fde9a0", "#f28e3c", "#b5306b", "#3b0f70")
+_GREYS = _gradient("#e1e4e9", "#8d96a3")
 _ONE_COLOUR = ListedColormap(["#2a9d8f7d"])
 
 
@@ -49,6 +51,8 @@ class Layer:
         Of the colour bar.
     counts : bool
         Whether the values are whole numbers.
+    failed : ndarray of bool, of shape (n_features,), optional
+        The features that were left out of `values` for not passing a test. A glass brain has them in grey.
     """
 
     values: np.ndarray
@@ -57,6 +61,7 @@ class Layer:
     high: float
     label: str
     counts: bool = False
+    failed: np.ndarray | None = None
 
     @property
     def norm(self) -> Normalize:
@@ -81,7 +86,13 @@ class Layer:
         """The same map without its signs."""
         if self.low >= 0:
             return self
-        return Layer(np.abs(self.values), _RISING, 0, self.high, f"{self.label} (absolute value)")
+        return Layer(
+            np.abs(self.values), _RISING, 0, self.high, f"{self.label} (absolute value)", failed=self.failed
+        )
+
+    def greyed(self) -> Layer:
+        """The same map in greys, so that it is not taken for a finding."""
+        return replace(self.magnitude(), cmap=_GREYS)
 
 
 def largest(values: np.ndarray, below: float = np.inf) -> float:
@@ -103,9 +114,23 @@ def mask_layer(n_features: int) -> Layer:
 
 
 def main_layer(method: ReportedMethod) -> Layer:
-    """The effect of what the method selects; failing that, its largest weights; or else every effect."""
-    if method.selects:
-        return named_layer(method, "stable")
+    """The effect of what the method selects, or after a test of what passed; or else its model."""
+    if not method.selects:
+        return greyed_if_nothing_passed(_model_layer(method), method)
+    selection = named_layer(method, "stable")
+    if method.passed is None:
+        return selection
+    values = np.where(method.passed, selection.values, np.nan)
+    return replace(selection, values=values, failed=method.maps["stable"] & ~method.passed)
+
+
+def greyed_if_nothing_passed(layer: Layer, method: ReportedMethod) -> Layer:
+    """A map that has no test of its own, in colour only if something of its method passed or may yet."""
+    return layer.greyed() if nothing_passed(method) else layer
+
+
+def _model_layer(method: ReportedMethod) -> Layer:
+    """The largest weights, or without any, every effect."""
     for classifier, weights in method.weights.items():
         strong = (np.abs(weights) >= np.quantile(np.abs(weights), 1 - TOP_WEIGHTS)) & (weights != 0)
         label = f"Largest {TOP_WEIGHTS:.0%} of the {w.shorten(classifier, 20)} weights"

@@ -14,7 +14,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from neuroprct.report.figures import planned
-from neuroprct.report.figures.layers import Layer, main_layer, named_layer, voxelwise_layer
+from neuroprct.report.figures.layers import (
+    Layer,
+    greyed_if_nothing_passed,
+    main_layer,
+    named_layer,
+    voxelwise_layer,
+)
 from neuroprct.report.figures.panels import add_colour_bar, new_page, row_height, side_by_side
 from neuroprct.report.figures.planned import Figures, PlannedFigure
 from neuroprct.report.figures.scene import Scene
@@ -52,7 +58,8 @@ class PictureFigures(Figures):
     def map_figures(self, method: ReportedMethod) -> Iterator[PlannedFigure]:
         layers = [main_layer(method)]
         if method.selects:
-            layers += [named_layer(method, name) for name in ("perc", "fsel") if name in method.maps]
+            others = [named_layer(method, name) for name in ("perc", "fsel") if name in method.maps]
+            layers += [greyed_if_nothing_passed(layer, method) for layer in others]
         draw = partial(draw_overlays, scene=self.scene, layers=layers, title=planned.map_title(method))
         yield PlannedFigure("overlay", draw, f"{planned.main_caption(method)} {_BACKDROP}")
         yield from planned.own_map_figures(self._draw_layer, method)

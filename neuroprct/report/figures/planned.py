@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,15 @@ from matplotlib.figure import Figure
 from neuroprct.core.errors import InputError
 from neuroprct.inference.significance import ALPHA
 from neuroprct.report import wording as w
-from neuroprct.report.figures.layers import Layer, mask_layer, named_layer, passed_layers
+from neuroprct.report.figures.layers import (
+    Layer,
+    greyed_if_nothing_passed,
+    mask_layer,
+    named_layer,
+    passed_layers,
+)
 from neuroprct.report.names import safe_names
+from neuroprct.report.outcomes import description_outcome, nothing_passed, selection_outcome
 from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
 
 _OWN_MAPS = {
@@ -44,12 +51,15 @@ class PlannedFigure:
     caption : str
     get_figure : callable
         Gives the figure to draw on: by default, a new one.
+    shows_test : bool
+        False if the figure is the same before and after the test, and so need not be drawn twice.
     """
 
     name: str
     draw: Callable[[Figure], None]
     caption: str
     get_figure: Callable[[], Figure] = Figure
+    shows_test: bool = True
 
 
 class Figures(ABC):
@@ -106,16 +116,18 @@ DrawLayer = Callable[..., None]
 """Takes a figure, and the keywords `layer` and `title`."""
 
 
-def layer_figure(name: str, draw: DrawLayer, layer: Layer, title: str, caption: str) -> PlannedFigure:
+def layer_figure(
+    name: str, draw: DrawLayer, layer: Layer, title: str, caption: str, shows_test: bool = True
+) -> PlannedFigure:
     """The figure on which `draw` shows one layer."""
-    return PlannedFigure(name, partial(draw, layer=layer, title=title), caption)
+    return PlannedFigure(name, partial(draw, layer=layer, title=title), caption, shows_test=shows_test)
 
 
 def mask_figure(draw: DrawLayer, method: ReportedMethod, caption: str) -> PlannedFigure:
     """The features that were analysed."""
     n_features = len(method.maps["effect"])
     title = f"Analysed: {w.count(n_features, method.space.feature_noun)}"
-    return layer_figure("mask", draw, mask_layer(n_features), title, caption)
+    return layer_figure("mask", draw, mask_layer(n_features), title, caption, shows_test=False)
 
 
 def effect_figures(draw: DrawLayer, method: ReportedMethod, adjusted: bool) -> Iterator[PlannedFigure]:
@@ -124,14 +136,27 @@ def effect_figures(draw: DrawLayer, method: ReportedMethod, adjusted: bool) -> I
     caption = f"Every {method.space.feature_noun}{adjustment}, with no threshold and no test."
     for name, title in (("effect", "Effect size"), ("paired_effect", "Effect size within units")):
         if name in method.maps:
-            yield layer_figure(name, draw, named_layer(method, name), title, caption)
+            layer = named_layer(method, name)
+            yield layer_figure(
+                name, draw, layer, f"{title} (descriptive, untested)", caption, shows_test=False
+            )
 
 
 def own_map_figures(draw: DrawLayer, method: ReportedMethod) -> Iterator[PlannedFigure]:
     """The maps that are peculiar to the method."""
     for name, stem in safe_names(method.own_maps).items():
-        title = map_title(method, name)
-        yield layer_figure(f"map_{stem}", draw, named_layer(method, name), title, _OWN_MAPS.get(name, ""))
+        yield descriptive_figure(
+            partial(layer_figure, f"map_{stem}", draw), method, name, _OWN_MAPS.get(name, "")
+        )
+
+
+def descriptive_figure(
+    make: Callable[[Layer, str, str], PlannedFigure], method: ReportedMethod, name: str, caption: str
+) -> PlannedFigure:
+    """The figure of a map that has no test of its own, which `make` gives from a layer, title and caption."""
+    layer = greyed_if_nothing_passed(named_layer(method, name), method)
+    title = f"{map_title(method, name)} ({description_outcome(method)})"
+    return replace(make(layer, title, caption), shows_test=nothing_passed(method))
 
 
 def passed_figures(
@@ -152,8 +177,10 @@ def map_title(method: ReportedMethod, name: str | None = None) -> str:
     if name is not None:
         return f"{short}: {w.shorten(name, 40)}"
     if not method.selects:
-        return f"{short}: every {method.space.feature_noun} used"
-    return f"{short}: {w.count(int(method.maps['stable'].sum()), method.space.feature_noun)} selected"
+        return f"{short}: every {method.space.feature_noun} used ({description_outcome(method)})"
+    n_selected = int(method.maps["stable"].sum())
+    title = f"{short}: {w.count(n_selected, method.space.feature_noun)} selected"
+    return f"{title}; {selection_outcome(method)}" if n_selected else title
 
 
 def main_caption(method: ReportedMethod) -> str:
@@ -162,10 +189,14 @@ def main_caption(method: ReportedMethod) -> str:
     noun = method.space.feature_noun
     if method.selects and not method.maps["stable"].any():
         return "Nothing was selected."
+    if nothing_passed(method) or (method.passed is not None and not method.passed.any()):
+        return "Nothing here passed a test. A method selects and weighs something in pure noise too."
     if method.selects:
+        shown = (
+            f"All selected {noun}s, untested" if method.passed is None else "Only what passed is in colour"
+        )
         return (
-            f"All selected {noun}s, whatever their p-value. Warm colours are higher in {positive}, "
-            f"blue in {negative}. "
+            f"{shown}. Warm colours are higher in {positive}, blue in {negative}. "
             "Effects are overstated where they were selected for being large."
         )
     if method.weights:

@@ -6,11 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from neuroprct.inference.significance import ALPHA
 from neuroprct.report import wording as w
 from neuroprct.report.figures.charts import add_note, named_rows
 from neuroprct.report.figures.layers import largest, named_layer
 from neuroprct.report.figures.planned import Figures
-from neuroprct.report.figures.style import BLUE, GREY, RED
+from neuroprct.report.figures.style import BLUE, GREY, PALE, RED
 from neuroprct.report.protocols import ReportedMethod
 
 N_RANKED = 15
@@ -40,6 +41,8 @@ def draw_ranking(figure: Figure, method: ReportedMethod, title: str, name: str |
     features = top.get("feature", top.index)  # those that have positions in place of names go by number
     panels = named_rows(figure, title, [w.shorten(feature, 28) for feature in features], len(names))
     solid = top["stable"].to_numpy() if method.selects else np.ones(len(top), bool)
+    was_tested = "p_value" in top and top["p_value"].notna().any()
+    failed = (top["p_value"] > ALPHA).to_numpy() if was_tested else np.zeros(len(top), bool)
     for key, axes in zip(names, panels, strict=True):
         layer = named_layer(method, key)
         values = top[key].to_numpy(float)
@@ -50,11 +53,16 @@ def draw_ranking(figure: Figure, method: ReportedMethod, title: str, name: str |
         else:
             limits = (0, layer.high)
             colours = np.full(len(values), GREY)
+        colours = np.where(failed, PALE, colours)
         lengths = np.nan_to_num(values).clip(*limits)
         fills = np.where(solid, colours, "none")
         axes.barh(range(len(top)), lengths, height=0.7, color=fills, edgecolor=colours, linewidth=0.5)
         axes.set(xlim=limits, xlabel=layer.label if len(names) < 3 else layer.label.split(",")[0])
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=layer.counts))
         axes.xaxis.set_major_formatter("{x:g}")
+    key_to_bars = ["untested"]
+    if was_tested:
+        key_to_bars = ["pale: did not pass" if failed.any() else f"all passed at corrected p ≤ {ALPHA}"]
     if not solid.all():
-        add_note(panels[-1], "hollow: not selected")
+        key_to_bars.append("hollow: not selected")
+    add_note(panels[-1], "; ".join(key_to_bars))

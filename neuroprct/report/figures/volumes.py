@@ -64,8 +64,8 @@ class VolumeFigures(Figures):
         if len(self.scene.view_axes) > 1:
             yield layer_figure("slices", slices, layer, title, self.backdrop)
         for name, caption in planned.selection_captions(method).items():
-            title = planned.map_title(method, name)
-            yield self._glass_brain(f"glass_brain_{name}", named_layer(method, name), title, caption)
+            glass_brain = partial(self._glass_brain, f"glass_brain_{name}")
+            yield planned.descriptive_figure(glass_brain, method, name, caption)
         yield from planned.own_map_figures(slices, method)
 
     def _glass_brain(self, name: str, layer: Layer, title: str, caption: str) -> PlannedFigure:

@@ -1,0 +1,32 @@
+"""How one method's map fared in the tests, for titles and summaries."""
+
+from neuroprct.inference.significance import ALPHA
+from neuroprct.report import wording as w
+from neuroprct.report.protocols import ReportedMethod
+
+
+def nothing_passed(method: ReportedMethod) -> bool:
+    """Whether the method was tested, and neither a score nor any part of its selection passed."""
+    if method.p_corrected is None or method.p_corrected <= ALPHA:
+        return False
+    return method.passed is None or not method.passed.any()
+
+
+def selection_outcome(method: ReportedMethod) -> str:
+    """Such as "2 of 40 clusters passed", "no feature passed" or "untested"."""
+    if method.passed is None:
+        return "untested"
+    if method.clusters is None:
+        noun = method.space.feature_noun
+        n_tested = int(method.maps["stable"].sum())
+        n_passed = int(method.passed.sum())
+    else:
+        noun = "cluster"
+        n_tested = len(method.clusters)
+        n_passed = int((method.clusters["p_value"] <= ALPHA).sum())
+    return f"{n_passed:,} of {w.count(n_tested, noun)} passed" if n_passed else f"no {noun} passed"
+
+
+def description_outcome(method: ReportedMethod) -> str:
+    """The words for a map that has no test of its own, such as `perc` or the weights."""
+    return "nothing of this method passed" if nothing_passed(method) else "descriptive, untested"
