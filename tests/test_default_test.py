@@ -6,7 +6,6 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -18,8 +17,8 @@ from neuroprct.results import saving
 from tests.studies import changed, samples, write
 
 TABLE = samples(24, 12, effect=3)
-COMMAND = "run t.tsv --target group --positive patient --features M* --method ttest --classifier lda".split()
-COMMAND += ["--cv", "3", "--jobs", "1"]
+DATA = ["t.tsv", "--target", "group", "--positive", "patient", "--features", "M*"]
+COMMAND = ["run", *DATA, "--method", "ttest", "--classifier", "lda", "--cv", "3", "--jobs", "1"]
 
 
 @pytest.fixture(autouse=True)
@@ -96,12 +95,12 @@ def test_noise_stops_early_and_claims_nothing(drawn, tmp_path, capsys):
 
 
 def test_a_design_that_allows_no_test_finishes_and_says_so(drawn, tmp_path, capsys):
-    write(TABLE[:10].assign(participant_id=np.arange(10) // 2), tmp_path / "t.tsv")
-    assert run() == 0
+    write(TABLE[:10].assign(participant_id=list("aabbccddee")), tmp_path / "t.tsv")
+    assert run("--cv", "loo") == 0
     assert "This design cannot be tested." in printed_words(capsys)
     assert load_results("out").performance["p_value"].isna().all()
     assert {path.name for path in tmp_path.iterdir()} == {"t.tsv", "out"}
-    assert run() == 2
+    assert run("--cv", "loo") == 2
 
 
 @pytest.mark.parametrize(("task", "after"), [("Permutations", 0.2), ("Voxelwise test", 0)])
@@ -193,7 +192,8 @@ def forecasts(capsys, permutations, paces, start=0):
 
 def test_a_sequential_test_gets_one_early_range(capsys):
     assert forecasts(capsys, "auto", [0.5] * 99) == [
-        "Permutations take 0.5 s each: about 8 seconds to 100 seconds to go (50 seconds if the effect is clear)."
+        "Permutations take 0.5 s each: about 8 seconds to 100 seconds to go "
+        "(50 seconds if the effect is clear)."
     ]
 
 

@@ -46,7 +46,7 @@ def test_only_the_cluster_that_passed_is_coloured():
 
 def test_where_nothing_passed_no_map_has_colour():
     maps = maps_of(made(score=0.5, largest_null=500))
-    assert len(maps) == 6
+    assert len(maps) == 7
     for title, layer in maps:
         assert "no cluster passed" in title or "nothing of this method passed" in title
         assert not has_colour(layer)
