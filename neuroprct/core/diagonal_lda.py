@@ -9,7 +9,7 @@ from neuroprct.core.compiled import kernel
 from neuroprct.core.fold_fit import Components, Decisions, Selection, Supports
 from neuroprct.core.row_sets import ClassMoments, RowSets
 from neuroprct.core.run import Run
-from neuroprct.core.sums.kernels import moments_from_sums, paired_dots
+from neuroprct.core.sums.kernels import paired_dots, separation
 
 VARIANCE_FLOOR = 1e-9
 """A feature that separates the classes perfectly gets this share of its total variance as its own."""
@@ -83,9 +83,11 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
         terms = paired_dots(weights, fold_of_tested, moments.block.values, tested) - offsets[fold_of_tested]
         if moments.block.missing is not None:  # a missing cell counts as the fold's mean
             terms += paired_dots(weights * moments.mean, fold_of_tested, moments.block.missing, tested)
-        if sets.regression is not None and moments.slopes is not None:
+        if sets.regression is not None:
             # Adjusting every feature and then weighting them is the same as adjusting the decision.
-            decision_slopes = np.einsum("skj,sj->sk", moments.slopes, weights)
+            # Its slopes are R'u, as a feature's are.
+            coordinates = moments.coordinates @ weights[:, :, None]
+            decision_slopes = (sets.regression.whitener.mT @ coordinates)[:, :, 0]
             confounds = sets.regression.design[fold_of_tested, tested]
             terms -= np.einsum("ik,ik->i", confounds, decision_slopes[fold_of_tested])
         return terms, weights[finals], -offsets[finals] - weights[finals] @ moments.block.centre
@@ -109,8 +111,19 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
 def lda_components(cohort: Cohort, fit: Components) -> Decisions:
     """Scores sum to zero over the training rows, so the negative rows' sums mirror the positive rows'."""
     counts = np.bincount(cohort.design.y[fit.fold.train], minlength=2)[None].astype(np.float64)
-    sums = np.array([[-fit.positive_sums], [fit.positive_sums], [fit.squares]])
-    moments = ClassMoments(*moments_from_sums(sums, sums[2], counts))
-    return Decisions(
-        ((fit.tested - class_midpoints(counts, moments)) * lda_weights(counts, moments)).sum(axis=1)
-    )
+    moments = ClassMoments(*_moments_of_centred(fit.positive_sums, fit.squares, *counts[0]))
+    terms = (fit.tested - class_midpoints(counts, moments)) * lda_weights(counts, moments)
+    return Decisions(terms.sum(axis=1))
+
+
+@kernel
+def _moments_of_centred(
+    positive_sums: np.ndarray, squares: np.ndarray, n_negative: float, n_positive: float
+) -> np.ndarray:
+    """(3, 1, n_columns) the mean, which is 0, and d and W."""
+    moments = np.zeros((3, 1, len(squares)))
+    for j in range(len(squares)):
+        moments[1, 0, j], moments[2, 0, j] = separation(
+            -positive_sums[j], positive_sums[j], squares[j], squares[j], 1 / n_negative, 1 / n_positive
+        )
+    return moments

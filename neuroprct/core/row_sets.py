@@ -14,18 +14,21 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from neuroprct.core.adjust.confounds import Regression
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
 from neuroprct.core.sums import kernels
-from neuroprct.core.sums.kernels import CROSS, NEGATIVE, POSITIVE, SQUARES
-from neuroprct.core.sums.set_sums import SetSums
-from neuroprct.core.sums.subset_sums import LANES
+from neuroprct.core.sums.lanes import LANES
+from neuroprct.core.sums.set_sums import CROSS, NEGATIVE, POSITIVE, SetSums
 
-CACHED_CELLS = 2**19
-"""Sums held at a time, so that a block stays in the processor's cache between its steps."""
+CACHED_CELLS = 2**18
+"""Moments held at a time, so that a block stays in the processor's cache between its steps."""
+
+_NO_SCORES = np.empty((0, 0), np.float32)
+_NO_MOMENTS = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
@@ -34,28 +37,48 @@ class CentredBlock:
 
     Attributes
     ----------
-    values : ndarray of shape (n_rows, n_columns)
-        0 at missing cells.
+    stored : ndarray of float32 or float64, of shape (n_rows, n_columns)
+        The columns as they are. May be a view of the cohort's matrix.
     centre : ndarray of shape (n_columns,)
-    missing : ndarray of shape (n_rows, n_columns), or None
-        1 at missing cells, and 0 elsewhere.
+    has_missing : bool
     """
 
-    values: np.ndarray
+    stored: np.ndarray
     centre: np.ndarray
-    missing: np.ndarray | None
+    has_missing: bool
 
     @classmethod
     def read(cls, pool: Pool, columns: Columns) -> CentredBlock:
         """Read columns of the pool's cohort."""
-        values = pool.cohort.block(columns)
-        centre = pool.centre(values)
-        values -= centre
-        if not pool.cohort.has_missing:
-            return cls(values, centre, None)
-        missing = np.isnan(values)
-        values[missing] = 0
-        return cls(values, centre, missing.astype(np.float64))
+        stored = pool.cohort.stored(columns)
+        if stored.dtype != np.float32 and stored.dtype != np.float64:
+            stored = stored.astype(np.float64, order="C")
+        row_step, column_step = stored.strides
+        if column_step != stored.itemsize or row_step < 0 or row_step % stored.itemsize:
+            stored = stored.copy(order="C")
+        return cls(stored, pool.centre(stored).astype(np.float64), pool.cohort.has_missing)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """(n_rows, n_columns) the centred values, with 0 at missing cells."""
+        values = self.stored.astype(np.float64, order="C")
+        values -= self.centre
+        if self.has_missing:
+            values[np.isnan(values)] = 0
+        return values
+
+    @cached_property
+    def missing(self) -> np.ndarray | None:
+        """(n_rows, n_columns) 1 at missing cells, and 0 elsewhere. None if the cohort has none."""
+        return np.isnan(self.stored).astype(np.float64, order="C") if self.has_missing else None
+
+    def for_kernels(self) -> kernels.StoredBlock:
+        """The block without a copy, in a form that is compiled for once whatever the matrix's layout."""
+        n_rows, n_columns = self.stored.shape
+        row_step = self.stored.strides[0] // self.stored.itemsize
+        n_cells = (n_rows - 1) * row_step + n_columns
+        cells = as_strided(self.stored, (n_cells,), (self.stored.itemsize,), writeable=False)
+        return kernels.StoredBlock(cells, row_step, self.centre, self.has_missing)
 
 
 @dataclass(frozen=True)
@@ -84,11 +107,19 @@ class Moments(ClassMoments):
     ----------
     block : CentredBlock
         `mean` counts from its centre.
-    slopes : ndarray of shape (n_sets, n_confounds, n_columns), or None
+    coordinates : ndarray of shape (n_sets, n_confounds, n_columns)
+        u = R C'x, for each set's centred confounds C and its `whitener` R.
+    regression : Regression or None
     """
 
     block: CentredBlock
-    slopes: np.ndarray | None
+    coordinates: np.ndarray
+    regression: Regression | None
+
+    @cached_property
+    def slopes(self) -> np.ndarray | None:
+        """(n_sets, n_confounds, n_columns) (C'C)^-1 C'x, which is R'u. None without confounds."""
+        return None if self.regression is None else self.regression.whitener.mT @ self.coordinates
 
     def filled(self, index: int) -> np.ndarray:
         """The block's values, with missing cells at the means of set `index`."""
@@ -128,6 +159,7 @@ class RowSets:
         self.dof = self.size / 2 - 1 if self.cohort.design.holds_differences else self.size - 2
 
         confounds = self.cohort.design.confounds
+        self._n_channels = CROSS if confounds is None else CROSS + confounds.values.shape[1]
         self.regression = None if confounds is None else Regression(confounds, pool.inside(members))
         if self.regression is not None:
             self.dof = self.dof - self.regression.rank
@@ -143,8 +175,7 @@ class RowSets:
 
     def blocks(self, columns: np.ndarray | None = None) -> list[tuple[slice, Columns]]:
         """`Cohort.blocks`, at a width that suits these sets."""
-        n_channels = CROSS + self._centred_confounds.shape[1]
-        cells_per_column = n_channels * len(self) + 4 * self.cohort.n_rows
+        cells_per_column = self._n_channels * len(self) + 2 * self.cohort.n_rows
         width = CACHED_CELLS // cells_per_column // LANES * LANES
         return self.cohort.blocks(columns, max(17 * LANES, width))
 
@@ -161,24 +192,27 @@ class RowSets:
 
         def score(block: tuple[slice, Columns]) -> None:
             place, columns = block
-            sums = self._filled_sums(CentredBlock.read(self.pool, columns))
-            raw_squares = self._remove_confounds(sums)
-            kernels.write_scores(sums, raw_squares, self.counts, scores, place.start)
+            stored = CentredBlock.read(self.pool, columns).for_kernels()
+            kernels.write_statistics(stored, self._set_sums, self._terms, scores, place.start, _NO_MOMENTS)
 
-        run.each(score, self.blocks())
+        # Rows that are read in place need no room in the cache, so their blocks can be wide.
+        matrix = self.cohort.matrix
+        in_place = isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous and matrix.dtype.kind == "f"
+        n_cells = 4 * CACHED_CELLS if in_place else CACHED_CELLS // 4
+        n_strips = max(n_cells // self.cohort.n_rows // LANES, 4)
+        run.each(score, self.cohort.blocks(width=n_strips * LANES))
         return scores
 
     def moments(self, columns: Columns) -> Moments:
         """Every set's moments of some columns, which should be one of `blocks`."""
         block = CentredBlock.read(self.pool, columns)
-        sums = self._filled_sums(block)
-        raw_squares = self._remove_confounds(sums)
-        mean, difference, within = kernels.moments_from_sums(sums, raw_squares, self.counts)
-        slopes = None
-        if self.regression is not None:
-            # The slopes are (C'C)^-1 C'x = R'(R C'x), and the channels now hold R C'x.
-            slopes = self.regression.whitener.mT @ sums[CROSS:].transpose(1, 0, 2)
-        return Moments(mean, difference, within, block, slopes)
+        width = len(block.centre)
+        moments = np.empty((self._n_channels * len(self), width))
+        kernels.write_statistics(block.for_kernels(), self._set_sums, self._terms, _NO_SCORES, 0, moments)
+        by_channel = moments.reshape(self._n_channels, len(self), width)
+        mean, difference, within = by_channel[:CROSS]
+        coordinates = by_channel[CROSS:].transpose(1, 0, 2)
+        return Moments(mean, difference, within, block, coordinates, self.regression)
 
     def total(self, moments: Moments) -> np.ndarray:
         """(n_sets, n_columns) the sum of squares about the mean: h d^2 + W."""
@@ -195,51 +229,26 @@ class RowSets:
         return np.where(confounds.category < 0, self.pool.centre(confounds.values), 0)
 
     @cached_property
-    def _centred_confounds(self) -> np.ndarray:
-        confounds = self.cohort.design.confounds
-        if confounds is None:
-            return np.empty((self.cohort.n_rows, 0))
-        return confounds.values - self._confound_centre
-
-    @cached_property
     def _set_sums(self) -> SetSums:
-        positive = self.cohort.design.y
-        weights = np.vstack([~positive, positive, np.ones(len(positive)), self._centred_confounds.T])
-        return SetSums(self.pool, self.members, weights, squared=SQUARES)
-
-    def _filled_sums(self, block: CentredBlock) -> np.ndarray:
-        """(n_channels, n_sets, n_columns) the sums, as if each set had filled the missing cells."""
-        sums = self._set_sums(block.values)
-        if block.missing is not None:
-            # The same channels of the 0/1 indicators say how often a fill counts in each sum.
-            gaps = self._set_sums(block.missing)
-            n_present = np.maximum(self.size[:, None] - gaps[SQUARES], 1)
-            fill = (sums[NEGATIVE] + sums[POSITIVE]) / n_present
-            gaps[SQUARES] *= fill  # a fill is squared in this channel
-            sums += gaps * fill
-        return sums
-
-    def _remove_confounds(self, sums: np.ndarray) -> np.ndarray:
-        """Make `sums` those of the residuals.
-
-        Returns the sums of squares before, which set the rounding error.
-        """
-        if self.regression is None:
-            return sums[SQUARES]
-        raw_squares = sums[SQUARES].copy()
-        kernels.remove_confounds(sums, *self._regression_terms)
-        return raw_squares
+        design = self.cohort.design
+        weights = np.ones((self._n_channels, design.n_rows))
+        weights[NEGATIVE] = ~design.y
+        weights[POSITIVE] = design.y
+        if design.confounds is not None:
+            weights[CROSS:] = (design.confounds.values - self._confound_centre).T
+        return SetSums.of(self.pool, self.members, weights)
 
     @cached_property
-    def _regression_terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """What `kernels.remove_confounds` needs to know of each set."""
+    def _terms(self) -> kernels.SetTerms:
+        with np.errstate(divide="ignore"):
+            per_row = 1 / self.counts
         regression = self.regression
-        assert regression is not None
+        if regression is None:
+            nothing = np.empty((len(self), 0))
+            return kernels.SetTerms(self.size, per_row, np.empty((len(self), 0, 0)), nothing, nothing)
         positive_rows = regression.inside & self.cohort.design.y
         positive_sums = np.einsum("sn,snk->sk", positive_rows, regression.design)
         means = regression.mean - self._confound_centre
-        whitened_means, whitened_positive = (
-            np.einsum("sab,sb->sa", regression.whitener, vectors, order="C")
-            for vectors in (means, positive_sums)
-        )
-        return regression.whitener, whitened_means, whitened_positive
+        whitened_means = np.einsum("sab,sb->sa", regression.whitener, means, order="C")
+        whitened_positive = np.einsum("sab,sb->sa", regression.whitener, positive_sums, order="C")
+        return kernels.SetTerms(self.size, per_row, regression.whitener, whitened_means, whitened_positive)

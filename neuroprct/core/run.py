@@ -71,8 +71,11 @@ class Run:
 
     def part(self, start: float, stop: float) -> Run:
         """The same run, standing for a share of this one's progress."""
+        if self.progress is no_progress:
+            return self
         low, high = self.span
-        return replace(self, span=(low + start * (high - low), low + stop * (high - low)))
+        span = (low + start * (high - low), low + stop * (high - low))
+        return Run(self.seed, self.n_jobs, self.progress, self.task, span, self.cluster)
 
     def share(self, index: int, count: int) -> Run:
         """`part`, for one of `count` equal steps."""
@@ -91,7 +94,7 @@ class Run:
         return replace(self, seed=Run.start(random_state, 1).seed)
 
     def silent(self) -> Run:
-        return replace(self, progress=no_progress)
+        return self if self.progress is no_progress else replace(self, progress=no_progress)
 
     def alone(self) -> Run:
         """A silent run on one thread, for work that is itself one item of a parallel map."""
@@ -99,7 +102,7 @@ class Run:
 
     def for_items_of(self, operations: float) -> Run:
         """One thread where each item is so little arithmetic that threads would only queue for the GIL."""
-        return self if operations > 2e6 else replace(self, n_jobs=1)
+        return self if operations > 2e6 or self.n_jobs == 1 else replace(self, n_jobs=1)
 
     def report(self, done: float) -> None:
         low, high = self.span

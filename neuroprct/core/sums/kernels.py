@@ -1,137 +1,201 @@
-"""The compiled loops under `row_sets`."""
+"""The compiled loops under `row_sets`: from the stored values to each set's moments or scores.
+
+They go through the columns in *strips* of `LANES`, and finish one strip before they read the next, so that
+its sums never leave the processor's cache. Each statement on lanes stands for that many columns.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neuroprct.core.adjust.confounds import NEGLIGIBLE
-from neuroprct.core.compiled import kernel, summing_kernel
-
-NEGATIVE, POSITIVE, SQUARES, CROSS = range(4)
-"""The channels of the sums: negative rows, positive rows, squares, and then one for each confound."""
+from neuroprct.core.compiled import inlined, kernel, summing_kernel
+from neuroprct.core.sums.lanes import (
+    LANES,
+    aligned_zeros,
+    float32_root,
+    load,
+    multiply_add,
+    prefetch,
+    store,
+    store_in_row,
+    where,
+)
+from neuroprct.core.sums.set_sums import CROSS, NEGATIVE, POSITIVE, SQUARES, SetSums, add_up, table_length
 
 CONSTANT = -1.0
 """The score of a feature that does not vary, below every threshold."""
 
-
-@kernel
-def add_rows(
-    block: np.ndarray,
-    rows: np.ndarray,
-    weights: np.ndarray,
-    squared: bool,
-    subtotal_of_row: np.ndarray,
-    subtotals: np.ndarray,
-) -> None:
-    """Write the `subtotals` of some weighted `rows` of `block`, or of their squares."""
-    for subtotal in subtotals:
-        for j in range(len(subtotal)):
-            subtotal[j] = 0.0
-    for i in range(len(rows)):
-        values = block[rows[i]]
-        weight = weights[i]
-        total = subtotals[subtotal_of_row[i]]
-        if squared:
-            for j in range(len(values)):
-                total[j] += values[j] * values[j]
-        else:
-            for j in range(len(values)):
-                total[j] += weight * values[j]
+AHEAD = 2 * LANES
+"""Columns are asked for this far ahead. The processor cannot foresee reads from so many rows."""
 
 
-@kernel
-def sum_all_but_one(subtotals: np.ndarray, left_out: np.ndarray, order: np.ndarray, sums: np.ndarray) -> None:
-    """Write each set's `sums` as the subtotals before its left-out one, plus those after it.
+class StoredBlock(NamedTuple):
+    """Some columns of every row, where they lie in memory.
 
-    `left_out` is -1 for a set that leaves none out, and `order` sorts it.
+    Attributes
+    ----------
+    cells : 1-D ndarray of float32 or float64
+        The cell of a row and a column is cells[row * row_step + column].
+    row_step : int
+    centre : ndarray of shape (n_columns,)
+        A typical value of each column, which is subtracted first.
+    has_missing : bool
     """
-    n_subtotals, width = subtotals.shape
-    before = np.zeros(width)
-    position = 0
-    for index in order:
-        while position < left_out[index]:
-            _add(before, subtotals[position])
-            position += 1
-        out = sums[index]
-        for j in range(width):
-            out[j] = before[j]
-    after = np.zeros(width)
-    position = n_subtotals - 1
-    for index in order[::-1]:
-        while position > left_out[index]:
-            _add(after, subtotals[position])
-            position -= 1
-        _add(sums[index], after)
+
+    cells: np.ndarray
+    row_step: int
+    centre: np.ndarray
+    has_missing: bool
+
+
+class SetTerms(NamedTuple):
+    """What the kernels need to know of each set.
+
+    Let C be a set's centred confounds, and R its upper triangular `whitener`, so that the columns of C R' are
+    orthonormal.
+
+    Attributes
+    ----------
+    size : ndarray of shape (n_sets,)
+        n, the number of rows.
+    per_row : ndarray of shape (n_sets, 2)
+        1 / the number of negative rows, and of positive rows.
+    whitener : ndarray of shape (n_sets, n_confounds, n_confounds)
+    confound_means, positive_confounds : ndarray of shape (n_sets, n_confounds)
+        R times the confounds' means, and R times the sum of C's positive rows.
+    """
+
+    size: np.ndarray
+    per_row: np.ndarray
+    whitener: np.ndarray
+    confound_means: np.ndarray
+    positive_confounds: np.ndarray
 
 
 @kernel
-def _add(total: np.ndarray, values: np.ndarray) -> None:
-    for j in range(len(total)):
-        total[j] += values[j]
-
-
-@summing_kernel
-def remove_confounds(sums: np.ndarray, whitener: np.ndarray, means: np.ndarray, positive: np.ndarray) -> None:
-    """Make `sums` those of the residuals from each set's regression on the confounds.
-
-    Let C be the set's centred confounds, and R its upper triangular `whitener`, so that the columns of C R'
-    are orthonormal. A feature x has the coordinates u = R C'x in them. Its residual has lost |u|^2 of its sum
-    of squares, and u . (R C'1) of its sum over any rows that 1 marks. The confounds' channels end as u.
+def write_statistics(
+    block: StoredBlock, plan: SetSums, terms: SetTerms, scores: np.ndarray, start: int, moments: np.ndarray
+) -> None:
+    """Write each set's scores of a block's columns, or its moments, whichever array is not empty.
 
     Parameters
     ----------
-    sums : ndarray of shape (n_channels, n_sets, n_columns)
-    whitener : ndarray of shape (n_sets, n_confounds, n_confounds)
-    means, positive : ndarray of shape (n_sets, n_confounds)
-        R times the confounds' means, and R times the sum of C's positive rows.
+    block : StoredBlock
+    plan : SetSums
+    terms : SetTerms
+    scores : float32 ndarray of shape (n_sets, n_features)
+        Receives |d| / sqrt(W), from column `start` on. That is infinite for perfect separation.
+    start : int
+    moments : ndarray of shape ((3 + n_confounds) * n_sets, n_columns)
+        Receives every set's mean, then d, then W, and then each coordinate u of `_remove_confounds`.
     """
-    n_confounds = means.shape[1]
-    width = sums.shape[2]
-    last = CROSS + n_confounds - 1
-    total = np.empty(width)
-    coordinate = np.empty(width)
-    for index in range(sums.shape[1]):
-        negative_sum = sums[NEGATIVE, index]
-        positive_sum = sums[POSITIVE, index]
-        squares = sums[SQUARES, index]
-        for j in range(width):
-            total[j] = negative_sum[j] + positive_sum[j]
-        for a in range(n_confounds):
-            # The channels hold products with uncentred confounds, which exceed C'x by mean * total.
-            mean = means[index, a]
-            for j in range(width):
-                coordinate[j] = -mean * total[j]
-            factors = whitener[index, a]
-            for b in range(a, n_confounds, 3):  # three at a time spares loads and stores
-                first = sums[CROSS + b, index]
-                second = sums[min(CROSS + b + 1, last), index]
-                third = sums[min(CROSS + b + 2, last), index]
-                f1 = factors[b]
-                f2 = factors[b + 1] if b + 1 < n_confounds else 0.0
-                f3 = factors[b + 2] if b + 2 < n_confounds else 0.0
-                for j in range(width):
-                    coordinate[j] += f1 * first[j] + f2 * second[j] + f3 * third[j]
-            # R is triangular, so no later coordinate needs this confound's channel.
-            out = sums[CROSS + a, index]
-            share = positive[index, a]
-            for j in range(width):
-                out[j] = coordinate[j]
-                squares[j] -= coordinate[j] * coordinate[j]
-            for j in range(width):
-                positive_sum[j] -= share * coordinate[j]
-                negative_sum[j] += share * coordinate[j]  # centred confounds sum to zero over both classes
+    n_channels, n_rows = plan.weights.shape
+    n_sets = len(terms.size)
+    values = aligned_zeros(n_rows)
+    missing = aligned_zeros(n_rows * block.has_missing)
+    table = aligned_zeros(table_length(plan))
+    sums = aligned_zeros(n_channels * n_sets).reshape(n_channels, n_sets, LANES)
+    gaps = aligned_zeros(n_channels * n_sets).reshape(n_channels, n_sets, LANES) if len(missing) else sums
+    raw_squares = aligned_zeros(n_sets) if n_channels > CROSS else sums[SQUARES]
+
+    for column in range(0, len(block.centre), LANES):
+        _read_strip(block, column, values, missing)
+        add_up(values, plan, table, sums)
+        if block.has_missing:
+            add_up(missing, plan, table, gaps)
+            _fill_missing(sums, gaps, terms.size)
+        if n_channels > CROSS:
+            _remove_confounds(sums, terms, raw_squares)
+        if len(scores):
+            _write_scores(sums, raw_squares, terms.per_row, scores, start + column)
+        else:
+            _write_moments(sums, raw_squares, terms.per_row, terms.size, moments, column)
+
+
+@inlined
+def _read_strip(block: StoredBlock, column: int, values: np.ndarray, missing: np.ndarray) -> None:
+    """Write the centred `values`, with 0 at missing cells, and the 0/1 indicators of those cells."""
+    cells, row_step, centre, _ = block
+    n_columns = len(centre) - column
+    if n_columns >= LANES:
+        for row in range(len(values)):
+            cell = row * row_step + column
+            prefetch(cells, cell + AHEAD)
+            store(values, row, load(cells, cell) - load(centre, column))
+    else:
+        for row in range(len(values)):
+            for j in range(n_columns):
+                values[row, j] = cells[row * row_step + column + j] - centre[column + j]
+    for row in range(len(missing)):
+        value = load(values, row)
+        is_present = value == value  # only NaN differs from itself
+        store(missing, row, where(is_present, 0.0, 1.0))
+        store(values, row, where(is_present, value, 0.0))
 
 
 @kernel
-def _separation(
-    negative_sum: float,
-    positive_sum: float,
-    squares: float,
-    raw_squares: float,
+def _fill_missing(sums: np.ndarray, gaps: np.ndarray, size: np.ndarray) -> None:
+    """Make `sums` what they would be if each set had filled the missing cells with its mean.
+
+    `gaps` are the same channels of the 0/1 indicators. They say how often a fill counts in each sum.
+    """
+    for index in range(len(size)):
+        n_present = size[index] - load(gaps, (SQUARES, index))
+        total = load(sums, (NEGATIVE, index)) + load(sums, (POSITIVE, index))
+        fill = total / where(n_present > 1, n_present, 1)
+        for channel in range(len(sums)):
+            filled = load(gaps, (channel, index)) * fill
+            if channel == SQUARES:
+                filled *= fill
+            store(sums, (channel, index), load(sums, (channel, index)) + filled)
+
+
+@kernel
+def _remove_confounds(sums: np.ndarray, terms: SetTerms, raw_squares: np.ndarray) -> None:
+    """Make `sums` those of the residuals from each set's regression on the confounds.
+
+    With C and R as in `SetTerms`, a feature x has the coordinates u = R C'x. Its residual has lost |u|^2 of
+    its sum of squares, and u . (R C'1) of its sum over any rows that 1 marks. The confounds' channels end as
+    u, and `raw_squares` as the sums of squares before, which set the rounding error.
+    """
+    _, _, whitener, confound_means, positive_confounds = terms
+    n_sets, n_confounds = confound_means.shape
+    for index in range(n_sets):
+        negative = load(sums, (NEGATIVE, index))
+        positive = load(sums, (POSITIVE, index))
+        squares = load(sums, (SQUARES, index))
+        store(raw_squares, index, squares)
+        total = negative + positive
+        for a in range(n_confounds):
+            # The channels hold products with uncentred confounds, which exceed C'x by mean * total.
+            coordinate = total * -confound_means[index, a]
+            for b in range(a, n_confounds):
+                factor = whitener[index, a, np.uint64(b)]
+                coordinate = multiply_add(factor, load(sums, (CROSS + b, index)), coordinate)
+            # R is triangular, so no later coordinate needs this confound's channel.
+            store(sums, (CROSS + a, index), coordinate)
+            squares -= coordinate * coordinate
+            explained = coordinate * positive_confounds[index, a]
+            positive -= explained
+            negative += explained  # centred confounds sum to zero over both classes
+        store(sums, (NEGATIVE, index), negative)
+        store(sums, (POSITIVE, index), positive)
+        store(sums, (SQUARES, index), squares)
+
+
+@inlined
+def separation(
+    negative_sum: Any,
+    positive_sum: Any,
+    squares: Any,
+    raw_squares: Any,
     per_negative: float,
     per_positive: float,
-) -> tuple[float, float]:
-    """The difference of class means, d, and the within-class sum of squares, W.
+) -> tuple[Any, Any]:
+    """The difference of class means, d, and the within-class sum of squares, W. Rounding error counts as 0.
 
-    Rounding error counts as 0.
+    The sums are lanes or plain numbers. `per_negative` and `per_positive` are 1 / the classes' sizes.
     """
     negative_mean = negative_sum * per_negative
     positive_mean = positive_sum * per_positive
@@ -139,57 +203,54 @@ def _separation(
     within = squares - negative_sum * negative_mean - positive_sum * positive_mean
 
     rounding = NEGLIGIBLE * raw_squares
-    no_spread = not within > rounding
+    has_spread = within > rounding
     # Without spread, any d would separate the classes perfectly, so d must then be clear of rounding too.
-    least_squared_difference = rounding * (per_negative + per_positive) * (1.0 if no_spread else NEGLIGIBLE)
-    if not difference * difference > least_squared_difference:
-        difference = 0.0
-    return difference, 0.0 if no_spread else within
+    least_squared_difference = rounding * (per_negative + per_positive) * where(has_spread, NEGLIGIBLE, 1.0)
+    differs = difference * difference > least_squared_difference
+    return where(differs, difference, 0.0), where(has_spread, within, 0.0)
+
+
+@inlined
+def _separation_of_set(
+    sums: np.ndarray, raw_squares: np.ndarray, per_row: np.ndarray, index: int
+) -> tuple[Any, Any]:
+    negative = load(sums, (NEGATIVE, index))
+    positive = load(sums, (POSITIVE, index))
+    squares = load(sums, (SQUARES, index))
+    raw = load(raw_squares, index)
+    return separation(negative, positive, squares, raw, per_row[index, 0], per_row[index, 1])
 
 
 @kernel
-def write_scores(
-    sums: np.ndarray, raw_squares: np.ndarray, counts: np.ndarray, scores: np.ndarray, start: int
+def _write_scores(
+    sums: np.ndarray, raw_squares: np.ndarray, per_row: np.ndarray, scores: np.ndarray, column: int
 ) -> None:
-    """Write |d| / sqrt(W) into `scores`, from column `start` on. It is infinite for perfect separation."""
-    for index in range(sums.shape[1]):
-        per_negative = 1 / counts[index, 0]
-        per_positive = 1 / counts[index, 1]
-        negative = sums[NEGATIVE, index]
-        positive = sums[POSITIVE, index]
-        squares = sums[SQUARES, index]
-        raw = raw_squares[index]
-        out = scores[index, start:]
-        for j in range(len(raw)):
-            difference, within = _separation(
-                negative[j], positive[j], squares[j], raw[j], per_negative, per_positive
-            )
-            score = np.sqrt(np.float32(difference * difference / within))
-            out[j] = score if score >= 0 else np.float32(CONSTANT)  # 0 / 0 is NaN
+    for index in range(len(per_row)):
+        difference, within = _separation_of_set(sums, raw_squares, per_row, index)
+        squared_score = difference * difference / within
+        score = where(squared_score >= 0, float32_root(squared_score), CONSTANT)  # 0 / 0 is NaN
+        prefetch(scores, (index, column + AHEAD))
+        store_in_row(scores, index, column, score)
 
 
 @kernel
-def moments_from_sums(sums: np.ndarray, raw_squares: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """(3, n_sets, n_columns) the mean, d and W."""
-    moments = np.empty((3, *raw_squares.shape))
-    for index in range(sums.shape[1]):
-        per_negative = 1 / counts[index, 0]
-        per_positive = 1 / counts[index, 1]
-        per_row = 1 / (counts[index, 0] + counts[index, 1])
-        negative = sums[NEGATIVE, index]
-        positive = sums[POSITIVE, index]
-        squares = sums[SQUARES, index]
-        raw = raw_squares[index]
-        mean = moments[0, index]
-        difference = moments[1, index]
-        within = moments[2, index]
-        for j in range(len(raw)):
-            mean[j] = (negative[j] + positive[j]) * per_row
-        for j in range(len(raw)):
-            difference[j], within[j] = _separation(
-                negative[j], positive[j], squares[j], raw[j], per_negative, per_positive
-            )
-    return moments
+def _write_moments(
+    sums: np.ndarray,
+    raw_squares: np.ndarray,
+    per_row: np.ndarray,
+    size: np.ndarray,
+    moments: np.ndarray,
+    column: int,
+) -> None:
+    n_sets = len(size)
+    for index in range(n_sets):
+        total = load(sums, (NEGATIVE, index)) + load(sums, (POSITIVE, index))
+        difference, within = _separation_of_set(sums, raw_squares, per_row, index)
+        store_in_row(moments, index, column, total * (1 / size[index]))
+        store_in_row(moments, n_sets + index, column, difference)
+        store_in_row(moments, 2 * n_sets + index, column, within)
+        for channel in range(CROSS, len(sums)):
+            store_in_row(moments, channel * n_sets + index, column, load(sums, (channel, index)))
 
 
 @summing_kernel

@@ -1,0 +1,197 @@
+"""A Numba type that holds `LANES` numbers in the processor's vector registers.
+
+Numba keeps no vector in registers across a loop. With this type a kernel reads as if it handled one column,
+and yet handles `LANES` neighbouring ones: arithmetic and comparisons work lane by lane, and a plain number
+stands for the same value in every lane. Nothing here is statistics, and nothing checks an index.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.extending import models, overload, register_model
+
+from neuroprct.core.compiled import inlined
+
+LANES = 16
+CACHE_LINE = 64
+"""In bytes."""
+
+intrinsic: Any = extending.intrinsic  # its annotations do not drop the typing context from calls
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INT32 = ir.IntType(32)
+
+
+class _Vector(types.Type):
+    def __init__(self, name: str, representation: ir.VectorType) -> None:
+        super().__init__(name)
+        self.representation = representation
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: _Vector) -> None:
+        super().__init__(manager, numba_type, numba_type.representation)
+
+
+_NUMBERS = _Vector("lanes of float64", _DOUBLES)
+_TRUTHS = _Vector("lanes of bool", ir.VectorType(ir.IntType(1), LANES))
+
+
+def _in_lanes(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
+    """Lanes as they are, and a number in every lane."""
+    if isinstance(numba_type, _Vector):
+        return value
+    number = context.cast(builder, value, numba_type, types.float64)
+    first = builder.insert_element(_DOUBLES(ir.Undefined), number, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, LANES)([0] * LANES))
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """The code generator that calls `emit` with the builder and each argument in lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        typed = zip(arguments, signature.args, strict=True)
+        return emit(builder, *(_in_lanes(context, builder, *argument) for argument in typed))
+
+    return generate
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    function_type = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
+
+
+def _define(operations: list[Any], result: _Vector, emit: Callable[..., Any]) -> None:
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        return result(left, right), _lanewise(emit)
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba wants the lambda's very signature
+        return (lambda left, right: apply(left, right)) if _NUMBERS in (left, right) else None
+
+    for operation in operations:
+        overload(operation)(choose)
+
+
+_define([operator.add, operator.iadd], _NUMBERS, ir.IRBuilder.fadd)
+_define([operator.sub, operator.isub], _NUMBERS, ir.IRBuilder.fsub)
+_define([operator.mul, operator.imul], _NUMBERS, ir.IRBuilder.fmul)
+_define([operator.truediv], _NUMBERS, ir.IRBuilder.fdiv)
+_define([operator.gt], _TRUTHS, lambda builder, left, right: builder.fcmp_ordered(">", left, right))
+_define([operator.ge], _TRUTHS, lambda builder, left, right: builder.fcmp_ordered(">=", left, right))
+_define([operator.eq], _TRUTHS, lambda builder, left, right: builder.fcmp_ordered("==", left, right))
+
+
+@intrinsic
+def zeros(typing: Any) -> Any:
+    """0 in every lane."""
+    return _NUMBERS(), lambda *_: _DOUBLES([0.0] * LANES)
+
+
+@intrinsic
+def where(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """As `np.where`. With a plain boolean for the condition, it chooses between plain numbers."""
+    if condition == _TRUTHS:
+        return _NUMBERS(condition, if_true, if_false), _lanewise(ir.IRBuilder.select)
+    signature = types.float64(condition, types.float64, types.float64)
+    return signature, lambda context, builder, signature, arguments: builder.select(*arguments)
+
+
+@intrinsic
+def multiply_add(typing: Any, left: Any, right: Any, total: Any) -> Any:
+    """left * right + total, in one step where the processor can."""
+
+    def emit(builder: Any, *arguments: Any) -> Any:
+        return _call(builder, f"llvm.fmuladd.v{LANES}f64", _DOUBLES, *arguments)
+
+    return _NUMBERS(left, right, total), _lanewise(emit)
+
+
+@intrinsic
+def float32_root(typing: Any, lanes: Any) -> Any:
+    """np.sqrt(np.float32(lanes))."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        root = _call(builder, f"llvm.sqrt.v{LANES}f32", _FLOATS, builder.fptrunc(values, _FLOATS))
+        return builder.fpext(root, _DOUBLES)
+
+    return _NUMBERS(lanes), _lanewise(emit)
+
+
+@intrinsic
+def lane(typing: Any, lanes: Any, number: Any) -> Any:
+    """lanes[number]."""
+    signature = types.float64(lanes, types.intp)
+    return signature, lambda context, builder, signature, arguments: builder.extract_element(*arguments)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Of array[index], for the first two arguments. Indices that are left off count as 0."""
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    typed = [(arguments[1], index_type)]
+    if isinstance(index_type, types.BaseTuple):
+        typed = list(zip(cgutils.unpack_tuple(builder, arguments[1]), signature.args[1], strict=True))
+    indices = [context.cast(builder, value, numba_type, types.intp) for value, numba_type in typed]
+    indices += [context.get_constant(types.intp, 0)] * (array_type.ndim - len(indices))
+    pointer = cgutils.get_item_pointer(context, builder, array_type, array, indices)
+    return builder.bitcast(pointer, (_FLOATS if array_type.dtype == types.float32 else _DOUBLES).as_pointer())
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The `LANES` cells from array[index] on, of a C-ordered array of float32 or float64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = builder.load(_address(context, builder, signature, arguments), align=1)
+        return builder.fpext(values, _DOUBLES)
+
+    return _NUMBERS(array, index), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Write the cells that `load` reads."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        builder.store(builder.fptrunc(arguments[2], address.type.pointee), address, align=1)
+
+    return types.none(array, index, lanes), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for array[index] to be brought into the cache. An index beyond the array does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        for_reading, second_level, of_data = _INT32(0), _INT32(2), _INT32(1)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, second_level, of_data)
+
+    return types.none(array, index), generate
+
+
+@inlined
+def store_in_row(matrix: np.ndarray, row: int, column: int, lanes: Any) -> None:
+    """`store`, for as many lanes as the row still has room for."""
+    room = matrix.shape[1] - column
+    if room >= LANES:
+        store(matrix, (row, column), lanes)
+    else:
+        for number in range(room):
+            matrix[row, column + number] = lane(lanes, number)
+
+
+@inlined
+def aligned_zeros(n_rows: int) -> np.ndarray:
+    """(n_rows, LANES) zeros that start on a cache line, so that no load straddles two."""
+    spacious = np.zeros((n_rows + 1) * LANES)
+    start = (-spacious.ctypes.data % CACHE_LINE) // spacious.itemsize
+    return spacious[start : start + n_rows * LANES].reshape(n_rows, LANES)
