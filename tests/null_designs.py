@@ -271,3 +271,58 @@ def curve_by_sex(random, effect):
     age, male = random.uniform(-1, 1, N), random.random(N) < 0.5
     risk = (age**2 - 1 / 3) * (male - 0.5)
     return through(random, effect, risk, age=50 + 30 * age, sex=np.where(male, "m", "f"))
+
+
+@design("six confounds, one curved, in 40 people")
+def six_confounds_in_few(random, effect):
+    values = random.normal(size=(6, 40))
+    risk = values[0] ** 2 + values[1:].sum(axis=0) / 2
+    return through(random, 2 * effect, risk, **dict(zip("abcdef", values, strict=True)))
+
+
+@design("a skewed confound that acts by its logarithm")
+def skewed_confound(random, effect):
+    logarithm = random.normal(size=N)
+    return through(random, effect, logarithm, volume=np.exp(2 * logarithm))
+
+
+@design("age, in two waves")
+def wavy_age(random, effect):
+    age = random.uniform(20, 80, N)
+    return through(random, effect, np.sin(age * np.pi / 15), age=age)
+
+
+@design("a product that moves the label a little, and the images a lot")
+def faint_product(random, effect):
+    age, dose = random.uniform(-1, 1, (2, N))
+    risk = stats.zscore(age * dose)
+    confounds = {"age": 50 + 30 * age, "dose": 5 + 4 * dose}
+    return cohort(random, effect, labels(random, 0.6 * risk), 2 * risk, confounds=confounds)
+
+
+def age_by_site(random, effect, **options):
+    site, age = np.arange(96) % 3, random.uniform(20, 80, 96)
+    risk = stats.zscore((age - 50) * (site - 1))
+    y = labels(random, 1.5 * risk)
+    return cohort(random, effect, y, 1.5 * risk, site=site, confounds={"age": age}, **options)
+
+
+design("age, with a different slope at each site")(age_by_site)
+design("age, with a different slope at each site, and ComBat")(
+    lambda random, effect: age_by_site(random, effect, harmonize="combat", cv=5)
+)
+
+
+@design("a rare class, and age")
+def rare_class(random, effect):
+    age = random.uniform(20, 80, 100)
+    risk = stats.zscore(age)
+    return cohort(random, effect, labels(random, 1.5 * risk - 2.3), 1.5 * risk**3, confounds={"age": age})
+
+
+@design("16 pairs, and 32 people with one row, at two sites")
+def partly_paired(random, effect):
+    groups = np.r_[np.arange(32) // 2, 16 + np.arange(32)]
+    site = np.arange(48)[groups] % 2
+    y = np.r_[np.arange(32) % 2, labels(random, 2.0 * site[32:] - 1)]
+    return cohort(random, effect, y, site, 1 + site / 2, people(random, groups), groups=groups, site=site)

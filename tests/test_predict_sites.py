@@ -119,3 +119,24 @@ def test_the_command_saves_and_applies_combat(tmp_path, monkeypatch):
     np.savez("model/combat.npz", **vars(results.combat.of_features(np.arange(60)[::-1])))
     with pytest.raises(InputError, match=r"combat\.npz does not match its checksum"):
         load_results("model")
+
+
+@pytest.mark.parametrize("harmonize", [None, "combat"])
+def test_a_small_distant_site_is_no_outlier_once_it_is_named(harmonize):
+    random = np.random.default_rng(0)
+    y, site = np.arange(66) % 2, np.array(["far"] * 6 + ["near"] * 60)
+    X = random.normal(size=(66, 50)) + 1.5 * y[:, None] + 40 * (site == "far")[:, None]
+    options = {"methods": "none", "classifiers": "lda", "cv": 3}
+    with pytest.raises(InputError, match="far from"):
+        evaluate(X, y, **options)
+    results = evaluate(X, y, site=site, harmonize=harmonize, **options)
+    new = X[:2] + random.normal(size=(2, 50))
+    assert predict(results, new, site=site[:2]).predictions.query("method == 'none'").predicted.tolist() == [
+        0,
+        1,
+    ]
+    with pytest.raises(InputError, match="far from"):
+        predict(results, new, site=["near", "near"])
+    X[3] += 40
+    with pytest.raises(InputError, match=r"far from the other rows: row 3 [^;]*\. Even"):
+        evaluate(X, y, site=site, harmonize=harmonize, **options)

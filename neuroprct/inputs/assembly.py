@@ -89,9 +89,14 @@ def assemble(
     if dataset.row_names is None and study_rows.names is not None:
         dataset.row_names = study_rows.names[study_rows.keep].tolist()
 
+    terms = study_rows.terms
+    confounds = study_rows.confounds
+    if given["site"] is not None and confounds is not None:
+        study_rows.sites = site_of_rows(terms, confounds)
+
     declared_different = allow_near_copies or fold(given.get("groups") or "") == "none"
     with single_threaded_blas():
-        reference = describe_rows(dataset)
+        reference = describe_rows(dataset, study_rows.sites, rescaled=given["harmonize"] == "combat")
         outliers = check_outliers(study_rows, dataset, reference, allowed=allow_outliers)
         near_copies = check_near_copies(study_rows, dataset, reference, allowed=declared_different)
     refuse(outliers + near_copies)
@@ -102,11 +107,9 @@ def assemble(
     units = np.arange(len(y)) if groups is None else groups
     negatives = set(units[~y])
     positives = set(units[y])
-    terms = study_rows.terms
-    confounds = study_rows.confounds
-    sites = site_column = harmonization = None
-    if given["site"] is not None and confounds is not None:
-        sites = site_of_rows(terms, confounds)
+    sites = study_rows.sites
+    site_column = harmonization = None
+    if sites is not None and confounds is not None:
         site_column = terms[0].column
         harmonization = given["harmonize"] or "means"
         terms = [replace(terms[0], name=site_column), *terms[1:]]

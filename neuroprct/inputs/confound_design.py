@@ -52,9 +52,9 @@ def with_splines(
     ]
     if not curved:
         return list(terms), values
-    # The splines may use a third of a half-sample's rows, and at most half of what the other terms leave.
+    # The splines may use half of the rows of a half-sample that the other terms leave.
     n_other = sum(max(term.n_columns - 1, 1) for term in terms) - len(curved)
-    spare = min(smallest_fit / 3, (smallest_fit - n_other) / 2)
+    spare = (smallest_fit - n_other) / 2
     degrees = int(np.clip(spare // len(curved), 1, 3))
     if degrees < 3:
         shape = "straight lines" if degrees == 1 else "splines of 2 degrees of freedom, not 3"

@@ -11,22 +11,23 @@ import numpy as np
 
 from neuroprct.core.screening.column_sample import sample_columns
 from neuroprct.core.screening.near_copies import find_near_copies
-from neuroprct.core.screening.outliers import Outliers, Reference
+from neuroprct.core.screening.outliers import FEWEST_IN_SET, Outliers, Reference
 from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.listing import listed
 from neuroprct.inputs.study_rows import StudyRows
 
 _COPY_COLUMNS, _OUTLIER_COLUMNS = 1024, 256
-_FEWEST_IN_SET = 5
 _SHOWN = 5
 
 
-def describe_rows(dataset: Dataset) -> Reference:
+def describe_rows(dataset: Dataset, sites: np.ndarray | None, rescaled: bool) -> Reference:
     """Describe the training rows, for screening them and any rows that are predicted later.
 
     Parameters
     ----------
     dataset : the rows that are analysed.
+    sites : (n_rows,) the name of each row's site, where sites are removed.
+    rescaled : whether their spreads are removed too.
 
     Returns
     -------
@@ -37,7 +38,9 @@ def describe_rows(dataset: Dataset) -> Reference:
     sampled = sample_columns(n_features, _OUTLIER_COLUMNS)
     order = dataset.column_order
     in_space = sampled if order is None else np.argsort(order)[sampled]
-    return Reference.of(_values(dataset, sampled), in_space)
+    values = _values(dataset, sampled)
+    reference = Reference.of(values, in_space)
+    return reference if sites is None else reference.with_sites(values, sites, rescaled)
 
 
 def check_outliers(study_rows: StudyRows, dataset: Dataset, reference: Reference, allowed: bool) -> list[str]:
@@ -54,12 +57,12 @@ def check_outliers(study_rows: StudyRows, dataset: Dataset, reference: Reference
     The problem, or an empty list.
     """
     values = _values_in(reference, dataset)
-    found = _reasons(reference.compare(values))
+    found = _reasons(reference.compare(values, study_rows.sites))
     # Z-scoring within a set shrinks an outlier to a few SDs, but shrinks the rest of its set as much.
     keys = study_rows.kept_ids("standardize_within")
     for key in [] if keys is None else np.unique(keys):
         rows = np.flatnonzero(keys == key)
-        if len(rows) >= _FEWEST_IN_SET:
+        if len(rows) >= FEWEST_IN_SET:
             within = Reference.of(values[rows], np.array(reference.columns)).compare(values[rows])
             found |= {int(rows[place]): reason for place, reason in _reasons(within).items()}
     harm = "Even one such row can hide a real effect."
@@ -79,10 +82,11 @@ def check_new_rows(
     The first arguments are as for `check_outliers`. `new_sites` holds the rows of each site that will be
     centred, and perhaps `rescaled`. Those rows are judged as they will then be.
     """
-    values = np.array(_values_in(reference, dataset))
+    values = _values_in(reference, dataset)
     for rows in new_sites:
-        values[rows] = reference.aligned(values[rows], rescaled)
-    found = _reasons(reference.compare(values))
+        assert study_rows.sites is not None
+        reference = reference.with_sites(values[rows], study_rows.sites[rows], rescaled)
+    found = _reasons(reference.compare(values, study_rows.sites))
     harm = "The model has seen nothing like them, so it would misjudge them."
     return _report_outliers(study_rows, dataset, found, "the training rows", harm, allowed)
 
@@ -96,7 +100,7 @@ def check_near_copies(
     units = np.arange(n_rows) if groups is None else groups
     copies = find_near_copies(_values(dataset, sample_columns(n_features, _COPY_COLUMNS)), units)
     # Outliers with one fault in common resemble each other for that reason alone.
-    outliers = _reasons(reference.compare(_values_in(reference, dataset)))
+    outliers = _reasons(reference.compare(_values_in(reference, dataset), study_rows.sites))
     sets = [rows for rows in copies.sets if not all(row in outliers for row in rows)]
     if not sets:
         return []

@@ -38,7 +38,7 @@ class StudyRows:
         How the confounds became numbers.
     confounds : ndarray of shape (n_kept_rows, n_columns) or None
     sites : ndarray of shape (n_kept_rows,) or None
-        For rows to predict, the site of each.
+        The site of each row, where sites are removed.
     data : object
         The features, or the images or their paths, which are not yet read.
     in_data : ndarray of bool, or slice

@@ -48,8 +48,8 @@ def test_a_curved_confound_is_removed_unless_a_line_is_asked_for(tmp_path):
 
 
 def test_few_rows_get_fewer_degrees_of_freedom_and_are_told():
-    sample = planted(13, 13)
-    record = evaluate(sample.X, sample.y, confounds=RANDOM.normal(size=(26, 2)), **QUICK).record
+    sample = planted(11, 11)
+    record = evaluate(sample.X, sample.y, confounds=RANDOM.normal(size=(22, 2)), **QUICK).record
     assert [term.n_columns for term in record.confound_coding] == [2, 2]
     assert any("2 degrees of freedom" in note for note in record.notes)
 

@@ -77,7 +77,7 @@ def test_a_design_that_allows_no_test_says_so_and_has_no_p_values(options, state
     with pytest.warns(UserWarning, match=statement):
         results = evaluate(planted(20, 20).X, y, permutations=19, **QUICK, **options)
     assert results.performance[["p_value", "p_corrected"]].isna().all(axis=None)
-    assert "p_value" not in results["ttest"].features
+    assert results["ttest"].features.p_value.isna().all()
     assert statement in " ".join(results.summary().split())
 
 

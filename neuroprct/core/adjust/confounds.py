@@ -44,6 +44,12 @@ class Confounds:
     def n_categories(self) -> int:
         return len(np.unique(self.category[self.category >= 0]))
 
+    def with_category(self, indicators: np.ndarray) -> Confounds:
+        """The confounds and one more category, given as (n_rows, n_levels) indicators."""
+        number = max(self.category.max() + 1, 0)
+        category = np.r_[self.category, np.full(indicators.shape[1], number)]
+        return Confounds(np.column_stack([self.values, indicators]), category)
+
     def means(self, row_sets: Sequence[np.ndarray]) -> Confounds:
         """The confounds with one row for each set of rows: its mean."""
         return Confounds(np.array([self.values[rows].mean(axis=0) for rows in row_sets]), self.category)

@@ -111,9 +111,8 @@ class Exchangeability:
         if len(with_both) < 2 or len(orders) > 1:
             return None
         return (
-            "Every unit has its conditions in the same order in the table. If that is the order in which "
-            "they "
-            "were measured, drift or practice would pass for an effect, and no shuffle can tell them apart."
+            "Every unit has its conditions in the same order in the table. If they were measured in that "
+            "order, drift or practice would pass for an effect, and no shuffle can tell them apart."
         )
 
     def describe(self) -> str:
@@ -135,13 +134,16 @@ def _between_units(design: Design, units: np.ndarray, random: np.random.Generato
     by_unit = np.array([by_row[own].any(axis=0) for own in rows])
     cells = np.unique(by_unit, axis=0, return_inverse=True)[1].ravel()
 
+    shared = ["site"] * (design.sites is not None) + ["fold"] * (design.blocks is not None)
+    shared += ["categories"] * (confounds is not None and confounds.n_categories > design.has_site_term)
+
     score = np.zeros(len(units))
     has_numbers = confounds is not None and bool((confounds.category < 0).any())
     if confounds is not None and has_numbers:
+        if design.sites is not None and not design.has_site_term:
+            confounds = confounds.with_category(_indicators(design.sites))
         score = predicted_target(labels.astype(float), confounds.means(rows))
     strata = cut_into_strata(cells, score, random)
-    shared = ["site"] * (design.sites is not None) + ["fold"] * (design.blocks is not None)
-    shared += ["categories"] * (confounds is not None and confounds.n_categories > design.has_site_term)
     return TradeUnits(rows, labels, strata, shared, has_numbers)
 
 

@@ -11,17 +11,21 @@ import numpy as np
 from scipy import special
 
 from neuroprct.core.adjust.confounds import Confounds
+from neuroprct.core.adjust.splines import spline_basis, spline_knots
 
 STRATUM_SIZE = 4
 """Smaller strata leave too little to shuffle. Larger ones mix units whose confounds differ."""
+LENIENT_LEVEL = 0.25
+"""A term that is missed gives false alarms, while a needless one costs only a little power."""
 
 
 def predicted_target(target: np.ndarray, confounds: Confounds) -> np.ndarray:
     """Fit the target by least squares on the confounds.
 
-    Confounds can also act together: age may act differently in men and women, or at different doses. So each
-    number gets its own slope in each level of each category, if there are units enough. Other products of
-    two confounds are added one at a time, while they improve the fit.
+    Confounds can act along curves, and together: age may act differently in men and women, or at different
+    doses. So each number gets a spline, and its own slope in each level of each category, if there are units
+    enough. If not, these terms are added one at a time while they improve the fit, as other products and
+    finer splines are.
 
     Parameters
     ----------
@@ -35,21 +39,32 @@ def predicted_target(target: np.ndarray, confounds: Confounds) -> np.ndarray:
     """
     n_units = len(target)
     centred = confounds.values - confounds.values.mean(axis=0)
-    columns = np.column_stack([np.ones(n_units), centred])
     numbers = centred[:, confounds.is_plain_number]
-    slopes_by_level = _products(numbers, centred[:, confounds.category >= 0])
-    if columns.shape[1] + slopes_by_level.shape[1] <= n_units / 3:
-        columns = np.column_stack([columns, slopes_by_level])
+    categories = np.unique(confounds.category[confounds.category >= 0])
+    levels = [centred[:, confounds.category == category] for category in categories]
+    # Full splines, even where the features were adjusted along straight lines.
+    splines = [spline_basis(number, spline_knots(number, 3)) for number in numbers.T]
+    splines = [spline - spline.mean(axis=0) for spline in splines]
 
-    candidates = [_products(first[:, None], second[:, None]) for first, second in combinations(numbers.T, 2)]
-    # A number's spline is its own column and the bends that follow it.
-    spline_of_column = np.where(confounds.category < 0, np.cumsum(confounds.is_plain_number), 0)
-    for category in np.unique(confounds.category[confounds.category >= 0]):
-        levels = centred[:, confounds.category == category]
-        candidates += [
-            _products(centred[:, spline_of_column == n + 1], levels) for n in range(numbers.shape[1])
-        ]
-    return _fitted(_with_helpful(columns, candidates, target), target)[0]
+    columns = np.column_stack([np.ones(n_units), numbers, *levels])
+    bends = [spline[:, 1:] for spline in splines]
+    slopes_by_level = [_products(number[:, None], own) for number in numbers.T for own in levels]
+    for terms in bends, slopes_by_level:
+        wider = np.column_stack([columns, *terms])
+        has_room = wider.shape[1] <= n_units / 3
+        columns = wider if has_room else _with_helpful(columns, terms, target, LENIENT_LEVEL)
+
+    rarer = [_products(first[:, None], second[:, None]) for first, second in combinations(numbers.T, 2)]
+    rarer += [_products(spline, own) for spline in splines for own in levels]
+    rarer += [_finer_spline(number) for number in numbers.T]
+    columns = _with_helpful(columns, rarer, target, LENIENT_LEVEL / max(len(rarer), 1))
+    return _fitted(columns, target)[0]
+
+
+def _finer_spline(number: np.ndarray) -> np.ndarray:
+    """A spline of up to 7 degrees of freedom, which can follow a step or several turns."""
+    knots = np.unique(np.quantile(number, np.linspace(0.025, 0.975, 8)))
+    return spline_basis(number, knots.tolist() if len(knots) > 2 else [])
 
 
 def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -57,11 +72,11 @@ def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (first[:, :, None] * second[:, None, :]).reshape(len(first), -1)
 
 
-def _with_helpful(columns: np.ndarray, candidates: list[np.ndarray], target: np.ndarray) -> np.ndarray:
-    """Forward selection among sets of columns, by F-tests."""
+def _with_helpful(
+    columns: np.ndarray, candidates: list[np.ndarray], target: np.ndarray, level: float
+) -> np.ndarray:
+    """Forward selection among sets of columns, by F-tests at this `level`."""
     n_units = len(target)
-    # Lenient, since a missed product gives false alarms, and a needless one costs only a little power.
-    level = 0.25 / max(len(candidates), 1)
     while candidates:
         fitted, rank = _fitted(columns, target)
         squares = np.sum((target - fitted) ** 2)

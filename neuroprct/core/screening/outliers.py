@@ -5,7 +5,8 @@ Both measures are quantiles over a row's features, so a few extreme cells do not
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,9 @@ _OTHER_UNITS = 30.0
 
 _FEW = 0.2
 """More than this share of a cohort, at one distance, is a class or a site."""
+
+FEWEST_IN_SET = 5
+"""Fewer rows do not show what their site or run is like."""
 
 _ROW_SDS, _NEAR_ZERO_SDS = 6, 14
 """A limit lies this many robust SDs beyond the typical row, on a log scale."""
@@ -52,6 +56,7 @@ class Reference:
         A spread or a magnitude of 0 leaves the column out of that measure.
     peak : for sparse data, such as lesions, the typical row's largest absolute value; otherwise 0.
     distance_limit, least_size, greatest_size : the limits on a row's distance and size.
+    sites : by name, the "medians" and the relative "spread" of each site that lies far from the rest.
     """
 
     columns: list[int]
@@ -62,6 +67,7 @@ class Reference:
     distance_limit: float = _FAR
     least_size: float = 1 / _OTHER_UNITS
     greatest_size: float = _OTHER_UNITS
+    sites: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, values: np.ndarray, columns: np.ndarray) -> Reference:
@@ -120,37 +126,50 @@ class Reference:
             columns.tolist(), means.tolist(), no_spreads, means.tolist(), least_size=0.01, greatest_size=100
         )
 
-    def aligned(self, values: np.ndarray, rescale: bool) -> np.ndarray:
-        """Move one site's rows to the cohort's medians, in a way that an outlier among them does not disturb.
+    def with_sites(self, values: np.ndarray, sites: np.ndarray, rescale: bool) -> Reference:
+        """Allow for sites whose shift the analysis will remove, where it would make their rows outliers.
+
+        A site in other units is not allowed for, since moving it would hide that, and not mend it.
 
         Parameters
         ----------
         values : (n, p) float64, the rows' values in `columns`.
-        rescale : whether to give them the cohort's spreads too.
+        sites : (n,) the name of each row's site, or None.
+        rescale : whether the sites' spreads will be removed too.
 
         Returns
         -------
-        The (n, p) moved values. Rows in other units stay as they are: moving would hide that, not mend it.
+        A reference that has those sites among its `sites`.
         """
-        lower, medians, upper = quantiles(values, [0.25, 0.5, 0.75])
+        outliers = self.compare(values, sites)
         spreads = np.array(self.spreads)
-        ratios = (upper - lower) / NORMAL_IQR / np.where(spreads > 0, spreads, np.nan)
-        ratio = _typical(ratios, 0.5)  # one for all features, as a few rows say little of each one's spread
-        if not 1 / _OTHER_UNITS < ratio < _OTHER_UNITS:
-            return values
-        return (values - medians) / (ratio if rescale else 1) + self.medians
+        found = dict(self.sites)
+        for site in sorted(set(sites[outliers.far | outliers.rescaled]) - {None}):
+            own = values[sites == site]
+            lower, medians, upper = np.nan_to_num(quantiles(own, [0.25, 0.5, 0.75]))
+            ratios = (upper - lower) / NORMAL_IQR / np.where(spreads > 0, spreads, np.nan)
+            ratio = _typical(
+                ratios, 0.5
+            )  # one for all features, as a few rows say little of each one's spread
+            if len(own) >= FEWEST_IN_SET and 1 / _OTHER_UNITS < ratio < _OTHER_UNITS:
+                found[site] = {"medians": medians.tolist(), "spread": ratio if rescale else 1.0}
+        return replace(self, sites=found)
 
-    def compare(self, values: np.ndarray) -> Outliers:
+    def compare(self, values: np.ndarray, sites: np.ndarray | None = None) -> Outliers:
         """Measure each row against the cohort, independently of the other rows.
 
         Parameters
         ----------
         values : (n, p) float64, the rows' values in `columns`.
+        sites : (n,) the name of each row's site, where sites are removed.
 
         Returns
         -------
         The rows' distances and sizes, and which are beyond the limits.
         """
+        for name, site in self.sites.items():
+            moved = (values - site["medians"]) / site["spread"] + self.medians
+            values = np.where(np.reshape(sites == name, (-1, 1)), moved, values)
         distance = _distances(values, np.array(self.medians), np.array(self.spreads))
         size = _sizes(values, np.array(self.magnitudes), self.peak)
         rescaled = (size < self.least_size) | (size > self.greatest_size)
