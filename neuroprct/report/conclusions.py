@@ -71,7 +71,7 @@ def not_tested(results: ReportedResults) -> list[str]:
     if not n_permutations(results):
         points.append("Whether any score or selection differs from chance: there was no permutation test.")
     elif results.space.has_neighbours:
-        points.append(f"Single {noun}s. A cluster's p-value speaks of the cluster, not of each {noun} in it.")
+        points.append(f"Each {noun} of a cluster. A cluster's p-value speaks of the cluster as a whole.")
     if terms:
         points.append(
             f"Confounds other than {w.listing(term.name for term in terms)}, and whatever error in "
@@ -104,7 +104,9 @@ def _headline_on_chance(results: ReportedResults) -> str:
     pipelines = feature_pipelines(results)
     n_significant = int((pipelines["p_corrected"] <= ALPHA).sum())
     if not n_significant:
-        return "No evidence of a difference from chance"
+        if found_nothing(results):
+            return "No evidence of a difference from chance"
+        return "No evidence that the scores differ from chance"  # although part of a map passed
     if n_significant < len(pipelines):
         return f"Above chance in {n_significant} of {len(pipelines)} pipelines"
     return "Above chance in every pipeline" if n_significant > 1 else "Above chance"
@@ -215,7 +217,7 @@ def _stopping(results: ReportedResults) -> str:
             tested += " and each method's largest cluster"
         return (
             f"The test stopped after {n} permutations, as {ENOUGH_EQUALLED} or more had equalled {tested}: "
-            f"going on to {LOOKS[-1]} could not have brought p down to {ALPHA}. {limit}."
+            f"too many for p to reach {ALPHA} within its limit of {LOOKS[-1]}. {limit}."
         )
     return (
         f"The test stopped after {n} permutations, {reason}. {limit}; --permutations 1000 gives finer ones."

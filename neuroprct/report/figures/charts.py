@@ -126,7 +126,7 @@ def roc_points(positive: np.ndarray, decision: np.ndarray) -> tuple[np.ndarray, 
 def draw_roc(figure: Figure, performance: pd.DataFrame, predictions: pd.DataFrame, positive: Any) -> None:
     """Draw each pipeline's ROC curve, from performance.tsv, predictions.tsv and the positive label."""
     top = _FOOT + max(2.4, _ROW * len(performance))
-    page = new_page(figure, "ROC curves of the held-out decisions", top + _HEAD)
+    page = new_page(figure, "ROC curves of the held-out decisions (descriptive, untested)", top + _HEAD)
     axes = panel(page, 1.2, _FOOT, 3.6, top)
     axes.plot([0, 1], [0, 1], **_CHANCE_LINE)
     by_pipeline = predictions.groupby(["method", "classifier"], sort=False)

@@ -32,7 +32,7 @@ _WARM = _gradient("#ffd966", "#e6550d", "#73000a")(_HALF)
 _SIGNED = ListedColormap(np.vstack([_COOL, _WARM]))
 _THROUGH_WHITE = _gradient("#08285c", "#2171b5", "#92c5e4", "#f7f7f7", "#f5a582", "#c8401e", "#73000a")
 _RISING = _gradient("#fde9a0", "#f28e3c", "#b5306b", "#3b0f70")
-_GREYS = _gradient("#e1e4e9", "#8d96a3")
+_GREYS = _gradient("#f0f2f5", "#c3c9d1", "#5b6675")
 _ONE_COLOUR = ListedColormap(["#2a9d8f7d"])
 
 

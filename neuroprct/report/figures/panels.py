@@ -143,8 +143,7 @@ def add_colour_bar(
     )
     axes.tick_params(labelsize=7, length=2, pad=1.5)
     bar.set_label(layer.label, size=7, labelpad=2)
-    if layer.empty:
-        some_failed = layer.failed is not None and layer.failed.any()
-        words = "Nothing passed the test" if some_failed else "The map is empty"
-        page.text(centre, image_area(page).y1, words, ha="center", va="top")
+    # Where a selection is hidden for not passing, the title says so.
+    if layer.empty and (layer.failed is None or not layer.failed.any()):
+        page.text(centre, image_area(page).y1, "The map is empty", ha="center", va="top")
     return bar
