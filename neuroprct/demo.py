@@ -132,11 +132,14 @@ def simulate(folder: Path, run: Run) -> np.ndarray:
 def recovery(results: Results, planted: np.ndarray) -> str:
     """How much of the planted region each method found, and how much of what it found was planted."""
     truth = planted[voxels_of_layout(results.space).mask]
+
+    def found(voxels: np.ndarray) -> str:
+        share = (voxels & truth).sum() / planted.sum()
+        return f"{share:.0%}, with {count((voxels & ~truth).sum(), 'voxel')} elsewhere"
+
     lines = [f"Of the {planted.sum()} planted voxels:"]
-    for name in results:
-        stable = results[name].stable
-        if stable is not None and results[name].selects:
-            share = (stable & truth).sum() / planted.sum()
-            others = count((stable & ~truth).sum(), "voxel")
-            lines.append(f"  {name:<6}recovered {share:.0%}, with {others} elsewhere")
+    for name, method in results.methods.items():
+        if method.stable is not None and method.passed is not None:
+            selected = f"  {name:<6}recovered {found(method.stable)}"
+            lines.append(f"{selected}; after the test, {found(method.passed)}")
     return "\n".join(lines)

@@ -76,6 +76,9 @@ def demo(args: Namespace) -> None:
         with importing():
             from neuroprct.demo import INTRODUCTION, run_demo
         _tell(args, INTRODUCTION)
+        progress.forecasts[PermutationForecast.TASK] = PermutationForecast(
+            plan.permutations, leaves_one_out=False
+        )
         outcome = run_demo(args.out, plan, progress, args.words)
     _tell(args, f"\n{outcome}")
 
@@ -125,7 +128,7 @@ def _analyse(args: Namespace, plan: Plan, folder: RunFolder, **steps: Any) -> Re
         report = Path(args.out, "report.html")
         _tell(args, f"\nThe untested results are saved: {report}\n{forecast.before_test(analysis_seconds)}")
         progress.advice = ""
-        progress.forecasts["Permutations"] = forecast
+        progress.forecasts[PermutationForecast.TASK] = forecast
 
     steps |= {"on_provenance": folder.check_run, "on_study": introduce, "on_untested": before_test}
     with progress, _cluster(args.scheduler), stoppable(stop_message, patience=2):

@@ -24,6 +24,9 @@ class PermutationForecast:
         Whether fewer folds are worth suggesting.
     """
 
+    TASK = "Permutations"
+    """The name under which the test reports its progress."""
+
     def __init__(self, permutations: int | str, leaves_one_out: bool) -> None:
         self.sequential = permutations == "auto"
         self.fewest = LOOKS[0] if self.sequential else int(permutations)

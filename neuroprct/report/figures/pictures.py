@@ -59,9 +59,15 @@ class PictureFigures(Figures):
         layers = [main_layer(method)]
         if method.selects:
             others = [named_layer(method, name) for name in ("perc", "fsel") if name in method.maps]
-            layers += [greyed_if_nothing_passed(layer, method) for layer in others]
+            for layer in others:
+                layers.append(
+                    replace(greyed_if_nothing_passed(layer, method), label=f"{layer.label}, untested")
+                )
         draw = partial(draw_overlays, scene=self.scene, layers=layers, title=planned.map_title(method))
-        yield PlannedFigure("overlay", draw, f"{planned.main_caption(method)} {_BACKDROP}")
+        caption = planned.main_caption(method)
+        if len(layers) > 1:
+            caption = f"Left: {caption} The rest shows how often each pixel was selected, which is no test."
+        yield PlannedFigure("overlay", draw, f"{caption} {_BACKDROP}")
         yield from planned.own_map_figures(self._draw_layer, method)
 
     def write_maps(self, method: ReportedMethod, folder: Path) -> None:
