@@ -27,7 +27,7 @@ from neuroprct.inputs.study import Study
 from neuroprct.plan import Plan
 from neuroprct.results.results import Results
 from neuroprct.validation.baseline import BASELINE
-from neuroprct.validation.cross_validation import CrossValidation
+from neuroprct.validation.cross_validation import CrossValidation, announce_methods
 from neuroprct.validation.jobs import Jobs
 from neuroprct.validation.pipelines import Pipelines, PipelineSet, Tunable
 from neuroprct.validation.schemes import LEAST_UNITS, Scheme
@@ -105,12 +105,15 @@ class Analysis:
         plan = self.plan
         with reserved_checkpoint(plan.checkpoint if plan.permutations else None):
             folds = self.scheme.folds(cohort.design, run)
+            methods = self._methods(cohort)
+            announce_methods(methods.values())
             validations = {
                 name: CrossValidation.run(
                     own, pipelines, folds, run.named(name), balance=plan.balance, models=True
                 )
-                for name, (own, pipelines) in self._methods(cohort).items()
+                for name, (own, pipelines) in methods.items()
             }
+            cohort.shared.clear()
             exchangeability = Exchangeability.of(cohort.design, run)
             results = self._results(study, cohort, validations, exchangeability, run)
             if not plan.permutations:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numba
 from numba.core import event
-from numba.extending import is_jitted
+from numba.extending import intrinsic, is_jitted
 
 _compiling = event.TimingListener()
 event.register("numba:compile", _compiling)
@@ -31,10 +31,14 @@ def kernel(function: Callable[..., Any], *, fastmath: bool | set[str] = False) -
 
 def _stamp_of_callees(function: Callable[..., Any]) -> str:
     """Numba's cache watches only a kernel's own file, so its name there must cover the kernels imported."""
-    kernels = (value for value in function.__globals__.values() if is_jitted(value))
+    kernels = (value for value in function.__globals__.values() if is_jitted(value) or _is_intrinsic(value))
     homes = sorted({imported.__module__ for imported in kernels} - {function.__module__})
     sources = "".join(inspect.getsource(sys.modules[home]) for home in homes).encode()
     return f"_{zlib.crc32(sources):x}" if sources else ""
+
+
+def _is_intrinsic(value: Any) -> bool:
+    return type(value).__module__ == intrinsic.__module__
 
 
 def summing_kernel(function: Callable[..., Any]) -> Any:

@@ -120,6 +120,9 @@ class Method(Step):
         """Settings that cost little to score beside this one, for an exploratory table. None is chosen."""
         return []
 
+    def announce(self, grid: Sequence[Setting], cohort: Cohort) -> None:
+        """Say in `cohort.shared` what an earlier method could do for this one. Asked before any is fitted."""
+
     def prepare(self, cohort: Cohort, run: Run) -> None:
         """Put what all pools will want into `cohort.cache`, while every thread is still free for it."""
 

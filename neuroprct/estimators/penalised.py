@@ -12,10 +12,11 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import FoldFit
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
+from neuroprct.core.stability import shared_votes
 from neuroprct.core.stability.error_bounds import reported_bounds
 from neuroprct.core.stability.half_samples import HalfSamples
 from neuroprct.core.stability.lam_range import LamRange
-from neuroprct.core.stability.rules import Best, PenalisedLDA, PenalisedRegression, Rule, apply_rules
+from neuroprct.core.stability.rules import Best, PenalisedLDA, PenalisedRegression, Rule
 from neuroprct.core.stability.votes import stable_selections
 from neuroprct.estimators.base import Extras, Notes, Selector, Setting
 from neuroprct.estimators.parameters import MOST_DRAWS, between, whole
@@ -24,6 +25,10 @@ TOO_FEW = (
     "The half-samples hold at most one row of each class, so the selection means nothing. "
     "Stability selection needs at least 4 units of each class."
 )
+
+
+def _changes_the_draw(grid: Sequence[Setting]) -> bool:
+    return any({"n_pairs", "random_state"} & setting.keys() for setting in grid)
 
 
 class PenalisedSelector(Selector):
@@ -66,18 +71,31 @@ class PenalisedSelector(Selector):
         halves = HalfSamples.draw(pool, self.n_pairs, self.seeded(run))
         return halves, halves.used_by(folds)
 
+    def announce(self, grid: Sequence[Setting], cohort: Cohort) -> None:
+        """Let an earlier method with the same half-samples apply this one's rules to its scores."""
+        if not _changes_the_draw(grid):
+            shared_votes.announce(cohort, self._draw_name, self._rules(grid))
+
+    @property
+    def _draw_name(self) -> tuple[int, str]:
+        return self.n_pairs, repr(self.random_state)
+
+    def _rules(self, grid: Sequence[Setting]) -> list[Rule]:
+        """The distinct rules of a grid."""
+        return list(dict.fromkeys(self.with_setting(setting).rule() for setting in grid))
+
     def fit_grid(
         self, grid: Sequence[Setting], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterator[Iterable[FoldFit]]:
         """The half-samples are scored once, however many penalties and probabilities the grid has."""
-        if any({"n_pairs", "random_state"} & setting.keys() for setting in grid):
+        if _changes_the_draw(grid):
             yield from super().fit_grid(grid, cohort, folds, run)
             return
         halves, used = self.draw(Pool.of(cohort, folds), folds, run)
         variants = [self.with_setting(setting) for setting in grid]
-        rules = list(dict.fromkeys(variant.rule() for variant in variants))
+        rules = self._rules(grid)
         voting, counting = run.split(9, 1)
-        votes = apply_rules(rules, halves.pool, halves.members, voting)
+        votes = shared_votes.votes_of_halves(rules, halves, self._draw_name, voting)
         lam_range = None
         for variant, step in counting.in_turn(variants):
             which = rules.index(variant.rule())

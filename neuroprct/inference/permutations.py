@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypedDict
 
 import numpy as np
@@ -16,7 +16,7 @@ from neuroprct.core.run import Run
 from neuroprct.core.spatial.clusters import label_clusters
 from neuroprct.core.sums.effects import cohens_d
 from neuroprct.validation.baseline import BASELINE
-from neuroprct.validation.cross_validation import CrossValidation
+from neuroprct.validation.cross_validation import CrossValidation, announce_methods
 from neuroprct.validation.pipelines import Pipelines
 from neuroprct.validation.schemes import Scheme
 from neuroprct.validation.sites import harmonised
@@ -57,16 +57,21 @@ class Permutations:
 
     def measure(self, number: int, run: Run) -> Statistics:
         """Run permutation `number`. Every pipeline gets the same labels, so that they can be compared."""
-        shuffles = {False: self._shuffle(self.exchangeability, run.stream("permutation", number), run)}
+        source, folds = self._shuffle(self.exchangeability, run.stream("permutation", number), run)
+        # Methods that had one cohort get one shuffled copy of it, through which they can share work.
+        cohorts = {cohort for name, (cohort, _) in self.methods.items() if name != BASELINE}
+        shuffled = {cohort: (cohort.relabelled(source), folds) for cohort in cohorts}
         if BASELINE in self.methods:
-            shuffles[True] = self._shuffle(self.ordinary, run.stream("baseline permutation", number), run)
+            source, folds = self._shuffle(self.ordinary, run.stream("baseline permutation", number), run)
+            confounds, _ = self.methods[BASELINE]
+            shuffled[confounds] = confounds.relabelled(source), folds
+        announce_methods((shuffled[cohort][0], pipelines) for cohort, pipelines in self.methods.values())
 
         validations = {}
         for (name, (cohort, pipelines)), step in run.in_turn(list(self.methods.items())):
-            source, folds = shuffles[name == BASELINE]
-            shuffled = replace(cohort, design=cohort.design.relabelled(source))
+            relabelled, folds = shuffled[cohort]
             validations[name] = CrossValidation.run(
-                shuffled, pipelines, folds, step, balance=self.balance, models=False
+                relabelled, pipelines, folds, step, balance=self.balance, models=False
             )
         return statistics(validations, run.silent())
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -140,3 +140,9 @@ class CrossValidation:
             self.cohort, leaky, classifiers, self.folds, classifying, balance=self.balance
         )
         return mean_decisions(self.cohort.n_rows, self.folds, outcomes)
+
+
+def announce_methods(methods: Iterable[tuple[Cohort, Pipelines]]) -> None:
+    """Let methods that are about to run, in this order, arrange to share work; see `Method.announce`."""
+    for cohort, pipelines in methods:
+        pipelines.method.step.announce(pipelines.method.grid, cohort)

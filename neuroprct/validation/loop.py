@@ -57,8 +57,8 @@ def cross_validate(
         reducing, classifying = step.split(method.time_share, 1 - method.time_share)
         fits_by_setting = method.fit_grid(grid, cohort, pool_jobs, reducing)
         return [
-            _classify(cohort, fits, len(pool_jobs), classifiers, classifying.share(number, len(grid)))
-            for number, fits in enumerate(fits_by_setting)
+            _classify(cohort, fits, len(pool_jobs), classifiers, share)
+            for fits, (_, share) in zip(fits_by_setting, classifying.in_turn(grid), strict=True)
         ]
 
     method.prepare(cohort, run.silent())

@@ -24,7 +24,7 @@ from neuroprct.core.run import Run
 from neuroprct.core.sums.gram import combine_rows, gram_matrix
 from neuroprct.core.sums.row_products import AmendedGram, Coordinates
 
-ROWS_TO_UPDATE = 150
+ROWS_TO_UPDATE = 80
 """From this many rows on, a fold updates its pool's eigenvectors instead of finding its own."""
 MOST_LEFT_OUT = 10
 """Updating for one row costs about a twentieth of a fresh decomposition."""

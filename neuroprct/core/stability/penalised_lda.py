@@ -71,16 +71,16 @@ def lambda_at(scores: np.ndarray, taus: np.ndarray) -> np.ndarray:
     return lam
 
 
-def lambda_max(scores: np.ndarray) -> np.ndarray:
+def lambda_max(scores: np.ndarray, top: np.ndarray | None = None) -> np.ndarray:
     """For each row, the smallest lam that selects nothing: the maximum of tau (z.u(tau)).
 
     The curve can have several peaks, so it is evaluated at 2048 even steps up to the largest score, from
-    a histogram. That finds the maximum to within 0.05%.
+    a histogram. That finds the maximum to within 0.05%. `top` is each row's largest score, if it is known.
     """
-    top = scores.max(axis=1)
+    top = (scores.max(axis=1) if top is None else top).astype(np.float64)
     for row in np.flatnonzero(np.isinf(top)):
         top[row] = scores[row].max(initial=0, where=np.isfinite(scores[row]))
-    return _highest_peaks(scores, top.astype(np.float64))
+    return _highest_peaks(scores, top)
 
 
 @kernel
@@ -107,7 +107,7 @@ def _highest_peaks(scores: np.ndarray, top: np.ndarray) -> np.ndarray:
         for tau in range(BINS, 0, -1):
             n_new = bins[tau] >> 39
             new_excess = (bins[tau] & ((1 << 39) - 1)) / 65536
-            second += 2 * first + count + (new_excess * new_excess / n_new if n_new else 0.0)
+            second += 2 * first + count + new_excess * new_excess / max(n_new, 1)
             first += count + new_excess
             count += n_new
             height = (tau * (second + tau * first)) ** 2

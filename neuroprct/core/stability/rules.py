@@ -38,8 +38,19 @@ class Scores:
         return cls(z[part], sets.size[part], sets.balance[part], sets.dof[part])
 
     @cached_property
+    def best(self) -> np.ndarray:
+        """(n_sets,) each set's highest-scoring feature."""
+        return self.z.argmax(axis=1)
+
+    @cached_property
+    def top(self) -> np.ndarray:
+        """(n_sets,) its score."""
+        return self.z[np.arange(len(self.z)), self.best]
+
+    @cached_property
     def plda_lambda_max(self) -> np.ndarray:
-        return penalised_lda.lambda_max(self.z)
+        """(n_sets,) the least lam at which pLDA selects nothing."""
+        return penalised_lda.lambda_max(self.z, self.top)
 
     def above(self, cutoffs: np.ndarray) -> np.ndarray:
         """z > cutoff, decided as in float64 but at the speed of float32."""
@@ -93,7 +104,7 @@ class PenalisedRegression:
     relative: bool
 
     def lambda_max(self, scores: Scores) -> np.ndarray:
-        top = np.maximum(scores.z.max(axis=1), 0).astype(np.float64)
+        top = np.maximum(scores.top, 0).astype(np.float64)
         with np.errstate(divide="ignore"):
             return 2 * np.sqrt((scores.size - 1) * scores.balance / (1 + 1 / (scores.balance * top**2)))
 
@@ -166,8 +177,17 @@ class Votes:
     iterations: np.ndarray
     best: np.ndarray
 
+    def of_rules(self, numbers: Iterable[int]) -> Votes:
+        """A copy of some rules' votes."""
+        chosen = list(numbers)
+        return Votes(self.bits[chosen], self.iterations[chosen], self.best)
+
     @classmethod
     def joined(cls, parts: Iterable[Votes]) -> Votes:
+        """The votes of several lists of sets, one list after another."""
+        parts = list(parts)
+        if len(parts) == 1:
+            return parts[0]
         bits, iterations, best = zip(
             *((part.bits, part.iterations, part.best) for part in parts), strict=True
         )
@@ -199,13 +219,12 @@ def apply_rules(rules: Sequence[Rule], pool: Pool, members: np.ndarray, run: Run
         scoring, selecting = step.split(4, 1)
         sets = RowSets(pool, batch)
         z = sets.scores(scoring)
-        height = max(
-            1, 2**20 // z.shape[1]
-        )  # a rule reads its rows several times, so they must fit the cache
+        # A rule reads its rows several times, so they must fit the cache.
+        height = max(1, 2**20 // z.shape[1])
         parts = [Scores.of(sets, z, slice(start, start + height)) for start in range(0, len(z), height)]
         return Votes.joined(selecting.map(partial(_vote, rules), parts))
 
-    batches = np.array_split(members, min(n_passes, len(members)))
+    batches = np.array_split(members, min(n_passes, len(members))) if n_passes > 1 else [members]
     return Votes.joined(run.steps(apply, batches, side_by_side=False))
 
 
@@ -214,6 +233,7 @@ def _vote(rules: Sequence[Rule], scores: Scores) -> Votes:
     bits = np.empty((len(rules), n_sets, math.ceil(n_features / 8)), np.uint8)
     iterations = np.empty((len(rules), n_sets), int)
     for index, rule in enumerate(rules):
+        scores.iterations = 0
         bits[index] = np.packbits(rule(scores), axis=1)
         iterations[index] = scores.iterations
-    return Votes(bits, iterations, scores.z.argmax(axis=1))
+    return Votes(bits, iterations, scores.best)

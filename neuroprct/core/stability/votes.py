@@ -20,36 +20,53 @@ def votes_needed(prob: float, n_votes: np.ndarray) -> np.ndarray:
 
 
 def count_votes(votes: np.ndarray, n_features: int) -> np.ndarray:
-    """Add up (halves, features) packed bits."""
-    counts = np.zeros(n_features, np.int32)
-    for start in range(0, len(votes), 32):
-        counts += np.unpackbits(votes[start : start + 32], axis=1, count=n_features).sum(
-            axis=0, dtype=np.uint8
-        )
-    return counts
+    """Add up (n_halves, ceil(n_features / 8)) packed bits, into (n_features,) counts."""
+    n_digits = len(votes).bit_length()
+    digits = np.empty((n_digits, votes.shape[1]), np.uint8)
+    _count_in_binary(np.ascontiguousarray(votes), np.ones(len(votes), bool), 0, digits)
+    counts = np.zeros(n_features, np.min_scalar_type(len(votes)))
+    for digit in digits[::-1]:
+        counts += counts
+        counts += np.unpackbits(digit, count=n_features)
+    return counts.astype(np.int32)
 
 
 @kernel
-def _reached(votes: np.ndarray, used: np.ndarray, needed: np.ndarray) -> np.ndarray:
-    """(n_folds, n_columns) whether a fold's `used` rows of 0/1 `votes` add up to what it `needed`."""
-    width = votes.shape[1]
-    reached = np.empty((len(used), width), np.bool_)
-    counts = np.zeros(width, np.int32)
-    recent = np.zeros(width, np.uint8)  # bytes add four times as fast, but hold only 255 votes
-    for fold in range(len(used)):
-        for first in range(0, len(votes), 255):
-            for half in range(first, min(first + 255, len(votes))):
-                row = votes[half]
-                for j in range(width if used[fold, half] else 0):
-                    recent[j] += row[j]
-            for j in range(width):
-                counts[j] += recent[j]
-                recent[j] = 0
-        out = reached[fold]
-        least = needed[fold]
+def _count_in_binary(votes: np.ndarray, used: np.ndarray, start: int, digits: np.ndarray) -> None:
+    """Count the `used` rows of packed `votes`, from `start` on, without unpacking them.
+
+    Row k of `digits` receives binary digit k of every feature's count, packed like the votes. So the written
+    method of addition, digit by digit with a carry, serves eight features in each byte.
+    """
+    n_digits, width = digits.shape
+    for k in range(n_digits):
         for j in range(width):
-            out[j] = counts[j] >= least
-            counts[j] = 0
+            digits[k, j] = 255 * (start >> k & 1)
+    carry = np.empty(width, np.uint8)
+    for half in range(len(votes)):
+        if used[half]:
+            for j in range(width):
+                carry[j] = votes[half, j]
+            for k in range(n_digits):
+                for j in range(width):
+                    digit = digits[k, j]
+                    digits[k, j] = digit ^ carry[j]
+                    carry[j] &= digit
+
+
+@kernel
+def _reached(votes: np.ndarray, used: np.ndarray, needed: np.ndarray, n_digits: int) -> np.ndarray:
+    """(n_folds, n_bytes) packed bits: whether a fold's `used` rows of `votes` add up to what it `needed`.
+
+    The number of rows has `n_digits` binary digits. A count that starts `needed` short of 2^n_digits gains
+    a further digit exactly where it has enough votes.
+    """
+    reached = np.empty((len(used), votes.shape[1]), np.uint8)
+    digits = np.empty((n_digits + 1, votes.shape[1]), np.uint8)
+    for fold in range(len(used)):
+        _count_in_binary(votes, used[fold], (1 << n_digits) - needed[fold], digits)
+        for j in range(votes.shape[1]):
+            reached[fold, j] = digits[n_digits, j]
     return reached
 
 
@@ -81,11 +98,10 @@ def stable_selections(
     kept = np.zeros((len(folds), votes.shape[1]), np.uint8)
 
     def count(start: int) -> None:
-        some_bytes = candidate_bytes[start : start + 256]
-        unpacked = np.unpackbits(votes.take(some_bytes, axis=1), axis=1)
-        kept[:, some_bytes] = np.packbits(_reached(unpacked, used, needed), axis=1)
+        some_bytes = candidate_bytes[start : start + 1024]
+        kept[:, some_bytes] = _reached(votes.take(some_bytes, axis=1), used, needed, len(votes).bit_length())
 
-    run.each(count, range(0, len(candidate_bytes), 256))
+    run.each(count, range(0, len(candidate_bytes), 1024))
 
     fits, unranked = [], []
     for index, (fold, halves) in enumerate(zip(folds, used, strict=True)):

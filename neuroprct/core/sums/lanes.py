@@ -40,6 +40,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _NUMBERS = _Vector("lanes of float64", _DOUBLES)
+_SINGLES = _Vector("lanes of float32", _FLOATS)
 _TRUTHS = _Vector("lanes of bool", ir.VectorType(ir.IntType(1), LANES))
 
 
@@ -47,8 +48,11 @@ def _in_lanes(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
     """Lanes as they are, and a number in every lane."""
     if isinstance(numba_type, _Vector):
         return value
-    number = context.cast(builder, value, numba_type, types.float64)
-    first = builder.insert_element(_DOUBLES(ir.Undefined), number, _INT32(0))
+    return _repeated(builder, context.cast(builder, value, numba_type, types.float64))
+
+
+def _repeated(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(number.type, LANES)(ir.Undefined), number, _INT32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT32, LANES)([0] * LANES))
 
 
@@ -104,13 +108,15 @@ def where(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 
 @intrinsic
-def multiply_add(typing: Any, left: Any, right: Any, total: Any) -> Any:
-    """left * right + total, in one step where the processor can."""
+def multiply_add(typing: Any, factor: Any, lanes: Any, total: Any) -> Any:
+    """factor * lanes + total for a plain `factor`, in one step where the processor can."""
+    bits = 32 if total == _SINGLES else 64
 
-    def emit(builder: Any, *arguments: Any) -> Any:
-        return _call(builder, f"llvm.fmuladd.v{LANES}f64", _DOUBLES, *arguments)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        factors = _repeated(builder, arguments[0])
+        return _call(builder, f"llvm.fmuladd.v{LANES}f{bits}", factors.type, factors, *arguments[1:])
 
-    return _NUMBERS(left, right, total), _lanewise(emit)
+    return total(factor, lanes, total), generate
 
 
 @intrinsic
@@ -153,6 +159,16 @@ def load(typing: Any, array: Any, index: Any) -> Any:
         return builder.fpext(values, _DOUBLES)
 
     return _NUMBERS(array, index), generate
+
+
+@intrinsic
+def load_unconverted(typing: Any, array: Any, index: Any) -> Any:
+    """`load`, where float32 stays float32. Such lanes serve only `multiply_add` and `store`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=1)
+
+    return (_SINGLES if array.dtype == types.float32 else _NUMBERS)(array, index), generate
 
 
 @intrinsic

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.compiled import kernel
 from neuroprct.core.design import Design, TwoClasses
 from neuroprct.core.folds import Fold, Pool
 
@@ -31,21 +32,51 @@ class _Means:
         return self.cells.shape[0], self.cohort.n_features
 
     def __getitem__(self, key: tuple[slice, Columns]) -> np.ndarray:
-        values = self.cohort.block(key[1])
-        if self.cohort.has_missing:
-            with np.errstate(invalid="ignore"):
-                means = self.cells @ np.nan_to_num(values) / (self.cells @ ~np.isnan(values))
-        else:
-            means = self.cells @ values
-            means /= np.diff(self.cells.indptr)[:, None]
+        block = self.cohort.stored(key[1])
+        values = np.array(block, np.float32 if block.dtype == np.float32 else np.float64, order="C")
+        means = _cell_means(values, self.cells.indices, self.cells.indptr, self.cohort.has_missing)
         if self.paired:
-            negative, positive = np.split(means, 2)
-            positive -= negative
-            # Means of equal values can differ in their last digit, which a t-test would take for an effect.
-            positive[np.abs(positive) <= 1e-14 * np.abs(negative)] = 0
-            positive /= 2
-            np.negative(positive, out=negative)
+            _count_from_midpoints(means)
         return means
+
+
+@kernel
+def _cell_means(values: np.ndarray, rows: np.ndarray, starts: np.ndarray, has_missing: bool) -> np.ndarray:
+    """For each k, the mean of the rows[starts[k] : starts[k + 1]] of `values`, without missing values."""
+    width = values.shape[1]
+    means = np.zeros((len(starts) - 1, width))
+    n_present = np.empty(width)
+    for cell in range(len(means)):
+        own_rows = rows[starts[cell] : starts[cell + 1]]
+        if len(own_rows) == 1:
+            for j in range(width):
+                means[cell, j] = values[own_rows[0], j]
+            continue
+        for j in range(width):
+            n_present[j] = 0
+        for row in own_rows:
+            for j in range(width):
+                is_present = not (has_missing and np.isnan(values[row, j]))
+                means[cell, j] += values[row, j] if is_present else 0.0
+                n_present[j] += is_present
+        for j in range(width):
+            means[cell, j] /= n_present[j]
+    return means
+
+
+@kernel
+def _count_from_midpoints(means: np.ndarray) -> None:
+    """Replace each unit's negative and positive mean by -d / 2 and d / 2, where d is their difference."""
+    n_units = len(means) // 2
+    for unit in range(n_units):
+        negative = means[unit]
+        positive = means[n_units + unit]
+        for j in range(len(negative)):
+            difference = positive[j] - negative[j]
+            # Means of equal values can differ in their last digit, which a t-test would take for an effect.
+            half = 0.0 if abs(difference) <= 1e-14 * abs(negative[j]) else difference / 2
+            positive[j] = half
+            negative[j] = -half
 
 
 def t_test_sets(cohort: Cohort, folds: Sequence[Fold]) -> tuple[Pool, np.ndarray]:

@@ -47,7 +47,7 @@ def refining_pays(folds: ScaledFolds) -> bool:
     # Rough operation counts, in units of n_rows, with constants from timings. Reading and scaling a cell
     # costs about as much as 100 operations.
     per_gram_column = n_rows + 100
-    own_grams = total_selected * per_gram_column
+    own_grams = total_selected * (n_rows / 4 if folds.has_quick_grams else per_gram_column)
     shared_gram = n_columns * per_gram_column
     rounds = 12 * max(len(folds), 30) * n_columns
     solving = (600_000 + 600 * n_rows) * len(folds)

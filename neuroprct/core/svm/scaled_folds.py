@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from neuroprct.core.compiled import kernel
 from neuroprct.core.fold_fit import Linear, Selection, Supports
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
+from neuroprct.core.sums import many_grams
 from neuroprct.core.sums.gram import gram_matrix, scaled_block, without_overflow
 from neuroprct.core.sums.row_products import AmendedGram, Coordinates
 
@@ -165,8 +167,22 @@ class ScaledFolds:
 
     def adjusted_gram(self, index: int, precision: type, run: Run) -> AmendedGram:
         """R X S^2 X' R': the inner products of every row's z-scores under one fold."""
-        gram = self.gram(self.scale(index), precision, run, index)
+        if self.has_quick_grams:
+            gram = self._transposed.gram(self._centre(index), self.scale(index), precision)
+        else:
+            gram = self.gram(self.scale(index), precision, run, index)
         return Residualiser.of(self.sets, index).gram(gram)
+
+    @property
+    def has_quick_grams(self) -> bool:
+        """Whether the rows are few enough, and the folds many enough, for a transposed copy to pay."""
+        n_rows = self.cohort.n_rows
+        fits_in_memory = 8 * n_rows * len(self.columns) < GATHERED_BYTES
+        return n_rows <= many_grams.MOST_ROWS and len(self) > 2 and fits_in_memory
+
+    @cached_property
+    def _transposed(self) -> many_grams.Transposed:
+        return many_grams.Transposed(self.cohort.stored(self.columns))
 
     def coordinates(self, index: int) -> Coordinates:
         """R X S: every row's z-scores under one fold, for the features that it uses."""
@@ -246,8 +262,10 @@ class ScaledFolds:
     def _used(self, scale: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The columns that have a scale, their centres under one fold, and their scales."""
         used = np.flatnonzero(scale > 0)
-        centre = self.centres[index if self.cohort.has_missing else 0]
-        return self.columns[used], centre[used], scale[used]
+        return self.columns[used], self._centre(index)[used], scale[used]
+
+    def _centre(self, index: int) -> np.ndarray:
+        return self.centres[index if self.cohort.has_missing else 0]
 
 
 @kernel

@@ -1,0 +1,115 @@
+"""Gram matrices of the same few rows, each of other columns on other scales.
+
+BLAS would first need each one's columns gathered and scaled, which takes as long as multiplying them. Here
+the matrix is transposed once, so that a column is one run of memory, and scaled on its way to the product.
+"""
+
+import numpy as np
+
+from neuroprct.core.compiled import inlined, kernel
+from neuroprct.core.sums.gram import without_overflow
+from neuroprct.core.sums.lanes import LANES, load, load_unconverted, multiply_add, store, where
+
+MOST_ROWS = 256
+"""With more rows the products outweigh the gathering, and BLAS makes better use of the caches."""
+DEPTH = 192
+"""Columns whose products are summed in the working precision, before they are added in float64."""
+TILE = 8
+"""Rows of the Gram matrix that are held in registers, `LANES` entries of each."""
+
+
+class Transposed:
+    """A matrix, laid out for `gram`.
+
+    Parameters
+    ----------
+    stored : ndarray of shape (n_rows, n_columns)
+    """
+
+    def __init__(self, stored: np.ndarray) -> None:
+        self.n_rows, n_columns = stored.shape
+        n_padded_rows = self.n_rows + -self.n_rows % LANES
+        exact = np.float32 if np.can_cast(stored.dtype, np.float32) else np.float64
+        self._columns = np.zeros((n_columns, n_padded_rows), exact)
+        for start in range(0, n_columns, 512):  # a transposition is slow unless it fits the cache
+            self._columns[start : start + 512, : self.n_rows] = stored[:, start : start + 512].T
+
+    def gram(self, centre: np.ndarray, scale: np.ndarray, precision: type) -> np.ndarray:
+        """The inner products of the rows of (matrix - centre) * scale. A missing cell counts as the centre.
+
+        Parameters
+        ----------
+        centre, scale : ndarray of shape (n_columns,)
+            Columns whose scale is 0 cost nothing.
+        precision : np.float32 or np.float64
+            Of the multiplications.
+
+        Returns
+        -------
+        float64 ndarray of shape (n_rows, n_rows)
+        """
+        used = np.flatnonzero(scale > 0)
+        n_strips = self._columns.shape[1] // LANES
+
+        def compute(precision: type) -> np.ndarray:
+            spacious: np.ndarray = np.empty((n_strips * DEPTH + 1) * LANES, precision)
+            aligned = spacious[-spacious.ctypes.data % 64 // spacious.itemsize :][: len(spacious) - LANES]
+            scaled = aligned.reshape(n_strips, DEPTH, LANES)
+            return _gram(self._columns, self.n_rows, used, centre, scale, scaled)
+
+        return without_overflow(compute, precision)
+
+
+@kernel
+def _gram(
+    columns: np.ndarray,
+    n_rows: int,
+    used: np.ndarray,
+    centre: np.ndarray,
+    scale: np.ndarray,
+    scaled: np.ndarray,
+) -> np.ndarray:
+    """`Transposed.gram`. `scaled` is room for `DEPTH` columns, cut into strips of `LANES` rows."""
+    lower = np.zeros((columns.shape[1], columns.shape[1]))
+    tile = np.zeros((TILE + 1, LANES), scaled.dtype)  # the last row stays zero
+    for first in range(0, len(used), DEPTH):
+        depth = min(DEPTH, len(used) - first)
+        for k in range(depth):
+            column = used[first + k]
+            own_centre = centre[column]
+            own_scale = scale[column]
+            for strip in range(len(scaled)):
+                value = (load(columns, (column, LANES * strip)) - own_centre) * own_scale
+                store(scaled, (strip, k), where(value == value, value, 0.0))  # NaN differs from itself
+        for strip in range(len(scaled)):
+            for top in range(LANES * strip, n_rows, TILE):
+                _multiply_tile(scaled, depth, top, strip, tile)
+                for row in range(TILE):
+                    place = (top + row, LANES * strip)
+                    store(lower, place, load(lower, place) + load(tile, row))
+
+    gram = np.empty((n_rows, n_rows))
+    for i in range(n_rows):
+        for j in range(i + 1):
+            gram[i, j] = gram[j, i] = lower[i, j]
+    return gram
+
+
+@inlined
+def _multiply_tile(scaled: np.ndarray, depth: int, top: int, strip: int, tile: np.ndarray) -> None:
+    """Write the inner products of the eight rows from `top` on with the rows of one strip."""
+    own_strip = np.uint64(top // LANES)
+    i = top & (LANES - TILE)  # their place in their own strip
+    a = b = c = d = e = f = g = h = load_unconverted(tile, TILE)
+    for k in range(depth):
+        others = load_unconverted(scaled, (strip, k))
+        a = multiply_add(scaled[own_strip, k, i], others, a)
+        b = multiply_add(scaled[own_strip, k, i + 1], others, b)
+        c = multiply_add(scaled[own_strip, k, i + 2], others, c)
+        d = multiply_add(scaled[own_strip, k, i + 3], others, d)
+        e = multiply_add(scaled[own_strip, k, i + 4], others, e)
+        f = multiply_add(scaled[own_strip, k, i + 5], others, f)
+        g = multiply_add(scaled[own_strip, k, i + 6], others, g)
+        h = multiply_add(scaled[own_strip, k, i + 7], others, h)
+    for row, products in enumerate((a, b, c, d, e, f, g, h)):
+        store(tile, row, products)
