@@ -14,6 +14,7 @@ from neuroprct import __version__
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.run import Run
+from neuroprct.core.scratch import keeping_scratch
 from neuroprct.inference.checkpoint import repeat
 from neuroprct.inference.permutations import Permutations, Statistics, statistics
 from neuroprct.inference.sequential import LOOKS, is_settled
@@ -76,14 +77,15 @@ def with_tests(
     observed = statistics(validations, run.silent())
     in_family = (results.performance["method"] != BASELINE).to_numpy()
     sequential = plan.permutations == "auto"
-    nulls = repeat(
-        permutations.measure,
-        LOOKS if sequential else [int(plan.permutations)],
-        run.named("Permutations"),
-        plan.checkpoint,
-        _identity(results, validations, exchangeability),
-        is_settled=partial(is_settled, observed, in_family=in_family),
-    )
+    with keeping_scratch():
+        nulls = repeat(
+            permutations.measure,
+            LOOKS if sequential else [int(plan.permutations)],
+            run.named("Permutations"),
+            plan.checkpoint,
+            _identity(results, validations, exchangeability),
+            is_settled=partial(is_settled, observed, in_family=in_family),
+        )
     how = {
         "permutations": len(nulls),
         "sequential": sequential,

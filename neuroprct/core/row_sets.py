@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from neuroprct.core.adjust.confounds import Regression
 from neuroprct.core.cohort import Cohort, Columns
@@ -37,7 +36,7 @@ class CentredBlock:
 
     Attributes
     ----------
-    stored : ndarray of float32 or float64, of shape (n_rows, n_columns)
+    stored : ndarray of shape (n_rows, n_columns)
         The columns as they are. May be a view of the cohort's matrix.
     centre : ndarray of shape (n_columns,)
     has_missing : bool
@@ -51,11 +50,6 @@ class CentredBlock:
     def read(cls, pool: Pool, columns: Columns) -> CentredBlock:
         """Read columns of the pool's cohort."""
         stored = pool.cohort.stored(columns)
-        if stored.dtype != np.float32 and stored.dtype != np.float64:
-            stored = stored.astype(np.float64, order="C")
-        row_step, column_step = stored.strides
-        if column_step != stored.itemsize or row_step < 0 or row_step % stored.itemsize:
-            stored = stored.copy(order="C")
         return cls(stored, pool.centre(stored).astype(np.float64), pool.cohort.has_missing)
 
     @cached_property
@@ -73,12 +67,8 @@ class CentredBlock:
         return np.isnan(self.stored).astype(np.float64, order="C") if self.has_missing else None
 
     def for_kernels(self) -> kernels.StoredBlock:
-        """The block without a copy, in a form that is compiled for once whatever the matrix's layout."""
-        n_rows, n_columns = self.stored.shape
-        row_step = self.stored.strides[0] // self.stored.itemsize
-        n_cells = (n_rows - 1) * row_step + n_columns
-        cells = as_strided(self.stored, (n_cells,), (self.stored.itemsize,), writeable=False)
-        return kernels.StoredBlock(cells, row_step, self.centre, self.has_missing)
+        """The block as `kernels.write_statistics` reads it."""
+        return kernels.StoredBlock(*kernels.flattened(self.stored), self.centre, self.has_missing)
 
 
 @dataclass(frozen=True)
@@ -179,8 +169,14 @@ class RowSets:
         width = CACHED_CELLS // cells_per_column // LANES * LANES
         return self.cohort.blocks(columns, max(17 * LANES, width))
 
-    def scores(self, run: Run) -> np.ndarray:
+    def scores(self, run: Run, out: np.ndarray | None = None) -> np.ndarray:
         """Score every feature on every set.
+
+        Parameters
+        ----------
+        run : Run
+        out : float32 ndarray of shape (n_sets, n_features), optional
+            Where to write the scores.
 
         Returns
         -------
@@ -188,7 +184,7 @@ class RowSets:
             |z| = |d| / sqrt(W), and -1 for a constant feature. Sums are float64. Rounding the result to
             float32 halves the memory, and makes features that tie in exact arithmetic tie here too.
         """
-        scores = np.empty((len(self), self.cohort.n_features), np.float32)
+        scores = np.empty((len(self), self.cohort.n_features), np.float32) if out is None else out
 
         def score(block: tuple[slice, Columns]) -> None:
             place, columns = block
@@ -198,7 +194,7 @@ class RowSets:
         # Rows that are read in place need no room in the cache, so their blocks can be wide.
         matrix = self.cohort.matrix
         in_place = isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous and matrix.dtype.kind == "f"
-        n_cells = 4 * CACHED_CELLS if in_place else CACHED_CELLS // 4
+        n_cells = 4 * CACHED_CELLS if in_place else CACHED_CELLS // 2
         n_strips = max(n_cells // self.cohort.n_rows // LANES, 4)
         run.each(score, self.cohort.blocks(width=n_strips * LANES))
         return scores

@@ -15,6 +15,8 @@ from neuroprct.core.compiled import kernel, summing_kernel
 
 MAX_ITERATIONS = 1000
 BINS = 2048
+INFINITY = np.float32(np.inf)
+"""In float32, so that scores can be compared with it as they are."""
 
 
 @summing_kernel
@@ -22,8 +24,9 @@ def _excess(scores: np.ndarray, tau: float) -> tuple[float, float]:
     """The sum and the sum of squares of soft(|z|, tau)."""
     first = second = 0.0
     for j in range(len(scores)):
-        score = scores[j] if scores[j] < np.inf else -scores[j]
-        excess = score - tau if score > tau else 0.0
+        score = scores[j] if scores[j] < INFINITY else -scores[j]
+        excess = score - tau
+        excess = excess if excess > 0 else 0.0
         first += excess
         second += excess * excess
     return first, second
@@ -87,7 +90,8 @@ def lambda_max(scores: np.ndarray, top: np.ndarray | None = None) -> np.ndarray:
 def _highest_peaks(scores: np.ndarray, top: np.ndarray) -> np.ndarray:
     """The largest tau (z.u(tau)) of each row, in units of a bin's width until the last line."""
     peaks = np.zeros(len(scores))
-    ticks = np.empty(scores.shape[1], np.int32)
+    places = np.empty(512, np.uint32)
+    additions = np.empty(512, np.int64)
     for row in range(len(scores)):
         if not top[row] > 0:
             continue
@@ -96,10 +100,15 @@ def _highest_peaks(scores: np.ndarray, top: np.ndarray) -> np.ndarray:
         bins = np.zeros(BINS + 1, np.int64)
         own = scores[row]
         bins_per_unit = BINS / top[row]
-        for j in range(len(own)):
-            ticks[j] = np.int32((own[j] if 0 < own[j] < np.inf else 0) * (65536 * bins_per_unit))
-        for tick in ticks:
-            bins[np.uint32(tick >> 16)] += (1 << 39) + (tick & 65535)
+        for start in range(0, len(own), len(places)):
+            some = own[start : start + len(places)]
+            for j in range(len(some)):  # apart from the next loop, this one can be vectorised
+                score = some[j] if (some[j] > 0) & (some[j] < INFINITY) else np.float32(0)
+                ticks = np.int32(score * (65536 * bins_per_unit))
+                places[j] = ticks >> 16
+                additions[j] = (1 << 39) + (ticks & 65535)
+            for j in range(len(some)):
+                bins[places[j]] += additions[j]
 
         # Lowering tau by one bin adds 1 to every excess e = |z| - tau, and (e + 1)^2 = e^2 + 2e + 1.
         count = first = second = 0.0

@@ -14,6 +14,7 @@ from scipy import special
 from neuroprct.core.folds import Pool
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
+from neuroprct.core.scratch import scratch
 from neuroprct.core.stability import penalised_lda
 
 SCORE_BYTES = 2**28
@@ -218,11 +219,12 @@ def apply_rules(rules: Sequence[Rule], pool: Pool, members: np.ndarray, run: Run
     def apply(batch: np.ndarray, step: Run) -> Votes:
         scoring, selecting = step.split(4, 1)
         sets = RowSets(pool, batch)
-        z = sets.scores(scoring)
-        # A rule reads its rows several times, so they must fit the cache.
-        height = max(1, 2**20 // z.shape[1])
-        parts = [Scores.of(sets, z, slice(start, start + height)) for start in range(0, len(z), height)]
-        return Votes.joined(selecting.map(partial(_vote, rules), parts))
+        with scratch((len(sets), matrix.shape[1])) as z:
+            sets.scores(scoring, out=z)
+            # A rule reads its rows several times, so they must fit the cache.
+            height = max(1, 2**20 // z.shape[1])
+            parts = [Scores.of(sets, z, slice(start, start + height)) for start in range(0, len(z), height)]
+            return Votes.joined(selecting.map(partial(_vote, rules), parts))
 
     batches = np.array_split(members, min(n_passes, len(members))) if n_passes > 1 else [members]
     return Votes.joined(run.steps(apply, batches, side_by_side=False))

@@ -7,6 +7,7 @@ its sums never leave the processor's cache. Each statement on lanes stands for t
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from neuroprct.core.adjust.confounds import NEGLIGIBLE
 from neuroprct.core.compiled import inlined, kernel, summing_kernel
@@ -30,14 +31,37 @@ AHEAD = 2 * LANES
 """Columns are asked for this far ahead. The processor cannot foresee reads from so many rows."""
 
 
+def flattened(block: np.ndarray) -> tuple[np.ndarray, int]:
+    """A matrix in a form that kernels are compiled for once, whatever its layout. Copied only if need be.
+
+    Returns
+    -------
+    cells : read-only 1-D ndarray of float32 or float64
+        The cell of a row and a column is cells[row * row_step + column].
+    row_step : int
+    """
+    if block.dtype != np.float32 and block.dtype != np.float64:
+        block = block.astype(np.float64, order="C")
+    row_bytes, column_bytes = block.strides
+    if column_bytes != block.itemsize or row_bytes < 0 or row_bytes % block.itemsize:
+        block = block.copy(order="C")
+    n_rows, n_columns = block.shape
+    if block.flags.c_contiguous:
+        cells = block.reshape(-1).view()
+        cells.flags.writeable = False
+        return cells, n_columns
+    row_step = row_bytes // block.itemsize
+    n_cells = (n_rows - 1) * row_step + n_columns
+    return as_strided(block, (n_cells,), (block.itemsize,), writeable=False), row_step
+
+
 class StoredBlock(NamedTuple):
     """Some columns of every row, where they lie in memory.
 
     Attributes
     ----------
-    cells : 1-D ndarray of float32 or float64
-        The cell of a row and a column is cells[row * row_step + column].
-    row_step : int
+    cells, row_step
+        See `flattened`.
     centre : ndarray of shape (n_columns,)
         A typical value of each column, which is subtracted first.
     has_missing : bool

@@ -8,11 +8,20 @@ import numpy as np
 
 from neuroprct.core.compiled import inlined, kernel
 from neuroprct.core.sums.gram import without_overflow
-from neuroprct.core.sums.lanes import LANES, load, load_unconverted, multiply_add, store, where
+from neuroprct.core.sums.lanes import (
+    CACHE_LINE,
+    LANES,
+    load,
+    load_unconverted,
+    multiply_add,
+    prefetch,
+    store,
+    where,
+)
 
 MOST_ROWS = 256
 """With more rows the products outweigh the gathering, and BLAS makes better use of the caches."""
-DEPTH = 192
+DEPTH = 128
 """Columns whose products are summed in the working precision, before they are added in float64."""
 TILE = 8
 """Rows of the Gram matrix that are held in registers, `LANES` entries of each."""
@@ -53,7 +62,9 @@ class Transposed:
 
         def compute(precision: type) -> np.ndarray:
             spacious: np.ndarray = np.empty((n_strips * DEPTH + 1) * LANES, precision)
-            aligned = spacious[-spacious.ctypes.data % 64 // spacious.itemsize :][: len(spacious) - LANES]
+            aligned = spacious[-spacious.ctypes.data % CACHE_LINE // spacious.itemsize :][
+                : len(spacious) - LANES
+            ]
             scaled = aligned.reshape(n_strips, DEPTH, LANES)
             return _gram(self._columns, self.n_rows, used, centre, scale, scaled)
 
@@ -78,7 +89,9 @@ def _gram(
             column = used[first + k]
             own_centre = centre[column]
             own_scale = scale[column]
+            upcoming = used[min(first + k + DEPTH // 8, len(used) - 1)]
             for strip in range(len(scaled)):
+                prefetch(columns, (upcoming, LANES * strip))
                 value = (load(columns, (column, LANES * strip)) - own_centre) * own_scale
                 store(scaled, (strip, k), where(value == value, value, 0.0))  # NaN differs from itself
         for strip in range(len(scaled)):

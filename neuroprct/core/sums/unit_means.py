@@ -13,6 +13,7 @@ from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import kernel
 from neuroprct.core.design import Design, TwoClasses
 from neuroprct.core.folds import Fold, Pool
+from neuroprct.core.sums.kernels import flattened
 
 
 @dataclass(frozen=True)
@@ -33,34 +34,41 @@ class _Means:
 
     def __getitem__(self, key: tuple[slice, Columns]) -> np.ndarray:
         block = self.cohort.stored(key[1])
-        values = np.array(block, np.float32 if block.dtype == np.float32 else np.float64, order="C")
-        means = _cell_means(values, self.cells.indices, self.cells.indptr, self.cohort.has_missing)
+        values, row_step = flattened(block)
+        means = _cell_means(values, row_step, block.shape[1], self.cells.indices, self.cells.indptr)
         if self.paired:
             _count_from_midpoints(means)
         return means
 
 
 @kernel
-def _cell_means(values: np.ndarray, rows: np.ndarray, starts: np.ndarray, has_missing: bool) -> np.ndarray:
-    """For each k, the mean of the rows[starts[k] : starts[k + 1]] of `values`, without missing values."""
-    width = values.shape[1]
-    means = np.zeros((len(starts) - 1, width))
+def _cell_means(
+    values: np.ndarray, row_step: int, width: int, rows: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    """For each k, the mean of the rows[starts[k] : starts[k + 1]] of `values`, without missing values.
+
+    `values` and `row_step` come from `flattened`.
+    """
+    means = np.empty((len(starts) - 1, width))
     n_present = np.empty(width)
     for cell in range(len(means)):
+        mean = means[cell]
         own_rows = rows[starts[cell] : starts[cell + 1]]
         if len(own_rows) == 1:
+            own_values = values[own_rows[0] * row_step :]
             for j in range(width):
-                means[cell, j] = values[own_rows[0], j]
+                mean[j] = own_values[j]
             continue
         for j in range(width):
-            n_present[j] = 0
+            mean[j] = n_present[j] = 0.0
         for row in own_rows:
+            own_values = values[row * row_step :]
             for j in range(width):
-                is_present = not (has_missing and np.isnan(values[row, j]))
-                means[cell, j] += values[row, j] if is_present else 0.0
+                is_present = not np.isnan(own_values[j])
+                mean[j] += own_values[j] if is_present else 0.0
                 n_present[j] += is_present
         for j in range(width):
-            means[cell, j] /= n_present[j]
+            mean[j] /= n_present[j]
     return means
 
 
