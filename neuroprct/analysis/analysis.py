@@ -19,7 +19,7 @@ from neuroprct.core.design.balance import subsets_needed
 from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
-from neuroprct.core.sums.effects import cohens_d, paired_d
+from neuroprct.core.sums.effects import effect_sizes, paired_d
 from neuroprct.estimators.all_features import AllFeatures
 from neuroprct.inference.checkpoint import reserved_checkpoint
 from neuroprct.inference.false_positives import false_positive_facts
@@ -144,7 +144,7 @@ class Analysis:
         space = study.dataset.space
         quiet = run.silent()
         whole = harmonised(cohort)
-        effects: dict[str, Any] = {"effect": cohens_d(whole, quiet), "paired_effect": paired_d(whole, quiet)}
+        effects: dict[str, Any] = {"effect": effect_sizes(whole, quiet), "paired_effect": paired_d(whole, quiet)}
         methods = {
             name: method_result(
                 name, replace(validation, cohort=whole), quiet, space=space, labels=record.labels, **effects

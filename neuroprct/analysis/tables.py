@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.adjust.confounds import BEND, Confounds
-from neuroprct.core.design import Design, TwoClasses
+from neuroprct.core.design import NUMBER, Design, Target
 from neuroprct.core.json_values import json_value
 from neuroprct.core.run import Run
 from neuroprct.inference.comparisons import compare
@@ -44,7 +44,7 @@ class ScoredPipeline:
     validation: CrossValidation
     classifier: int
     rows: np.ndarray
-    target: TwoClasses
+    target: Target
     decisions: np.ndarray
 
     @property
@@ -126,7 +126,7 @@ def predictions(
         columns[key] = np.repeat([pipeline.names[key] for pipeline in pipelines], len(pipelines[0].rows))
     columns["truth"] = design.target.truth()[rows]
     columns["predicted"] = design.target.predicted(decisions)
-    columns["decision"] = decisions
+    columns |= design.target.decision_columns(decisions)
     columns["fold"] = first_fold[rows]
     if design.sites is not None:
         columns["site"] = design.sites[rows]
@@ -138,7 +138,9 @@ def comparisons(pipelines: Sequence[ScoredPipeline]) -> pd.DataFrame:
     units = pipelines[0].validation.cohort.design.units[pipelines[0].rows]
     table = []
     for a, b in combinations(pipelines, 2):
-        test = compare(a.target.is_right(a.decisions), b.target.is_right(b.decisions), units)
+        # For a number, a pipeline is "right" in the rows where it is the closer of the two.
+        lead = b.target.errors(b.decisions) - a.target.errors(a.decisions)
+        test = compare(lead > 0, lead < 0, units)
         if a.is_failed_baseline or b.is_failed_baseline:
             test |= {"test": "untested", "p_value": np.nan}
         table.append([*a.names.values(), *b.names.values(), *test.values()])

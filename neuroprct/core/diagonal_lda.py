@@ -7,7 +7,7 @@ import numpy as np
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import kernel
 from neuroprct.core.fold_fit import Components, Decisions, Selection, Supports
-from neuroprct.core.row_sets import ClassMoments, RowSets
+from neuroprct.core.row_sets import ClassMoments, Moments, RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.sums.kernels import paired_dots, separation
 
@@ -51,7 +51,8 @@ def class_midpoints(counts: np.ndarray, moments: ClassMoments) -> np.ndarray:
 def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decisions]:
     """Fit and apply diagonal LDA on each fold's selected features.
 
-    A decision is the log-likelihood ratio: the sum over features of (x - midpoint) d / variance.
+    A decision is the log-likelihood ratio: the sum over features of (x - midpoint) d / variance. Each of
+    many classes has its own, against the centre of all classes, with one variance pooled over them all.
 
     Parameters
     ----------
@@ -73,13 +74,21 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
     fold_of_tested = np.repeat(np.arange(len(folds)), n_tested)
     finals = [index for index, fold in enumerate(folds) if fold.final]
 
-    def decide(block: tuple[slice, Columns]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """One block's part of the decisions, and of the final models' weights and intercepts."""
+    def decide(block: tuple[slice, Columns]) -> list[np.ndarray]:
+        """One block's part of the decisions, and of the final models' weights and intercepts, by output."""
         place, columns = block
         moments = sets.moments(columns)
-        weights = lda_weights(sets.counts, moments)
-        weights *= supports.at(place)
-        offsets = np.einsum("sj,sj->s", weights, class_midpoints(sets.counts, moments))
+        if sets.n_contrasts == 1:
+            discriminants = [(lda_weights(sets.counts, moments), class_midpoints(sets.counts, moments))]
+        else:
+            offsets = sets.class_offsets(moments)
+            discriminants = _discriminants(sets.class_sizes, moments.mean, offsets, sets.total(moments))
+        used = supports.at(place)
+        by_output = [apply(weights * used, midpoints, moments) for weights, midpoints in discriminants]
+        return [np.array(part) for part in zip(*by_output, strict=True)]
+
+    def apply(weights: np.ndarray, midpoints: np.ndarray, moments: Moments) -> tuple[np.ndarray, ...]:
+        offsets = np.einsum("sj,sj->s", weights, midpoints)
         terms = paired_dots(weights, fold_of_tested, moments.block.values, tested) - offsets[fold_of_tested]
         if moments.block.missing is not None:  # a missing cell counts as the fold's mean
             terms += paired_dots(weights * moments.mean, fold_of_tested, moments.block.missing, tested)
@@ -92,28 +101,49 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
             terms -= np.einsum("ik,ik->i", confounds, decision_slopes[fold_of_tested])
         return terms, weights[finals], -offsets[finals] - weights[finals] @ moments.block.centre
 
-    decisions = np.zeros(len(tested))
-    intercepts = np.zeros(len(finals))
-    weights = []
-    for terms, block_weights, block_intercepts in run.map(decide, sets.blocks(supports.columns)):
-        decisions += terms
-        intercepts += block_intercepts
-        weights.append(block_weights)
+    terms, weights, intercepts = zip(*run.map(decide, sets.blocks(supports.columns)), strict=True)
+    all_weights = np.concatenate(weights, axis=2)
+    all_intercepts = sum(intercepts)
+    models = {}
+    for final, index in enumerate(finals):
+        own_weights = all_weights[:, final, np.searchsorted(supports.columns, fits[index].columns)]
+        models[index] = list(zip(own_weights, all_intercepts[:, final].tolist(), strict=True))
+    by_fold = np.split(sum(terms), np.cumsum(n_tested)[:-1], axis=1)
+    return [Decisions.of_outputs(outputs, models.get(index, [])) for index, outputs in enumerate(by_fold)]
 
-    models = {
-        index: (row[np.searchsorted(supports.columns, fits[index].columns)], float(intercept))
-        for index, row, intercept in zip(finals, np.hstack(weights), intercepts, strict=True)
-    }
-    by_fold = np.split(decisions, np.cumsum(n_tested)[:-1])
-    return [Decisions(values, models.get(index)) for index, values in enumerate(by_fold)]
+
+def _discriminants(
+    class_sizes: np.ndarray, mean: np.ndarray, offsets: np.ndarray, total: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each of many classes, the weights and midpoints that tell it from the centre of all classes.
+
+    Parameters
+    ----------
+    class_sizes : ndarray of shape (n_sets, n_classes)
+    mean, total : ndarray of shape (n_sets, n_columns)
+        Of all rows: the mean, and the sum of squares about it.
+    offsets : ndarray of shape (n_classes, n_sets, n_columns)
+        Each class's mean, less `mean`.
+    """
+    within = total - np.einsum("sk,ksj,ksj->sj", class_sizes, offsets, offsets)
+    dof = np.maximum(class_sizes.sum(axis=1, keepdims=True) - len(offsets), 1)
+    floored = np.maximum(within, VARIANCE_FLOOR * total)
+    precision = np.divide(dof, floored, out=np.zeros_like(total), where=total > 0)
+    centre = offsets.mean(axis=0)
+    return [((own - centre) * precision, mean + (own + centre) / 2) for own in offsets]
 
 
 def lda_components(cohort: Cohort, fit: Components) -> Decisions:
     """Scores sum to zero over the training rows, so the negative rows' sums mirror the positive rows'."""
-    counts = np.bincount(cohort.design.y[fit.fold.train], minlength=2)[None].astype(np.float64)
-    moments = ClassMoments(*_moments_of_centred(fit.positive_sums, fit.squares, *counts[0]))
-    terms = (fit.tested - class_midpoints(counts, moments)) * lda_weights(counts, moments)
-    return Decisions(terms.sum(axis=1))
+    counts = cohort.design.count_classes(fit.fold.train).sum(axis=0, keepdims=True).astype(np.float64)
+    if len(fit.target_sums) == 1:
+        moments = ClassMoments(*_moments_of_centred(fit.target_sums[0], fit.squares, *counts[0]))
+        discriminants = [(lda_weights(counts, moments), class_midpoints(counts, moments))]
+    else:
+        offsets = (fit.target_sums / counts.T)[:, None]
+        discriminants = _discriminants(counts, np.zeros(1), offsets, fit.squares[None])
+    outputs = [((fit.tested - midpoints) * weights).sum(axis=1) for weights, midpoints in discriminants]
+    return Decisions.of_outputs(np.array(outputs), [])
 
 
 @kernel

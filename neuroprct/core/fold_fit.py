@@ -13,7 +13,7 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold
 from neuroprct.core.sums.row_products import RowProducts
 
-Linear = tuple[np.ndarray, float]
+Linear = tuple[np.ndarray, Any]
 """Weights and an intercept."""
 
 
@@ -124,14 +124,14 @@ class Components(FoldFit):
     Attributes
     ----------
     squares : (components,) the training rows' sums of squares, about a mean of 0.
-    positive_sums : (components,) the sums over the positive training rows.
+    target_sums : (outputs, components) the training rows' scores times each of the target's `columns`.
     tested : (test rows, components) scores.
     products : the inner products of each row's scores with the training rows'.
     scores : makes the scores of every row.
     """
 
     squares: np.ndarray
-    positive_sums: np.ndarray
+    target_sums: np.ndarray
     tested: np.ndarray
     products: RowProducts
     scores: Callable[[], np.ndarray]
@@ -147,16 +147,40 @@ class Components(FoldFit):
 
 @dataclass(frozen=True)
 class Decisions:
-    """A classifier's decisions on a fold's test rows; above 0 is positive.
+    """What a classifier, or a regressor, gave for one fold.
 
-    A linear classifier adds, for a final fold, its `model` of the reduced rows. One that selects for itself
-    says which features (after a projection, which components) it `used`, as sorted indices.
+    Attributes
+    ----------
+    decisions : ndarray of shape (n_test_rows,), or (n_test_rows, n_classes) for many classes
+        For two classes, above 0 is positive. For a number, the prediction.
+    model : Linear or None
+        For a final fold, a linear model of the reduced rows. For many classes, its weights and its intercept
+        have a first axis over the classes.
+    notes : dict
+    used : ndarray of int, or None
+        If it selects for itself, the features (after a projection, the components) that it used, in order.
     """
 
     decisions: np.ndarray
     model: Linear | None = None
     notes: dict[str, Any] = field(default_factory=dict)
     used: np.ndarray | None = None
+
+    @classmethod
+    def of_outputs(cls, outputs: np.ndarray, models: Sequence[Linear]) -> Decisions:
+        """From (n_outputs, n_test_rows) values, and a model for each output or none at all."""
+        if len(outputs) == 1:
+            return cls(outputs[0], models[0] if models else None)
+        weights, intercepts = (np.array([model[part] for model in models]) for part in (0, 1))
+        return cls(outputs.T, (weights, intercepts) if models else None)
+
+    @property
+    def models(self) -> list[Linear]:
+        """`model`, as one for each output."""
+        if self.model is None:
+            return []
+        weights, intercepts = self.model
+        return list(zip(np.atleast_2d(weights), np.atleast_1d(intercepts).tolist(), strict=True))
 
 
 class Supports:

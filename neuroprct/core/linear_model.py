@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -14,21 +15,39 @@ class LinearModel:
 
     A missing cell adds its entry of `if_missing` in place of value times weight. So does a NaN among
     the confounds, from `if_unseen`: that is how a category absent from training goes unadjusted.
+
+    For a number, the decision is the prediction. For many classes, every attribute has a first axis over the
+    classes, and the class with the highest decision is predicted.
     """
 
     weights: np.ndarray
     if_missing: np.ndarray
     confound_weights: np.ndarray
     if_unseen: np.ndarray
-    intercept: float
+    intercept: Any
 
     def decide(self, rows: np.ndarray, confounds: np.ndarray | None = None) -> np.ndarray:
-        """One decision for each row, which never depends on the other rows."""
+        """(n_rows,) or (n_rows, n_classes) decisions. A row's never depend on the other rows."""
+        if self.weights.ndim == 2:
+            return np.column_stack([model.decide(rows, confounds) for model in self.by_output()])
         decisions = _weighted_sums(rows, self.weights, self.if_missing) + self.intercept
         if self.confound_weights.size:
             assert confounds is not None
             decisions += _weighted_sums(confounds, self.confound_weights, self.if_unseen)
         return decisions
+
+    def by_output(self) -> list[LinearModel]:
+        """The model of each of many classes, or else the model alone."""
+        if self.weights.ndim == 1:
+            return [self]
+        return [LinearModel(*own) for own in zip(*(getattr(self, f.name) for f in fields(self)), strict=True)]
+
+    @classmethod
+    def of_outputs(cls, models: Sequence[LinearModel]) -> LinearModel:
+        """The reverse of `by_output`."""
+        if len(models) == 1:
+            return models[0]
+        return cls(*(np.array([getattr(model, f.name) for model in models]) for f in fields(cls)))
 
     @classmethod
     def mean(cls, models: Sequence[LinearModel]) -> LinearModel:

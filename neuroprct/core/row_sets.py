@@ -4,7 +4,7 @@ A set is a half-sample, or a fold's training rows. Each fills missing cells with
 the confounds by its own regression. Both are done on the sums, so the data are never rewritten.
 
 The sums come in *channels*: the sum of the negative rows, of the positive rows, of all rows' squares, and of
-all rows times each confound.
+all rows times each confound. `sums.contrasts` says how a number, or more classes, fit into these.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
 from neuroprct.core.sums import kernels
+from neuroprct.core.sums.contrasts import Contrasts
 from neuroprct.core.sums.lanes import LANES
 from neuroprct.core.sums.set_sums import CROSS, NEGATIVE, POSITIVE, SetSums
 
@@ -99,11 +100,14 @@ class Moments(ClassMoments):
         `mean` counts from its centre.
     coordinates : ndarray of shape (n_sets, n_confounds, n_columns)
         u = R C'x, for each set's centred confounds C and its `whitener` R.
+    further_sums : ndarray of shape (n_contrasts - 1, n_sets, n_columns)
+        See `Contrasts`.
     regression : Regression or None
     """
 
     block: CentredBlock
     coordinates: np.ndarray
+    further_sums: np.ndarray
     regression: Regression | None
 
     @cached_property
@@ -128,6 +132,9 @@ class RowSets:
 
     Attributes
     ----------
+    contrasts : Contrasts
+    n_contrasts : int
+        The degrees of freedom of the target: 1, or K - 1 for K classes.
     counts : ndarray of shape (n_sets, 2)
         Negative and positive rows.
     size : ndarray of shape (n_sets,)
@@ -135,7 +142,7 @@ class RowSets:
     balance : ndarray of shape (n_sets,)
         h = n1 n2 / n. The class means explain h d^2 of a feature's sum of squares.
     dof : ndarray of shape (n_sets,)
-        The residual degrees of freedom: n - 2 (for pairs, their number less 1), less the confounds' rank.
+        The residual degrees of freedom: n - 1 - n_contrasts (for pairs, their number less 1), less the confounds' rank.
     regression : Regression or None
     """
 
@@ -143,13 +150,17 @@ class RowSets:
         self.pool = pool
         self.cohort = pool.cohort
         self.members = members
-        self.counts = members.astype(np.float64) @ pool.counts
+        self.contrasts = Contrasts.of(pool, members)
+        self.n_contrasts = len(self.contrasts.weights)
+        self.counts = self.contrasts.counts
         self.size = self.counts.sum(axis=1)
         self.balance = self.counts.prod(axis=1) / np.maximum(self.size, 1)
-        self.dof = self.size / 2 - 1 if self.cohort.design.holds_differences else self.size - 2
+        n_observations = self.size / 2 if self.cohort.design.holds_differences else self.size - 1
+        self.dof = n_observations - self.n_contrasts
 
         confounds = self.cohort.design.confounds
-        self._n_channels = CROSS if confounds is None else CROSS + confounds.values.shape[1]
+        self._first_further = CROSS if confounds is None else CROSS + confounds.values.shape[1]
+        self._n_channels = self._first_further + self.n_contrasts - 1
         self.regression = None if confounds is None else Regression(confounds, pool.inside(members))
         if self.regression is not None:
             self.dof = self.dof - self.regression.rank
@@ -181,7 +192,8 @@ class RowSets:
         Returns
         -------
         ndarray of shape (n_sets, n_features)
-            |z| = |d| / sqrt(W), and -1 for a constant feature. Sums are float64. Rounding the result to
+            |z| = |d| / sqrt(W), and -1 for a constant feature. In general h z^2 is the sum of squares that
+            the target explains, over W. Sums are float64. Rounding the result to
             float32 halves the memory, and makes features that tie in exact arithmetic tie here too.
         """
         scores = np.empty((len(self), self.cohort.n_features), np.float32) if out is None else out
@@ -207,8 +219,9 @@ class RowSets:
         kernels.write_statistics(block.for_kernels(), self._set_sums, self._terms, _NO_SCORES, 0, moments)
         by_channel = moments.reshape(self._n_channels, len(self), width)
         mean, difference, within = by_channel[:CROSS]
-        coordinates = by_channel[CROSS:].transpose(1, 0, 2)
-        return Moments(mean, difference, within, block, coordinates, self.regression)
+        coordinates = by_channel[CROSS : self._first_further].transpose(1, 0, 2)
+        further_sums = by_channel[self._first_further :]
+        return Moments(mean, difference, within, block, coordinates, further_sums, self.regression)
 
     def total(self, moments: Moments) -> np.ndarray:
         """(n_sets, n_columns) the sum of squares about the mean: h d^2 + W."""
@@ -216,6 +229,21 @@ class RowSets:
         total *= self.balance[:, None]
         total += moments.within
         return total
+
+    def class_offsets(self, moments: Moments) -> np.ndarray:
+        """(n_classes, n_sets, n_columns) each class's mean, less the mean of all rows."""
+        last = moments.difference * (self.counts[:, :1] / self.size[:, None])
+        further = moments.further_sums / self.contrasts.further_counts.T[:, :, None] - moments.mean
+        others = np.concatenate([further, last[None]])
+        # Weighted by the classes' sizes, the offsets sum to zero.
+        sizes = self.class_sizes.T[:, :, None]
+        first = -np.sum(sizes[1:] * others, axis=0) / sizes[0]
+        return np.concatenate([first[None], others])
+
+    @cached_property
+    def class_sizes(self) -> np.ndarray:
+        """(n_sets, n_classes) the rows of each class."""
+        return self.members.astype(np.float64) @ self.pool.counts
 
     @cached_property
     def _confound_centre(self) -> np.ndarray:
@@ -228,10 +256,11 @@ class RowSets:
     def _set_sums(self) -> SetSums:
         design = self.cohort.design
         weights = np.ones((self._n_channels, design.n_rows))
-        weights[NEGATIVE] = ~design.y
-        weights[POSITIVE] = design.y
+        weights[POSITIVE] = self.contrasts.weights[0]
+        weights[NEGATIVE] = 1 - weights[POSITIVE]
+        weights[self._first_further :] = self.contrasts.weights[1:]
         if design.confounds is not None:
-            weights[CROSS:] = (design.confounds.values - self._confound_centre).T
+            weights[CROSS : self._first_further] = (design.confounds.values - self._confound_centre).T
         return SetSums.of(self.pool, self.members, weights)
 
     @cached_property
@@ -239,12 +268,22 @@ class RowSets:
         with np.errstate(divide="ignore"):
             per_row = 1 / self.counts
         regression = self.regression
-        if regression is None:
-            nothing = np.empty((len(self), 0))
-            return kernels.SetTerms(self.size, per_row, np.empty((len(self), 0, 0)), nothing, nothing)
-        positive_rows = regression.inside & self.cohort.design.y
-        positive_sums = np.einsum("sn,snk->sk", positive_rows, regression.design)
-        means = regression.mean - self._confound_centre
-        whitened_means = np.einsum("sab,sb->sa", regression.whitener, means, order="C")
-        whitened_positive = np.einsum("sab,sb->sa", regression.whitener, positive_sums, order="C")
-        return kernels.SetTerms(self.size, per_row, regression.whitener, whitened_means, whitened_positive)
+        whitener = np.empty((len(self), 0, 0))
+        whitened_means = np.empty((len(self), 0))
+        whitened_sums = np.empty((len(self), self.n_contrasts, 0))
+        if regression is not None:
+            whitener = regression.whitener
+            means = regression.mean - self._confound_centre
+            whitened_means = np.einsum("sab,sb->sa", whitener, means, order="C")
+            confound_sums = (regression.inside[:, None] * self.contrasts.weights) @ regression.design
+            whitened_sums = confound_sums @ whitener.mT
+        return kernels.SetTerms(
+            size=self.size,
+            per_row=per_row,
+            whitener=whitener,
+            confound_means=whitened_means,
+            positive_confounds=whitened_sums[:, 0].copy(),
+            further_confounds=whitened_sums[:, 1:].copy(),
+            further_counts=self.contrasts.further_counts,
+            standardising=self.contrasts.standardising,
+        )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import EVERY_KIND
 from neuroprct.core.fold_fit import FoldFit, Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
@@ -13,6 +14,8 @@ from neuroprct.estimators.base import Method
 
 class AllFeatures(Method):
     """Hand every feature to the classifiers."""
+
+    takes = EVERY_KIND
 
     reduces = False
 

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.adjust.adjustment import blind_to_confounds, collapse
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import Design
+from neuroprct.core.design import TWO_CLASSES, Design
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.fold_fit import Components, Decisions, FoldFit, Linear, Selection
 from neuroprct.core.folds import Fold
@@ -45,6 +45,9 @@ class Step(BaseEstimator):
 
     # With scikit-learn's metadata routing on, groups reach us without being asked for.
     __metadata_request__fit: ClassVar = {"groups": True}
+
+    takes: ClassVar[tuple[str, ...]] = (TWO_CLASSES,)
+    """The kinds of target that it can work with."""
 
     def problems(self) -> list[str]:
         """Why these parameters cannot work on any data. Asked before any is read."""

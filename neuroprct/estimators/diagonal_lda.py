@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import MANY_CLASSES, TWO_CLASSES
 from neuroprct.core.diagonal_lda import lda_components, lda_folds
 from neuroprct.core.fold_fit import Components, Decisions, Selection
 from neuroprct.core.run import Run
@@ -24,6 +25,8 @@ class DiagonalLDA(LinearClassifier):
     coef_ : (1, n_features)
     intercept_ : (1,)
     """
+
+    takes = (TWO_CLASSES, MANY_CLASSES)
 
     def __init__(self, *, n_jobs: int | None = None) -> None:
         self.n_jobs = n_jobs

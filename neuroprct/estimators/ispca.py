@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.adjust.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import EVERY_KIND
 from neuroprct.core.design import Design
 from neuroprct.core.errors import refuse
 from neuroprct.core.fold_fit import FoldFit
@@ -46,6 +47,8 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
     mean_ : (n_features,) float
     n_components_ : int
     """
+
+    takes = EVERY_KIND
 
     def __init__(self, m: int = 0) -> None:
         self.m = m

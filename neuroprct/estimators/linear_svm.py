@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import MANY_CLASSES, TWO_CLASSES
 from neuroprct.core.fold_fit import Components, Decisions, Selection
 from neuroprct.core.run import Run
 from neuroprct.core.svm.linear_svm import svm_components, svm_folds
@@ -39,6 +40,8 @@ class LinearSVM(LinearClassifier):
     classes_ : (2,)
         The labels. Decisions above 0 stand for the second.
     """
+
+    takes = (TWO_CLASSES, MANY_CLASSES)
 
     def __init__(self, C: float = 1.0, *, scaling: str = "auto", n_jobs: int | None = None) -> None:
         self.C = C

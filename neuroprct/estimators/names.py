@@ -37,6 +37,7 @@ METHODS = {
 CLASSIFIERS = {
     "lda": Preset("diagonal_lda.DiagonalLDA"),
     "svm": Preset("linear_svm.LinearSVM"),
+    "ridge": Preset("ridge.Ridge"),
     "greedy": Preset("ensemble.NestedEnsemble", cv="3x10"),
 }
 DEFAULT_METHODS = ("plda", "plr", "ttest", "ispca")

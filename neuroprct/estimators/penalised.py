@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import EVERY_KIND, MANY_CLASSES, TWO_CLASSES
 from neuroprct.core.fold_fit import FoldFit
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
@@ -188,6 +189,7 @@ class StabilityPLDA(PenalisedSelector):
     n_selected_ : features that reached `prob`. If 0, the support is the best-ranked feature.
     """
 
+    takes = (TWO_CLASSES, MANY_CLASSES)
     title = "Penalised linear discriminant analysis (pLDA)"
     default_penalty = 0.9
     default_proviso = " (or lower, where that left only the few strongest features)"
@@ -230,6 +232,7 @@ class StabilityPLR(PenalisedSelector):
     is 0.5, and `prob` 0.8.
     """
 
+    takes = EVERY_KIND
     title = "Penalised linear regression (pLR)"
     default_penalty = 0.5
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import EVERY_KIND
 from neuroprct.core.fold_fit import FoldFit, Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.row_sets import RowSets
@@ -42,6 +43,8 @@ class TTestSelector(Selector):
     pvalues_ : (n_features,) uncorrected.
     n_selected_ : features that passed. If 0, the support is the feature with the smallest p.
     """
+
+    takes = EVERY_KIND
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.core.spatial.clusters import label_clusters
-from neuroprct.core.sums.effects import cohens_d
+from neuroprct.core.sums.effects import effect_sizes
 from neuroprct.validation.baseline import BASELINE
 from neuroprct.validation.cross_validation import CrossValidation, announce_methods
 from neuroprct.validation.pipelines import Pipelines
@@ -104,6 +104,6 @@ def statistics(validations: Mapping[str, CrossValidation], run: Run) -> Statisti
         found["scores"] += [cohort.design.target.score(decisions) for decisions in validation.decisions]
         if validation.stable is not None and cohort.layout.has_neighbours:
             features = np.flatnonzero(validation.stable)
-            clusters = label_clusters(features, cohens_d(harmonised(cohort), run, features), cohort.layout)
+            clusters = label_clusters(features, effect_sizes(harmonised(cohort), run, features), cohort.layout)
             found["maxima"][name] = int(np.bincount(clusters, minlength=1).max())
     return found

@@ -104,19 +104,21 @@ def _batches(fits: Iterable[FoldFit]) -> Iterator[list[FoldFit]]:
 
 def _outcome(cohort: Cohort, fit: FoldFit, by_classifier: Sequence[Decisions], run: Run) -> Outcome:
     def whole_pipeline(decided: Decisions) -> LinearModel | None:
-        on_features = None if decided.model is None else fit.to_features(cohort, decided.model)
-        return None if on_features is None else collapse(cohort, fit.fold, *on_features)
+        on_features = [fit.to_features(cohort, model) for model in decided.models]
+        collapsed = [collapse(cohort, fit.fold, *model) for model in on_features if model is not None]
+        return LinearModel.of_outputs(collapsed) if collapsed else None
 
     models: list[LinearModel | None] = [None] * len(by_classifier)
     if fit.fold.final:
         models = list(run.map(whole_pipeline, by_classifier))
-    decisions = np.array([decided.decisions for decided in by_classifier])
+    target = cohort.design.target
+    decisions = np.array([target.decisions_from(own.decisions, fit.fold.train) for own in by_classifier])
     return Outcome(
         kept=fit.kept,
         nsel=fit.nsel,
         perc=fit.perc,
         notes=[fit.notes],
-        decisions=decisions.reshape(len(by_classifier), len(fit.fold.test)),
+        decisions=decisions if by_classifier else np.empty((0, len(fit.fold.test))),
         models=models,
         classifier_notes=[[decided.notes] for decided in by_classifier],
         used=[decided.used for decided in by_classifier],

@@ -22,7 +22,8 @@ class Outcome:
         As in `FoldFit`.
     notes : list of dict
         The method's notes of each fit that it made for this fold.
-    decisions : ndarray of shape (n_classifiers, n_test_rows)
+    decisions : ndarray of shape (n_classifiers, n_test_rows, ...)
+        See the kind of `Target`.
     models : list of LinearModel or None
         For a final fold, each classifier's whole pipeline; None where that is not linear.
     classifier_notes : list of list of dict
@@ -106,9 +107,10 @@ class Outcome:
 
 
 def mean_decisions(n_rows: int, folds: Sequence[Fold], outcomes: Sequence[Outcome]) -> np.ndarray:
-    """(n_classifiers, n_rows) each row's mean decision over the folds that tested it; NaN if none did."""
-    sums = np.zeros((len(outcomes[0].decisions), n_rows))
-    times_tested = np.zeros(n_rows)
+    """(n_classifiers, n_rows, ...) each row's mean decision over the folds that tested it; NaN if none did."""
+    n_classifiers, _, *by_row = outcomes[0].decisions.shape
+    sums = np.zeros((n_classifiers, n_rows, *by_row))
+    times_tested = np.zeros((n_rows, *by_row))
     for fold, outcome in zip(folds, outcomes, strict=True):
         sums[:, fold.test] += outcome.decisions
         times_tested[fold.test] += 1

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import Design
+from neuroprct.core.design import NUMBER, Classes, Design
 from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Fold, Pool, splitter_splits
 from neuroprct.core.run import Run
@@ -46,11 +46,10 @@ class Scheme:
 
     def problems(self, design: Design, run: Run, least: int = LEAST_UNITS) -> list[str]:
         """Why these folds cannot work on a cohort, of which only the labels and units are needed."""
-        negative, positive = np.count_nonzero(design.class_counts, axis=0)
-        if min(negative, positive) < least:
+        if shortage := _shortage(design, slice(None), least):
             return [
-                f"Too few units (participants, or rows where there are no groups): {positive} positive and "
-                f"{negative} negative. This analysis needs at least {least} of each class."
+                f"Too few units (participants, or rows where there are no groups): {shortage[0]}. This analysis "
+                f"needs at least {shortage[1]}."
             ]
         try:
             folds = self.folds(design, run)
@@ -63,20 +62,36 @@ class Scheme:
         for number, fold in enumerate(folds, 1):
             if number > 1 and fold.pool is folds[number - 2].pool:
                 continue
-            negative, positive = np.count_nonzero(design.count_classes(fold.pool), axis=0)
-            if min(negative, positive) < least:
-                return [
-                    f"With cv {self.name}, fold {number} would train on {positive} positive and {negative} "
-                    f"negative units; at least {least} of each are needed. "
-                    + (
-                        "Use more folds, or cv loo."
-                        if self.sites is None
-                        else f"Each class must span several values of {self.name}."
-                    )
-                ]
-        if len(set(design.y[np.concatenate([fold.test for fold in folds])])) < 2:
-            return [f"cv {self.name} tests rows of only one class."]
+            if shortage := _shortage(design, fold.pool, least):
+                advice = "Use more folds, or cv loo."
+                if self.sites is not None:
+                    advice = f"Each class must span several values of {self.name}."
+                found, needed = shortage
+                return [f"With cv {self.name}, fold {number} would train on {found} units; at least {needed} are needed. {advice}"]
+        tested = design.y[np.concatenate([fold.test for fold in folds])]
+        n_values = len(np.unique(tested))
+        if n_values < 2:
+            return [f"cv {self.name} tests rows of only one {'value' if design.target.kind == NUMBER else 'class'}."]
+        if isinstance(design.target, Classes) and n_values < design.target.n_classes:
+            return [f"cv {self.name} tests rows of only {n_values} of the {design.target.n_classes} classes."]
         return []
+
+
+def _shortage(design: Design, rows: slice | np.ndarray, least: int) -> tuple[str, str] | None:
+    """In words, the units among some rows and those that are needed. None if there are enough."""
+    target = design.target
+    units_by_class = np.count_nonzero(design.count_classes(rows), axis=0)
+    if not isinstance(target, Classes):
+        n_units = units_by_class.sum()
+        return (str(n_units), str(2 * least)) if n_units < 2 * least else None
+    if units_by_class.min() >= least:
+        return None
+    if target.n_classes == 2:
+        found = f"{units_by_class[1]} positive and {units_by_class[0]} negative"
+    else:
+        counted = zip(units_by_class, target.labels, strict=True)
+        found = ", ".join(f"{count} {label!r}" for count, label in counted if count < least)
+    return found, f"{least} of each class"
 
 
 def _leave_out(keys: np.ndarray) -> Iterable[Split]:
@@ -124,7 +139,8 @@ class Stratified(Scheme):
         self.description += f", repeated {self.n_repeats} times" if repeats else ""
 
     def splits(self, design: Design, run: Run) -> Iterable[Split]:
-        most = np.count_nonzero(design.class_counts, axis=0).min()
+        units_by_class = np.count_nonzero(design.class_counts, axis=0)
+        most = design.n_units if design.target.kind == NUMBER else units_by_class.min()
         if not 2 <= self.n_folds <= most or self.n_repeats < 1:
             raise InputError(f"cv {self.name}: this cohort allows 2 to {most} folds, repeated once or more.")
         if self.n_folds * self.n_repeats > MOST_DRAWS:
@@ -133,7 +149,7 @@ class Stratified(Scheme):
         alike = len(np.unique(pool.counts, axis=0)) == len(np.unique(pool.strata))
         for repeat in range(self.n_repeats):
             rank_of_unit = run.stream("folds", repeat).permutation(len(pool.units))
-            if alike:  # dealing them in turn is as even as can be, and a hundred times quicker
+            if alike or design.target.kind == NUMBER:  # dealing them in turn is as even as can be, and a hundred times quicker
                 parts = pool.deal(rank_of_unit[pool.units], self.n_folds)
                 yield from (_split(parts == part) for part in range(self.n_folds))
             else:
@@ -142,7 +158,7 @@ class Stratified(Scheme):
                 # Renumbering the units shuffles them; the splitter's own shuffle loses the stratification
                 # in some scikit-learn releases.
                 shuffled = rank_of_unit[design.units]
-                yield from StratifiedGroupKFold(self.n_folds).split(shuffled, design.y, shuffled)
+                yield from StratifiedGroupKFold(self.n_folds).split(shuffled, design.target.classes, shuffled)
 
 
 @dataclass

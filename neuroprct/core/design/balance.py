@@ -5,17 +5,22 @@ whatever the priors or weights. Leaving out one unit makes its own class the sma
 even tell a classifier the held-out label. Two steps prevent both:
 
 1. A pool of unequal classes is replaced by balanced subsets, whose decisions are averaged.
-2. A fold that leaves out one unit also leaves out the units of the other class that are matched with it.
+2. A fold that leaves out one unit also leaves out the units of the other classes that are matched with it.
 
 Both are drawn at random from the labels and units alone, and so are drawn again in every permutation.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from neuroprct.core.design.design import Design
+from neuroprct.core.design.number import Number
 from neuroprct.core.run import Run
 
 MOST_SUBSETS = 10
+
+Shortfalls = tuple[int, ...]
 
 
 def subsets_needed(design: Design, pool: np.ndarray) -> int:
@@ -30,10 +35,12 @@ def subsets_needed(design: Design, pool: np.ndarray) -> int:
     Returns
     -------
     int
-        0 for equal classes. Otherwise enough subsets to use every row, up to `MOST_SUBSETS`.
+        0 for equal classes, and for a number. Otherwise enough subsets to use every row, up to `MOST_SUBSETS`.
     """
-    smaller, larger = np.sort(np.bincount(design.y[pool], minlength=2))
-    ratio = larger / smaller
+    if isinstance(design.target, Number):
+        return 0
+    sizes = design.count_classes(pool).sum(axis=0)
+    ratio = sizes.max() / sizes.min()
     if ratio == 1:
         return 0
     # A tested fold can spare a few rows. The final model, and so the maps, must draw on everyone.
@@ -45,9 +52,9 @@ def subsets_needed(design: Design, pool: np.ndarray) -> int:
 
 
 def balanced_subsets(design: Design, pool: np.ndarray, count: int, run: Run) -> list[np.ndarray]:
-    """Draw subsets with all of the pool's smaller class, and as many rows of the larger.
+    """Draw subsets with all of the pool's smallest class, and as many rows of each other class.
 
-    Whole units of the larger class are left out first. Units with both labels are thinned only if that
+    Whole units of a larger class are left out first. Units with several labels are thinned only if that
     is not enough.
 
     Parameters
@@ -64,28 +71,38 @@ def balanced_subsets(design: Design, pool: np.ndarray, count: int, run: Run) -> 
         True at each subset's rows.
     """
     counts = design.count_classes(pool)
-    larger = int(counts[:, 1].sum() > counts[:, 0].sum())
-    n_smaller = counts[:, 1 - larger].sum()
-    has_both_labels = counts.min(axis=1) > 0
+    sizes = counts.sum(axis=0)
     random = run.stream("balance")
+    subsets = np.zeros((count, design.n_rows), bool)
+    for number, size in enumerate(sizes):
+        in_class = design.mask(pool) & (design.target.classes == number)
+        if size == sizes.min():
+            subsets |= in_class
+        else:
+            subsets |= _parts_of_class(design, in_class, counts, sizes.min(), count, random)
+    return list(subsets)
 
-    in_pool = design.mask(pool)
-    smaller_rows = in_pool & (design.y != larger)
-    paired_rows = in_pool & (design.y == larger) & has_both_labels[design.units]
-    n_missing = n_smaller - paired_rows.sum()
+
+def _parts_of_class(
+    design: Design, in_class: np.ndarray, counts: np.ndarray, size: int, count: int, random: np.random.Generator
+) -> list[np.ndarray]:
+    """`count` masks of about `size` rows from the mask `in_class`. `counts` are the pool's, by unit and class."""
+    has_several_labels = np.count_nonzero(counts, axis=1) > 1
+    paired_rows = in_class & has_several_labels[design.units]
+    n_missing = size - paired_rows.sum()
     if n_missing < 0:
-        return [smaller_rows | rows for rows in _thinned(design, paired_rows, n_smaller, count, random)]
+        return _thinned(design, paired_rows, size, count, random)
 
-    candidates = random.permutation(np.flatnonzero((counts[:, larger] > 0) & ~has_both_labels))
-    subsets = []
+    candidates = random.permutation(np.unique(design.units[in_class & ~paired_rows]))
+    masks = []
     for number in range(count):
         # Each subset starts further along one shuffled list, so that together they cover it evenly.
         in_turn = np.roll(candidates, -(number * len(candidates) // count))
-        sizes = counts[in_turn, larger]
+        unit_sizes = counts[in_turn].sum(axis=1)
         # A unit is taken if at least half of it fits.
-        taken = in_turn[np.cumsum(sizes) - sizes / 2 <= n_missing]
-        subsets.append(smaller_rows | paired_rows | (in_pool & np.isin(design.units, taken)))
-    return subsets
+        taken = in_turn[np.cumsum(unit_sizes) - unit_sizes / 2 <= n_missing]
+        masks.append(paired_rows | (in_class & np.isin(design.units, taken)))
+    return masks
 
 
 def _thinned(
@@ -109,7 +126,7 @@ def _thinned(
 def match_units(design: Design, pool: np.ndarray, run: Run) -> np.ndarray | None:
     """Match the units of a balanced pool at random, so that each matched set has equal classes.
 
-    With one row to a unit, the sets are pairs. Otherwise a unit is matched with those whose rows cancel
+    With one row to a unit, a set has one unit of each class. Otherwise a unit is matched with those whose rows cancel
     its own most nearly.
 
     Parameters
@@ -123,37 +140,49 @@ def match_units(design: Design, pool: np.ndarray, run: Run) -> np.ndarray | None
     ndarray of shape (n_rows,), or None
         For each row, the lowest-numbered unit of its matched set. None if no unit needs a match.
     """
+    if isinstance(design.target, Number):
+        return None
     counts = design.count_classes(pool)
-    surplus = counts[:, 1] - counts[:, 0]
+    n_classes = counts.shape[1]
+    # A unit's shortfalls are the rows of each class that would make its classes equal.
+    shortfalls = counts.max(axis=1, keepdims=True) - counts
     # Leaving out a unit with about equal classes, such as an fMRI run, costs less than a match would.
-    lopsided = np.abs(surplus) > counts.sum(axis=1) / 5
+    lopsided = 5 * n_classes * shortfalls.max(axis=1) > 2 * counts.sum(axis=1)
     # Listed class by class, so that only the order of the ids within a class bears on the draw.
-    shuffled = run.stream("matching").permutation(np.argsort(surplus, kind="stable"))
+    leanings = counts @ (2 * np.arange(n_classes) - (n_classes - 1))
+    shuffled = run.stream("matching").permutation(np.argsort(leanings, kind="stable"))
     shuffled = shuffled[lopsided[shuffled]]
     if not len(shuffled):
         return None
 
-    unmatched: dict[int, list[int]] = {}  # by surplus
-    for unit in shuffled:
-        unmatched.setdefault(int(surplus[unit]), []).append(int(unit))
+    unmatched: dict[Shortfalls, list[int]] = {}
+    for unit, own in zip(shuffled.tolist(), shortfalls[shuffled].tolist(), strict=True):
+        unmatched.setdefault(tuple(own), []).append(unit)
 
-    def take(size: int) -> int:
-        unit = unmatched[size].pop()
-        if not unmatched[size]:
-            del unmatched[size]
+    def take(own: Shortfalls) -> int:
+        unit = unmatched[own].pop()
+        if not unmatched[own]:
+            del unmatched[own]
         return unit
 
     # No set may swallow so much of a class that too few sets are left for half-samples.
-    most_partners = max(1, np.count_nonzero(counts, axis=0).max() // 4)
+    most_partners = (n_classes - 1) * max(1, np.count_nonzero(counts, axis=0).max() // 4)
     first_unit = np.arange(len(counts))
     while unmatched:
-        total = max(unmatched, key=abs)
-        members = [take(total)]
-        while unmatched and len(members) <= most_partners:
-            nearest = min(unmatched, key=lambda size: abs(total + size))
-            if abs(total + nearest) >= abs(total):
+        lacking = max(unmatched, key=sum)
+        members = [take(lacking)]
+        while unmatched and any(lacking) and len(members) <= most_partners:
+            nearest = min(unmatched, key=lambda own: sum(_together(lacking, own)))
+            if sum(_together(lacking, nearest)) >= sum(lacking):
                 break
             members.append(take(nearest))
-            total += nearest
+            lacking = _together(lacking, nearest)
         first_unit[members] = min(members)
     return first_unit[design.units]
+
+
+@lru_cache(maxsize=1024)
+def _together(first: Shortfalls, second: Shortfalls) -> Shortfalls:
+    """The shortfalls of two sets of rows as one. What every class lacks alike is not lacking."""
+    total = [one + other for one, other in zip(first, second, strict=True)]
+    return tuple(shortfall - min(total) for shortfall in total)

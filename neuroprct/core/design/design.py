@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.adjust.confounds import Confounds
-from neuroprct.core.design.targets import TwoClasses
+from neuroprct.core.design.classes import ManyClasses, TwoClasses
+from neuroprct.core.design.number import Number
+from neuroprct.core.design.targets import Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +21,7 @@ class Design:
 
     Attributes
     ----------
-    target : TwoClasses
+    target : Target
     units : ndarray of shape (n_rows,)
         The unit of each row, numbered in the order of the units' ids. A unit, such as a participant, is
         never split between training and test.
@@ -38,7 +41,7 @@ class Design:
         True where each unit's two rows are minus and plus half of one difference, as for a paired t-test.
     """
 
-    target: TwoClasses
+    target: Target
     units: np.ndarray
     row_order: np.ndarray
     confounds: Confounds | None = None
@@ -49,18 +52,18 @@ class Design:
 
     @classmethod
     def of(
-        cls, y: Any, groups: Any = None, names: Any = None, labels: tuple[Any, Any] = (0, 1), **parts: Any
+        cls, y: Any, groups: Any = None, names: Any = None, labels: Sequence[Any] | None = (0, 1), **parts: Any
     ) -> Design:
-        """Make a design of two classes.
+        """Make a design.
 
         Parameters
         ----------
         y : array-like of shape (n_rows,)
-            True for the positive class.
+            Each row's place in `labels`, or its number.
         groups, names : array-like of shape (n_rows,), optional
             Units are numbered by `groups`, else by the rows' `names`, else by position.
-        labels : tuple
-            What users call the (negative, positive) classes.
+        labels : sequence or None
+            What users call the classes; of two, the second is the positive one. None for a number.
         **parts
             `confounds`, `sites`, `harmonization` and `blocks`.
         """
@@ -68,7 +71,14 @@ class Design:
         rank_by_name = np.argsort(by_name)
         units = rank_by_name if groups is None else _numbered(np.asarray(groups))
         row_order = np.lexsort((rank_by_name, units))
-        return cls(TwoClasses(np.asarray(y, bool), labels), units, row_order, **parts)
+        target: Target
+        if labels is None:
+            target = Number.of(y, units)
+        elif len(labels) == 2:
+            target = TwoClasses(np.asarray(y, bool), tuple(labels))
+        else:
+            target = ManyClasses(np.asarray(y, int), tuple(labels))
+        return cls(target, units, row_order, **parts)
 
     @property
     def y(self) -> np.ndarray:
@@ -113,6 +123,13 @@ class Design:
     def relabelled(self, source: np.ndarray) -> Design:
         """The design in which each row has the target of row `source[row]`. Nothing else moves."""
         return replace(self, target=self.target.take(source))
+
+    def against_the_rest(self) -> list[Design]:
+        """For each of many classes, the design of that class against all the others. Else the design alone."""
+        target = self.target
+        if not isinstance(target, ManyClasses):
+            return [self]
+        return [replace(self, target=target.against_the_rest(number)) for number in range(target.n_classes)]
 
     @property
     def has_site_term(self) -> bool:

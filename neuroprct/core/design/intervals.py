@@ -28,8 +28,8 @@ def score_interval(
     Parameters
     ----------
     score : float
-    class_counts : ndarray of shape (n_units, 2)
-        Each scored unit's rows of either class. A unit counts once in each class that it has rows of.
+    class_counts : ndarray of shape (n_units, n_classes)
+        Each scored unit's rows of each class. A unit counts once in each class that it has rows of.
     training_share : float or None
         The share of the rows that a fold trained on. None for new rows, which share no training set.
     least_inflation : float
@@ -39,9 +39,9 @@ def score_interval(
     -------
     low, high : float
     """
-    n_negative, n_positive = np.count_nonzero(class_counts, axis=0)
-    # The mean of two classes' rates is as precise as one rate over this many units.
-    n_units = 4 * n_negative * n_positive / (n_negative + n_positive)
+    units_by_class = np.count_nonzero(class_counts, axis=0)
+    # The mean of the classes' rates is as precise as one rate over this many units.
+    n_units = len(units_by_class) ** 2 / np.sum(1 / units_by_class) if units_by_class.all() else 0
     if training_share is None:
         return wilson_interval(score, n_units)
 
@@ -51,3 +51,34 @@ def score_interval(
     # The final model trains on more rows than any fold, so it may well do better than they did.
     stretched = float(special.ndtr(special.ndtri(high) / training_share))
     return low, max(high, stretched)
+
+
+def r_squared_interval(
+    squared_errors: np.ndarray, of_the_mean: np.ndarray, training_share: float | None
+) -> tuple[float, float]:
+    """The interval of R², from that of the logarithm of 1 - R².
+
+    Parameters
+    ----------
+    squared_errors, of_the_mean : ndarray of shape (n_units,)
+        Each unit's sum of squared errors: those of the predictions, and those of the training means.
+    training_share : float or None
+        As for `score_interval`.
+
+    Returns
+    -------
+    low, high : float
+    """
+    n_units = len(squared_errors)
+    if n_units < 3 or not (squared_errors.any() and of_the_mean.any()):
+        return np.nan, np.nan
+    log_ratio = np.log(squared_errors.mean() / of_the_mean.mean())
+    # By the delta method, each unit moves the logarithm by its share of one mean less its share of the other.
+    influences = squared_errors / squared_errors.mean() - of_the_mean / of_the_mean.mean()
+    standard_error = influences.std(ddof=1) / np.sqrt(n_units)
+    if training_share is not None:
+        standard_error *= np.sqrt(3)  # folds share their training rows, so their errors go together
+    low = 1 - np.exp(log_ratio + Z_95 * standard_error)
+    high = 1 - np.exp(log_ratio - Z_95 * standard_error)
+    stretched = 1 - (1 - high) ** (1 / (training_share or 1))
+    return float(low), float(max(high, stretched))

@@ -38,3 +38,4 @@ class MainScore:
 
 
 BALANCED_ACCURACY = MainScore("balanced_accuracy", "balanced accuracy", 0.5)
+R_SQUARED = MainScore("r2", "R²", 0.0)

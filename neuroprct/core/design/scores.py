@@ -1,4 +1,6 @@
-"""How well decisions match two classes. The truth is True for positive, and so is a decision above 0."""
+"""How well decisions match classes. Of two, the truth is True for positive, and so is a decision above 0."""
+
+from itertools import combinations
 
 import numpy as np
 
@@ -34,6 +36,15 @@ def auc(truth: np.ndarray, decisions: np.ndarray) -> float:
     return float((n_below + n_below_or_tied).sum() / (2 * len(positive) * len(negative)))
 
 
+def mean_pairwise_auc(classes: np.ndarray, decisions: np.ndarray) -> float:
+    """The mean over pairs of classes of the AUC of the difference between their (n_rows, n_classes) decisions."""
+    aucs = []
+    for first, second in combinations(range(decisions.shape[1]), 2):
+        rows = (classes == first) | (classes == second)
+        aucs.append(auc(classes[rows] == second, decisions[rows, second] - decisions[rows, first]))
+    return float(np.mean(aucs))
+
+
 def forced_choice(truth: np.ndarray, decisions: np.ndarray, units: np.ndarray) -> float | None:
     """Among units with both labels, the share whose positive rows have the higher mean decision.
 
@@ -47,27 +58,3 @@ def forced_choice(truth: np.ndarray, decisions: np.ndarray, units: np.ndarray) -
         return None
     means = np.bincount(cells, decisions, n_cells).reshape(-1, 2)[has_both] / counts[has_both]
     return float((1 + np.sign(means[:, 1] - means[:, 0]).mean()) / 2)
-
-
-def within_sites(truth: np.ndarray, decisions: np.ndarray, sites: np.ndarray) -> dict[str, float]:
-    """Scores that no difference between the sites can raise or hide. Sites of one class do not count.
-
-    Returns
-    -------
-    dict
-        "auc_within_sites" is the AUC over pairs of rows from one site. "balanced_accuracy_within_sites" is
-        the sites' mean, each weighted by its precision, n1 n2 / n.
-    """
-    aucs, n_pairs, accuracies, precisions = [], [], [], []
-    for site in np.unique(sites):
-        own = sites == site
-        pairs = int(truth[own].sum()) * int((~truth[own]).sum())
-        if pairs:
-            aucs.append(auc(truth[own], decisions[own]))
-            n_pairs.append(pairs)
-            accuracies.append(confusion(truth[own], decisions[own] > 0)["balanced_accuracy"])
-            precisions.append(pairs / own.sum())
-    return {
-        "balanced_accuracy_within_sites": np.average(accuracies, weights=precisions) if aucs else np.nan,
-        "auc_within_sites": np.average(aucs, weights=n_pairs) if aucs else np.nan,
-    }

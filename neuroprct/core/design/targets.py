@@ -1,100 +1,110 @@
-"""The target: what is predicted, and how predictions of it are scored."""
+"""The target: what is predicted, and how predictions of it are scored.
+
+The loop, the tests and the tables ask a target for all that depends on its kind. The kinds are in
+`classes.py` and `number.py`.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from abc import ABC, abstractmethod
+from typing import ClassVar, Self
 
 import numpy as np
 
-from neuroprct.core.design import scores
-from neuroprct.core.design.intervals import score_interval
-from neuroprct.core.design.main_score import BALANCED_ACCURACY, MainScore
+from neuroprct.core.design.main_score import MainScore
+
+TWO_CLASSES = "two classes"
+MANY_CLASSES = "three or more classes"
+NUMBER = "a number"
+EVERY_KIND = (TWO_CLASSES, MANY_CLASSES, NUMBER)
+"""The kinds of target, in words that fit a sentence."""
 
 
-@dataclass(frozen=True, eq=False)
-class TwoClasses:
-    """A target of two classes. A decision above 0 predicts the positive one.
+class Target(ABC):
+    """The value to predict for each row.
 
-    The loop, the tests and the tables ask a target for all that depends on its kind.
+    A classifier's *decisions* have a first axis over rows. Each kind says what else they hold. A row that no
+    fold tested has NaN.
 
     Attributes
     ----------
-    values : ndarray of bool, of shape (n_rows,)
-        True for the positive class.
-    labels : tuple
-        What users call the (negative, positive) classes.
+    kind : str
+        One of `EVERY_KIND`.
+    values : ndarray of shape (n_rows,)
+    classes : ndarray of int, of shape (n_rows,)
+        The number of each row's class, or of its part of a number's range. Folds and half-samples are
+        stratified by it.
+    n_classes : int
+    main_score : MainScore
+        The score that tuning raises and that permutations test.
+    summary_scores, biased_scores : tuple of str
+        The scores that a smaller table shows, and those that are reported when the leak is shown.
     """
 
+    kind: ClassVar[str]
+    summary_scores: ClassVar[tuple[str, ...]]
+    biased_scores: ClassVar[tuple[str, ...]]
     values: np.ndarray
-    labels: tuple[Any, Any] = (0, 1)
-
-    n_classes: ClassVar[int] = 2
-    main_score: ClassVar[MainScore] = BALANCED_ACCURACY
-    """The score that tuning raises and that permutations test."""
-    biased_scores: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy")
-    """Those that are reported when the leak is shown."""
 
     @property
-    def classes(self) -> np.ndarray:
-        """(n_rows,) the number of each row's class, by which folds and half-samples are stratified."""
-        return self.values.view(np.uint8)
+    @abstractmethod
+    def classes(self) -> np.ndarray: ...
 
-    def take(self, rows: np.ndarray) -> TwoClasses:
+    @property
+    @abstractmethod
+    def n_classes(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def main_score(self) -> MainScore: ...
+
+    @property
+    @abstractmethod
+    def columns(self) -> np.ndarray:
+        """(n_outputs, n_rows) the target as numbers: one row, or an indicator of each of many classes."""
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> Self:
         """The target of some rows, in that order."""
-        return replace(self, values=self.values[rows])
 
+    @abstractmethod
     def truth(self) -> np.ndarray:
-        """(n_rows,) each row's label, as users wrote it."""
-        return self._labelled(self.values)
+        """(n_rows,) each row's label or number, as users wrote it."""
 
+    @abstractmethod
     def predicted(self, decisions: np.ndarray) -> np.ndarray:
-        """The label that each of the `decisions` stands for."""
-        return self._labelled(decisions > 0)
+        """(n_rows,) the label or number that each of the `decisions` stands for."""
 
-    def _labelled(self, positive: np.ndarray) -> np.ndarray:
-        same_type = type(self.labels[0]) is type(self.labels[1]) is not str
-        return np.array(self.labels, None if same_type else object)[positive.astype(int)]
+    def decisions_from(self, outputs: np.ndarray, train: np.ndarray) -> np.ndarray:
+        """The decisions, from the `outputs` of a model that was fitted on the rows `train`."""
+        return outputs
 
-    def is_right(self, decisions: np.ndarray) -> np.ndarray:
-        """(n_rows,) whether each row's decision gives its true label."""
-        return (decisions > 0) == self.values
+    @abstractmethod
+    def decision_columns(self, decisions: np.ndarray) -> dict[str, np.ndarray]:
+        """The decisions, by the names of their columns in predictions.tsv."""
 
     def scores(self, decisions: np.ndarray) -> dict[str, float]:
-        """Counts, rates and the AUC by name, over the rows whose decision is not NaN."""
-        tested = ~np.isnan(decisions)
-        truth = self.values[tested]
-        return scores.confusion(truth, decisions[tested] > 0) | {"auc": scores.auc(truth, decisions[tested])}
+        """The scores by name, over the rows that were tested."""
+        tested = ~np.isnan(decisions).any(axis=tuple(range(1, decisions.ndim)))
+        return self.take(tested)._scores(decisions[tested])
+
+    @abstractmethod
+    def _scores(self, decisions: np.ndarray) -> dict[str, float]: ...
 
     def summary(self, decisions: np.ndarray) -> dict[str, float]:
-        """The few of `scores` that a smaller table shows."""
+        """The `summary_scores` by name."""
         found = self.scores(decisions)
-        return {
-            name: found[name]
-            for name in ("balanced_accuracy", "sensitivity", "specificity", "accuracy", "auc")
-        }
+        return {name: found[name] for name in self.summary_scores}
 
     def score(self, decisions: np.ndarray) -> float:
-        """The main score, over the rows whose decision is not NaN."""
+        """The main score, over the rows that were tested."""
         return self.scores(decisions)[self.main_score.name]
 
-    def partial_score(self, decisions: np.ndarray, rows: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """What some rows add to the main score of a larger set of rows.
+    @abstractmethod
+    def partial_score(self, decisions: np.ndarray, rows: np.ndarray, among: np.ndarray) -> float:
+        """What the `decisions` of some `rows` add to the main score of the larger set of rows `among`."""
 
-        Parameters
-        ----------
-        decisions : ndarray of shape (n_classifiers, len(rows))
-        rows, among : ndarray of int
-            The rows that were decided, and all the rows of the score.
-
-        Returns
-        -------
-        ndarray of shape (n_classifiers,)
-        """
-        class_sizes = np.bincount(self.classes[among], minlength=self.n_classes)
-        weights = 1 / (self.n_classes * class_sizes[self.classes[rows]])
-        return self.take(rows).is_right(decisions) @ weights
-
+    @abstractmethod
     def unit_scores(
         self, decisions: np.ndarray, units: np.ndarray, training_share: float | None = None
     ) -> dict[str, float]:
@@ -102,7 +112,8 @@ class TwoClasses:
 
         Parameters
         ----------
-        decisions, units : ndarray of shape (n_rows,)
+        decisions : ndarray
+        units : ndarray of shape (n_rows,)
         training_share : float, optional
             For cross-validated decisions, the share of the rows that a fold trained on.
 
@@ -111,18 +122,11 @@ class TwoClasses:
         dict
             By the names of performance.tsv.
         """
-        units = np.unique(units, return_inverse=True)[1]
-        class_counts = np.zeros((units.max() + 1, self.n_classes), int)
-        np.add.at(class_counts, (units, self.classes), 1)
-        found = self.scores(decisions)
-        row = {}
-        # An AUC of 100% over few units is less sure than an accuracy of 100%, which it does not imply.
-        for name, least_inflation in ("balanced_accuracy", 1), ("auc", 2):
-            interval = score_interval(found[name], class_counts, training_share, least_inflation)
-            row[f"{name}_low"], row[f"{name}_high"] = interval
-        forced_choice = scores.forced_choice(self.values, decisions, units)
-        return row if forced_choice is None else row | {"forced_choice": forced_choice}
 
+    @abstractmethod
     def within_sites(self, decisions: np.ndarray, sites: np.ndarray) -> dict[str, float]:
         """Scores by name that compare rows only within a site."""
-        return scores.within_sites(self.values, decisions, sites)
+
+    @abstractmethod
+    def errors(self, decisions: np.ndarray) -> np.ndarray:
+        """(n_rows,) how wrong each row's prediction is: 0 or 1 for a class, and the distance for a number."""

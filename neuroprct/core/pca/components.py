@@ -159,12 +159,11 @@ def _from_scores(
     if fold.final:
         return Projection(fold=fold, nsel=len(squares), reduced=scores, back=back, common_scale=True)
     design = cohort.design
-    positive_training = design.mask(fold.train) & design.y
     return Components(
         fold=fold,
         nsel=len(squares),
         squares=squares,
-        positive_sums=positive_training @ scores,
+        target_sums=(design.target.columns * design.mask(fold.train)) @ scores,
         tested=scores[fold.test],
         products=Coordinates(scores),
         scores=lambda: scores,
@@ -209,20 +208,21 @@ class _SharedGram:
         """What the linear classifiers need when every component is kept, with no n^3 product.
 
         The scores are then a rotation of the rows, so the SVM can use the rows' own inner products. LDA
-        needs only the positive class's sum of scores, y' U s, and the test rows' scores, (x X') U / s.
+        needs only the classes' sums of scores, y' U s, and the test rows' scores, (x X') U / s.
         """
         design = self.cohort.design
         pairs, rows, kept = self._decompose(fold, products)
         squares = pairs.values[kept]
         singular_values = np.sqrt(squares)
-        by_row = np.vstack([design.y, products.of_rows(fold.test)]) * design.mask(fold.train)
+        columns = design.target.columns
+        by_row = np.vstack([columns, products.of_rows(fold.test)]) * design.mask(fold.train)
         projected = pairs.project(by_row[:, rows])[:, kept]
         return Components(
             fold=fold,
             nsel=len(kept),
             squares=squares,
-            positive_sums=projected[0] * singular_values,
-            tested=projected[1:] / singular_values,
+            target_sums=projected[: len(columns)] * singular_values,
+            tested=projected[len(columns) :] / singular_values,
             products=products,
             scores=lambda: self._scores(fold, products)[0],
         )
@@ -261,7 +261,7 @@ def _pool_eigenpairs(pool: Pool, gram: np.ndarray) -> Eigenpairs | None:
     everyone = RowSets(pool, np.ones((1, len(pool.units)), bool))
     centred = Residualiser.of(everyone, 0).gram(gram)
     values, vectors = np.linalg.eigh(centred.among(pool.rows))
-    rank = int(everyone.dof[0]) + 1  # `dof` counts two class means, and centring removes only one mean
+    rank = int(everyone.dof[0]) + everyone.n_contrasts  # centring does not remove the target's effect
     n_zeros = len(values) - rank
     if values[n_zeros] > WELL_CONDITIONED * values[-1]:
         return Eigenpairs(values[n_zeros:], (np.ascontiguousarray(vectors[:, n_zeros:]),))

@@ -32,11 +32,12 @@ class Scores:
     size: np.ndarray
     balance: np.ndarray
     dof: np.ndarray
+    n_contrasts: int = 1
     iterations: np.ndarray | int = 0
 
     @classmethod
     def of(cls, sets: RowSets, z: np.ndarray, part: slice = slice(None)) -> Scores:
-        return cls(z[part], sets.size[part], sets.balance[part], sets.dof[part])
+        return cls(z[part], sets.size[part], sets.balance[part], sets.dof[part], sets.n_contrasts)
 
     @cached_property
     def best(self) -> np.ndarray:
@@ -52,6 +53,14 @@ class Scores:
     def plda_lambda_max(self) -> np.ndarray:
         """(n_sets,) the least lam at which pLDA selects nothing."""
         return penalised_lda.lambda_max(self.z, self.top)
+
+    def critical(self, alpha: float, sets: int | slice = slice(None)) -> np.ndarray:
+        """The |z| that gives p = alpha in a two-sided t-test, or an F-test; NaN without any freedom."""
+        # Without an effect, W over the total sum of squares has a beta distribution. It is 1 / (1 + h z^2).
+        dof = np.where(self.dof[sets] > 0, self.dof[sets], np.nan)
+        unexplained = special.betaincinv(dof / 2, self.n_contrasts / 2, alpha)
+        with np.errstate(divide="ignore"):
+            return np.sqrt((1 / unexplained - 1) / self.balance[sets])
 
     def above(self, cutoffs: np.ndarray) -> np.ndarray:
         """z > cutoff, decided as in float64 but at the speed of float32."""
@@ -88,7 +97,7 @@ class PenalisedLDA:
         if self.capped:
             # The test would pass about 100 features of pure noise, or a quarter of them if that is fewer.
             alpha = min(0.25, 100 / scores.z.shape[1])
-            caps = critical_score(alpha, scores.balance, scores.dof)
+            caps = scores.critical(alpha)
             too_deep = taus > caps
             z = scores.z[too_deep]
             lower = np.minimum(lam[too_deep], penalised_lda.lambda_at(z, caps[too_deep]))
@@ -132,12 +141,6 @@ class Best:
         return keep
 
 
-def critical_score(alpha: float, balance: np.ndarray, dof: np.ndarray) -> np.ndarray:
-    """The |z| whose two-sided t-test gives p = alpha, as t = z sqrt(h dof); NaN without any freedom."""
-    with np.errstate(invalid="ignore"):
-        return np.abs(special.stdtrit(dof, alpha / 2)) / np.sqrt(balance * dof)
-
-
 @dataclass(frozen=True)
 class Significant:
     """p < alpha."""
@@ -145,7 +148,7 @@ class Significant:
     alpha: float
 
     def __call__(self, scores: Scores) -> np.ndarray:
-        return scores.above(critical_score(self.alpha, scores.balance, scores.dof))
+        return scores.above(scores.critical(self.alpha))
 
 
 @dataclass(frozen=True)
@@ -161,7 +164,7 @@ class FalseDiscoveryRate:
             while count != len(passing) > 0:
                 count = len(passing)
                 alpha = self.alpha * count / scores.z.shape[1]
-                cutoffs[row] = critical_score(alpha, scores.balance[row], scores.dof[row])
+                cutoffs[row] = scores.critical(alpha, row)
                 passing = passing[passing > cutoffs[row]]
         return scores.above(cutoffs)
 

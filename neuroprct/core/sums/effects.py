@@ -5,7 +5,8 @@ from scipy import sparse
 
 from neuroprct.core.adjust.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort, Columns
-from neuroprct.core.diagonal_lda import lda_weights
+from neuroprct.core.design import NUMBER, TWO_CLASSES
+from neuroprct.core.diagonal_lda import VARIANCE_FLOOR, lda_weights
 from neuroprct.core.folds import Fold
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
@@ -24,10 +25,37 @@ def cohens_d(cohort: Cohort, run: Run, columns: np.ndarray | None = None) -> np.
     return np.concatenate([np.empty(0), *run.map(measure, sets.blocks(columns))])
 
 
+def effect_sizes(cohort: Cohort, run: Run, columns: np.ndarray | None = None) -> np.ndarray:
+    """How strongly each feature goes with the target, after confounds.
+
+    Returns
+    -------
+    ndarray of shape (n_features,), or of the shape of `columns`
+        Cohen's d for two classes, and Pearson's r for a number. For more classes it is Cohen's f, the SD of
+        the class means over the SD within classes, which has no sign.
+    """
+    kind = cohort.design.target.kind
+    if kind == TWO_CLASSES:
+        return cohens_d(cohort, run, columns)
+    sets = RowSets.training(cohort, [Fold.whole(cohort)])
+
+    def measure(block: tuple[slice, Columns]) -> np.ndarray:
+        moments = sets.moments(block[1])
+        total = sets.total(moments)[0]
+        varies = total > 0
+        total = np.where(varies, total, 1)
+        if kind == NUMBER:
+            return moments.difference[0] * np.sqrt(sets.balance[0] / total)
+        between = sets.class_sizes[0] @ np.square(sets.class_offsets(moments)[:, 0])
+        return varies * np.sqrt(between / np.maximum(total - between, VARIANCE_FLOOR * total))
+
+    return np.concatenate([np.empty(0), *run.map(measure, sets.blocks(columns))])
+
+
 def paired_d(cohort: Cohort, run: Run) -> np.ndarray | None:
     """Mean over SD of the differences within units that have both labels; None without three of those."""
     paired = np.flatnonzero(cohort.design.class_counts.all(axis=1))
-    if len(paired) < 3:
+    if len(paired) < 3 or cohort.design.target.kind != TWO_CLASSES:
         return None
     share = (
         np.where(cohort.design.y, 1, -1)

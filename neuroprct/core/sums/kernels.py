@@ -21,6 +21,7 @@ from neuroprct.core.sums.lanes import (
     store,
     store_in_row,
     where,
+    zeros,
 )
 from neuroprct.core.sums.set_sums import CROSS, NEGATIVE, POSITIVE, SQUARES, SetSums, add_up, table_length
 
@@ -88,6 +89,10 @@ class SetTerms(NamedTuple):
     whitener : ndarray of shape (n_sets, n_confounds, n_confounds)
     confound_means, positive_confounds : ndarray of shape (n_sets, n_confounds)
         R times the confounds' means, and R times the sum of C's positive rows.
+    further_confounds : ndarray of shape (n_sets, n_further, n_confounds)
+        The same for the rows of each further class. Their channels follow those of the confounds.
+    further_counts, standardising : ndarray
+        See `Contrasts`.
     """
 
     size: np.ndarray
@@ -95,6 +100,9 @@ class SetTerms(NamedTuple):
     whitener: np.ndarray
     confound_means: np.ndarray
     positive_confounds: np.ndarray
+    further_confounds: np.ndarray
+    further_counts: np.ndarray
+    standardising: np.ndarray
 
 
 @kernel
@@ -111,8 +119,9 @@ def write_statistics(
     scores : float32 ndarray of shape (n_sets, n_features)
         Receives |d| / sqrt(W), from column `start` on. That is infinite for perfect separation.
     start : int
-    moments : ndarray of shape ((3 + n_confounds) * n_sets, n_columns)
-        Receives every set's mean, then d, then W, and then each coordinate u of `_remove_confounds`.
+    moments : ndarray of shape (n_channels * n_sets, n_columns)
+        Receives every set's mean, then d, then W, then each coordinate u of `_remove_confounds`, and then the
+        sums of the further classes. This W is that of the two sides alone.
     """
     n_channels, n_rows = plan.weights.shape
     n_sets = len(terms.size)
@@ -121,7 +130,8 @@ def write_statistics(
     table = aligned_zeros(table_length(plan))
     sums = aligned_zeros(n_channels * n_sets).reshape(n_channels, n_sets, LANES)
     gaps = aligned_zeros(n_channels * n_sets).reshape(n_channels, n_sets, LANES) if len(missing) else sums
-    raw_squares = aligned_zeros(n_sets) if n_channels > CROSS else sums[SQUARES]
+    has_confounds = terms.whitener.shape[1] > 0
+    raw_squares = aligned_zeros(n_sets) if has_confounds else sums[SQUARES]
 
     for column in range(0, len(block.centre), LANES):
         _read_strip(block, column, values, missing)
@@ -129,10 +139,11 @@ def write_statistics(
         if block.has_missing:
             add_up(missing, plan, table, gaps)
             _fill_missing(sums, gaps, terms.size)
-        if n_channels > CROSS:
+        if has_confounds:
             _remove_confounds(sums, terms, raw_squares)
+        _number_to_sides(sums, terms.standardising)
         if len(scores):
-            _write_scores(sums, raw_squares, terms.per_row, scores, start + column)
+            _write_scores(sums, raw_squares, terms.per_row, terms.further_counts, scores, start + column)
         else:
             _write_moments(sums, raw_squares, terms.per_row, terms.size, moments, column)
 
@@ -183,7 +194,7 @@ def _remove_confounds(sums: np.ndarray, terms: SetTerms, raw_squares: np.ndarray
     its sum of squares, and u . (R C'1) of its sum over any rows that 1 marks. The confounds' channels end as
     u, and `raw_squares` as the sums of squares before, which set the rounding error.
     """
-    _, _, whitener, confound_means, positive_confounds = terms
+    _, _, whitener, confound_means, positive_confounds, further_confounds, _, _ = terms
     n_sets, n_confounds = confound_means.shape
     for index in range(n_sets):
         negative = load(sums, (NEGATIVE, index))
@@ -206,6 +217,23 @@ def _remove_confounds(sums: np.ndarray, terms: SetTerms, raw_squares: np.ndarray
         store(sums, (NEGATIVE, index), negative)
         store(sums, (POSITIVE, index), positive)
         store(sums, (SQUARES, index), squares)
+        for further in range(further_confounds.shape[1]):
+            channel = CROSS + n_confounds + further
+            own = load(sums, (channel, index))
+            for a in range(n_confounds):
+                own -= load(sums, (CROSS + a, index)) * further_confounds[index, further, a]
+            store(sums, (channel, index), own)
+
+
+@inlined
+def _number_to_sides(sums: np.ndarray, standardising: np.ndarray) -> None:
+    """Turn the sum of x y into the sums of two equal classes, one SD below and above the mean of y."""
+    for index in range(len(standardising)):
+        products = load(sums, (POSITIVE, index))
+        total = load(sums, (NEGATIVE, index)) + products
+        half_gap = (products - total * standardising[index, 0]) * standardising[index, 1]
+        store(sums, (NEGATIVE, index), total * 0.5 - half_gap)
+        store(sums, (POSITIVE, index), total * 0.5 + half_gap)
 
 
 @inlined
@@ -245,13 +273,35 @@ def _separation_of_set(
     return separation(negative, positive, squares, raw, per_row[index, 0], per_row[index, 1])
 
 
+@inlined
+def _between_further_classes(sums: np.ndarray, index: int, n_rest: float, further_counts: np.ndarray) -> Any:
+    """The sum of squares between the classes of the negative side, each against those that are left."""
+    n_further = further_counts.shape[1]
+    rest = load(sums, (NEGATIVE, index))
+    between = zeros()
+    for further in range(n_further):
+        own = load(sums, (len(sums) - n_further + further, index))
+        n_own = further_counts[index, further]
+        rest -= own
+        n_rest -= n_own
+        difference = own * (1 / n_own) - rest * (1 / n_rest)
+        between += difference * difference * (n_own * n_rest / (n_own + n_rest))
+    return between
+
+
 @kernel
 def _write_scores(
-    sums: np.ndarray, raw_squares: np.ndarray, per_row: np.ndarray, scores: np.ndarray, column: int
+    sums: np.ndarray, raw_squares: np.ndarray, per_row: np.ndarray, further_counts: np.ndarray, scores: np.ndarray, column: int
 ) -> None:
     for index in range(len(per_row)):
         difference, within = _separation_of_set(sums, raw_squares, per_row, index)
-        squared_score = difference * difference / within
+        explained = difference * difference  # the sum of squares between the sides, over h
+        if further_counts.shape[1]:
+            between = _between_further_classes(sums, index, 1 / per_row[index, 0], further_counts)
+            rounding = NEGLIGIBLE * load(raw_squares, index)
+            within = where(within - between > rounding, within - between, 0.0)
+            explained += where(between > rounding, between, 0.0) * (per_row[index, 0] + per_row[index, 1])
+        squared_score = explained / within
         score = where(squared_score >= 0, float32_root(squared_score), CONSTANT)  # 0 / 0 is NaN
         prefetch(scores, (index, column + AHEAD))
         store_in_row(scores, index, column, score)

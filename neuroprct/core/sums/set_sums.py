@@ -21,7 +21,7 @@ from neuroprct.core.folds import Pool
 from neuroprct.core.sums.lanes import LANES, load, store, zeros
 
 NEGATIVE, POSITIVE, SQUARES, CROSS = range(4)
-"""The channels of the sums: negative rows, positive rows, squares, and then one for each confound."""
+"""The channels of the sums: negative rows, positive rows, squares, and then confounds and further classes."""
 
 GROUP = 4
 """Subtotals whose subsets are tabulated together."""
