@@ -144,7 +144,10 @@ class Analysis:
         space = study.dataset.space
         quiet = run.silent()
         whole = harmonised(cohort)
-        effects: dict[str, Any] = {"effect": effect_sizes(whole, quiet), "paired_effect": paired_d(whole, quiet)}
+        effects: dict[str, Any] = {
+            "effect": effect_sizes(whole, quiet),
+            "paired_effect": paired_d(whole, quiet),
+        }
         methods = {
             name: method_result(
                 name, replace(validation, cohort=whole), quiet, space=space, labels=record.labels, **effects

@@ -54,7 +54,10 @@ def method_result(
 
     final_models = zip(validation.classifiers, validation.final.models, strict=True)
     models = {classifier: model for classifier, model in final_models if model}
-    patterns = haufe_patterns(validation.cohort, list(models.values()), run)
+    outputs = [output for model in models.values() for output in model.by_output()]
+    patterns = haufe_patterns(validation.cohort, outputs, run)
+    if len(outputs) > len(models):  # a pattern for each class
+        patterns = patterns.reshape(len(models), -1, validation.cohort.n_features)
 
     own_tables = {title: pd.DataFrame(columns) for title, columns in extras.tables.items()}
     if len(validation.by_setting) > 1 or validation.pipelines.tuned:
@@ -132,7 +135,8 @@ def _describe_tuning(validation: CrossValidation) -> str:
         return ""
     return (
         f" These are the final model's settings: each fold chose {' and '.join(choices)} for itself, by "
-        f"balanced accuracy in {INNER_FOLDS} inner folds of its training rows."
+        f"{validation.cohort.design.target.main_score.title} in {INNER_FOLDS} inner folds of its training "
+        f"rows."
     )
 
 
@@ -182,7 +186,7 @@ def with_features_reordered(results: Results, order: np.ndarray) -> Results:
         return np.array([np.packbits(np.unpackbits(bits).take(order)) for bits in kept])
 
     def moved_model(model: LinearModel) -> LinearModel:
-        return replace(model, weights=model.weights[order], if_missing=model.if_missing[order])
+        return replace(model, weights=model.weights[..., order], if_missing=model.if_missing[..., order])
 
     def renumbered(table: pd.DataFrame) -> pd.DataFrame:
         if "feature" not in table:
@@ -200,7 +204,7 @@ def with_features_reordered(results: Results, order: np.ndarray) -> Results:
             perc=moved(method.perc),
             stable=moved(method.stable),
             models={key: moved_model(model) for key, model in method.models.items()},
-            patterns={key: values[order] for key, values in method.patterns.items()},
+            patterns={key: values[..., order] for key, values in method.patterns.items()},
             own_maps={key: values[order] for key, values in method.own_maps.items()},
             tables={key: renumbered(table) for key, table in method.tables.items()},
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.analysis.tables import ScoredPipeline
-from neuroprct.core.design import Design
+from neuroprct.core.design import NUMBER, Design
 from neuroprct.inputs.listing import listed
 
 
@@ -39,8 +39,7 @@ def site_cautions(design: Design) -> list[str]:
         if fault := _fault(design, design.sites == site):
             sites_by_fault.setdefault(fault, []).append(site)
     return [
-        f"These sites have {fault}: {listed(sites)}. The classes cannot be compared within them, so they "
-        f"have "
+        f"These sites have {fault}: {listed(sites)}. Nothing can be compared within them, so they have "
         "no scores of their own and add no evidence to a test, though their rows count in the pooled scores."
         for fault, sites in sites_by_fault.items()
     ]
@@ -49,4 +48,6 @@ def site_cautions(design: Design) -> list[str]:
 def _fault(design: Design, in_site: np.ndarray) -> str:
     if len(np.unique(design.units[in_site])) == 1:
         return "only one unit"
-    return "only one class" if len(np.unique(design.y[in_site])) == 1 else ""
+    if len(np.unique(design.y[in_site])) > 1:
+        return ""
+    return "only one value" if design.target.kind == NUMBER else "only one class"

@@ -158,19 +158,25 @@ def confound_following(
     for pipeline in pipelines:
         if pipeline.names["method"] == BASELINE:
             continue
-        classes = pipeline.target.classes
+        target = pipeline.target
+        # Of many classes' decisions, the one that follows a confound most is reported.
+        outputs = pipeline.decisions.reshape(len(pipeline.rows), -1).T[: len(target.columns)]
         for term in dict.fromkeys(term_of_column):
             columns = (np.array(term_of_column) == term) & (confounds.category != BEND)
-            both = np.column_stack([pipeline.decisions, confounds.values[pipeline.rows][:, columns]])
-            within_class = both.copy()
-            for label in np.unique(classes):
-                within_class[classes == label] -= both[classes == label].mean(axis=0)
-            correlations = {
-                "r": _correlation(both - both.mean(axis=0)),
-                "r_within_class": _correlation(within_class),
-            }
-            table.append(pipeline.names | {"confound": term} | correlations)
+            confound = confounds.values[pipeline.rows][:, columns]
+            by_output = [_following(np.column_stack([output, confound]), target) for output in outputs]
+            table.append(pipeline.names | {"confound": term} | max(by_output, key=lambda own: abs(own["r"])))
     return pd.DataFrame(table)
+
+
+def _following(both: np.ndarray, target: Target) -> dict[str, float]:
+    """The correlation of the first column with the rest, before and after the target is regressed out."""
+    centred = both - both.mean(axis=0)
+    explaining = target.columns.T - target.columns.mean(axis=1)
+    residuals = centred - explaining @ np.linalg.lstsq(explaining, centred, rcond=1e-10)[0]
+    residuals[:, np.linalg.norm(residuals, axis=0) <= 1e-10 * np.linalg.norm(centred, axis=0)] = 0
+    name = "r_given_target" if target.kind == NUMBER else "r_within_class"
+    return {"r": _correlation(centred), name: _correlation(residuals)}
 
 
 def _correlation(centred: np.ndarray) -> float:

@@ -103,7 +103,7 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
 
     terms, weights, intercepts = zip(*run.map(decide, sets.blocks(supports.columns)), strict=True)
     all_weights = np.concatenate(weights, axis=2)
-    all_intercepts = sum(intercepts)
+    all_intercepts = np.sum(intercepts, axis=0)
     models = {}
     for final, index in enumerate(finals):
         own_weights = all_weights[:, final, np.searchsorted(supports.columns, fits[index].columns)]

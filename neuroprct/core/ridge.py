@@ -44,7 +44,9 @@ def ridge_folds(cohort: Cohort, fits: Sequence[Selection], alpha: float, run: Ru
     decisions: list[Decisions] = []
     for batch, step in run.in_turn(in_batches(range(len(fits)), bytes_per_fold, BATCH_BYTES)):
         scaling, solving = step.split(1, 4)
-        decisions += _decide_batch(ScaledFolds(cohort, [fits[index] for index in batch], scaling), alpha, solving)
+        decisions += _decide_batch(
+            ScaledFolds(cohort, [fits[index] for index in batch], scaling), alpha, solving
+        )
     return decisions
 
 
@@ -107,7 +109,9 @@ def _solve(
     return betas, intercepts, outputs + intercepts[:, None]
 
 
-def _dual_coefficients(products: RowProducts, train: np.ndarray, wanted: np.ndarray, alpha: float) -> np.ndarray:
+def _dual_coefficients(
+    products: RowProducts, train: np.ndarray, wanted: np.ndarray, alpha: float
+) -> np.ndarray:
     """(G + penalty I)^-1 times `wanted`, of shape (n_train, n_outputs). 0 if no feature varies."""
     rows = products.values[train] if isinstance(products, Coordinates) else None
     # Z'Z has the same trace as G, and is the smaller where features are few.

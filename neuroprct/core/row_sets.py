@@ -142,7 +142,8 @@ class RowSets:
     balance : ndarray of shape (n_sets,)
         h = n1 n2 / n. The class means explain h d^2 of a feature's sum of squares.
     dof : ndarray of shape (n_sets,)
-        The residual degrees of freedom: n - 1 - n_contrasts (for pairs, their number less 1), less the confounds' rank.
+        The residual degrees of freedom: n - 1 - n_contrasts (for pairs, their number less 1), less the
+        confounds' rank.
     regression : Regression or None
     """
 

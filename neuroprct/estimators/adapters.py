@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from neuroprct.core.adjust.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Classes
 from neuroprct.core.fold_fit import Decisions, FoldFit, Linear, Projection, Selection
 from neuroprct.core.folds import Fold, takes_groups
 from neuroprct.core.run import Run
@@ -53,8 +54,10 @@ class _Adapter(Step):
         But settings that single out a class, such as `class_weight`, do so by the user's own labels.
         """
         settings = nested_parameters(self.estimator)
-        if any(_singles_out_a_class(name, value, cohort.design.target.labels) for name, value in settings):
-            return np.array(cohort.design.target.labels)
+        target = cohort.design.target
+        assert isinstance(target, Classes)
+        if any(_singles_out_a_class(name, value, target.labels) for name, value in settings):
+            return np.array(target.labels)
         return np.array([0, 1])
 
     def _title(self) -> str:
@@ -121,7 +124,7 @@ class ForeignClassifier(_Adapter, Classifier):
         return self.with_setting(dict.fromkeys(outermost, "tuned in each fold")).describe()
 
 
-def _singles_out_a_class(name: str, value: Any, labels: tuple[Any, Any]) -> bool:
+def _singles_out_a_class(name: str, value: Any, labels: tuple[Any, ...]) -> bool:
     if isinstance(value, Mapping):
         return bool(value) and all(key in labels for key in value)
     if name in ("pos_label", "constant"):

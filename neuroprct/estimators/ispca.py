@@ -12,8 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.adjust.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import EVERY_KIND
-from neuroprct.core.design import Design
+from neuroprct.core.design import EVERY_KIND, Design
 from neuroprct.core.errors import refuse
 from neuroprct.core.fold_fit import FoldFit
 from neuroprct.core.folds import Fold

@@ -45,4 +45,4 @@ class Ridge(LinearClassifier):
 
     def describe_tuned(self, tuned: Sequence[str]) -> str:
         multiple = "a multiple, tuned in each fold, of" if tuned else f"{self.alpha:g} times"
-        return f"ridge regression on scaled features (penalty: {multiple} the mean diagonal of their Gram matrix)"
+        return f"ridge regression on scaled features (penalty: {multiple} the Gram matrix's mean diagonal)"

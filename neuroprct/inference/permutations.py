@@ -104,6 +104,8 @@ def statistics(validations: Mapping[str, CrossValidation], run: Run) -> Statisti
         found["scores"] += [cohort.design.target.score(decisions) for decisions in validation.decisions]
         if validation.stable is not None and cohort.layout.has_neighbours:
             features = np.flatnonzero(validation.stable)
-            clusters = label_clusters(features, effect_sizes(harmonised(cohort), run, features), cohort.layout)
+            clusters = label_clusters(
+                features, effect_sizes(harmonised(cohort), run, features), cohort.layout
+            )
             found["maxima"][name] = int(np.bincount(clusters, minlength=1).max())
     return found

@@ -107,7 +107,7 @@ class Outcome:
 
 
 def mean_decisions(n_rows: int, folds: Sequence[Fold], outcomes: Sequence[Outcome]) -> np.ndarray:
-    """(n_classifiers, n_rows, ...) each row's mean decision over the folds that tested it; NaN if none did."""
+    """(n_classifiers, n_rows, ...) each row's mean decision over the folds that tested it, or NaN."""
     n_classifiers, _, *by_row = outcomes[0].decisions.shape
     sums = np.zeros((n_classifiers, n_rows, *by_row))
     times_tested = np.zeros((n_rows, *by_row))

@@ -48,7 +48,8 @@ class Scheme:
         """Why these folds cannot work on a cohort, of which only the labels and units are needed."""
         if shortage := _shortage(design, slice(None), least):
             return [
-                f"Too few units (participants, or rows where there are no groups): {shortage[0]}. This analysis "
+                f"Too few units (participants, or rows where there are no groups): {shortage[0]}. This "
+                f"analysis "
                 f"needs at least {shortage[1]}."
             ]
         try:
@@ -67,11 +68,15 @@ class Scheme:
                 if self.sites is not None:
                     advice = f"Each class must span several values of {self.name}."
                 found, needed = shortage
-                return [f"With cv {self.name}, fold {number} would train on {found} units; at least {needed} are needed. {advice}"]
+                return [
+                    f"With cv {self.name}, fold {number} would train on {found} units; at least {needed} "
+                    f"are needed. {advice}"
+                ]
         tested = design.y[np.concatenate([fold.test for fold in folds])]
         n_values = len(np.unique(tested))
         if n_values < 2:
-            return [f"cv {self.name} tests rows of only one {'value' if design.target.kind == NUMBER else 'class'}."]
+            noun = "value" if design.target.kind == NUMBER else "class"
+            return [f"cv {self.name} tests rows of only one {noun}."]
         if isinstance(design.target, Classes) and n_values < design.target.n_classes:
             return [f"cv {self.name} tests rows of only {n_values} of the {design.target.n_classes} classes."]
         return []
@@ -149,7 +154,9 @@ class Stratified(Scheme):
         alike = len(np.unique(pool.counts, axis=0)) == len(np.unique(pool.strata))
         for repeat in range(self.n_repeats):
             rank_of_unit = run.stream("folds", repeat).permutation(len(pool.units))
-            if alike or design.target.kind == NUMBER:  # dealing them in turn is as even as can be, and a hundred times quicker
+            if (
+                alike or design.target.kind == NUMBER
+            ):  # dealing them in turn is as even as can be, and a hundred times quicker
                 parts = pool.deal(rank_of_unit[pool.units], self.n_folds)
                 yield from (_split(parts == part) for part in range(self.n_folds))
             else:

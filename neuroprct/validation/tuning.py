@@ -80,7 +80,8 @@ def _inner_scores(
         for setting, outcomes in enumerate(by_setting):
             for fold, outcome in enumerate(outcomes):
                 scores[fold, setting] += [
-                    target.partial_score(own, inner[fold].test, folds[fold].train) for own in outcome.decisions
+                    target.partial_score(own, inner[fold].test, folds[fold].train)
+                    for own in outcome.decisions
                 ]
                 n_kept[fold, setting] += outcome.nsel
     return scores.round(12), n_kept  # equal scores must tie, in whatever order they were added up

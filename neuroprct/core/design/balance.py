@@ -35,7 +35,8 @@ def subsets_needed(design: Design, pool: np.ndarray) -> int:
     Returns
     -------
     int
-        0 for equal classes, and for a number. Otherwise enough subsets to use every row, up to `MOST_SUBSETS`.
+        0 for equal classes, and for a number. Otherwise enough subsets to use every row, up to
+        `MOST_SUBSETS`.
     """
     if isinstance(design.target, Number):
         return 0
@@ -84,9 +85,17 @@ def balanced_subsets(design: Design, pool: np.ndarray, count: int, run: Run) -> 
 
 
 def _parts_of_class(
-    design: Design, in_class: np.ndarray, counts: np.ndarray, size: int, count: int, random: np.random.Generator
+    design: Design,
+    in_class: np.ndarray,
+    counts: np.ndarray,
+    size: int,
+    count: int,
+    random: np.random.Generator,
 ) -> list[np.ndarray]:
-    """`count` masks of about `size` rows from the mask `in_class`. `counts` are the pool's, by unit and class."""
+    """`count` masks of about `size` rows from the mask `in_class`.
+
+    `counts` are the pool's, by unit and class.
+    """
     has_several_labels = np.count_nonzero(counts, axis=1) > 1
     paired_rows = in_class & has_several_labels[design.units]
     n_missing = size - paired_rows.sum()
@@ -126,8 +135,8 @@ def _thinned(
 def match_units(design: Design, pool: np.ndarray, run: Run) -> np.ndarray | None:
     """Match the units of a balanced pool at random, so that each matched set has equal classes.
 
-    With one row to a unit, a set has one unit of each class. Otherwise a unit is matched with those whose rows cancel
-    its own most nearly.
+    With one row to a unit, a set has one unit of each class. Otherwise a unit is matched with those whose
+    rows cancel its own most nearly.
 
     Parameters
     ----------

@@ -159,10 +159,6 @@ class ManyClasses(Classes):
     def columns(self) -> np.ndarray:
         return (self.values == np.arange(self.n_classes)[:, None]).astype(float)
 
-    def against_the_rest(self, number: int) -> TwoClasses:
-        """The target whose positive class is class `number`, and whose negative class is all the others."""
-        return TwoClasses(self.values == number)
-
     def chosen(self, decisions: np.ndarray) -> np.ndarray:
         return decisions.argmax(axis=1)
 

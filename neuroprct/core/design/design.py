@@ -52,7 +52,12 @@ class Design:
 
     @classmethod
     def of(
-        cls, y: Any, groups: Any = None, names: Any = None, labels: Sequence[Any] | None = (0, 1), **parts: Any
+        cls,
+        y: Any,
+        groups: Any = None,
+        names: Any = None,
+        labels: Sequence[Any] | None = (0, 1),
+        **parts: Any,
     ) -> Design:
         """Make a design.
 
@@ -123,13 +128,6 @@ class Design:
     def relabelled(self, source: np.ndarray) -> Design:
         """The design in which each row has the target of row `source[row]`. Nothing else moves."""
         return replace(self, target=self.target.take(source))
-
-    def against_the_rest(self) -> list[Design]:
-        """For each of many classes, the design of that class against all the others. Else the design alone."""
-        target = self.target
-        if not isinstance(target, ManyClasses):
-            return [self]
-        return [replace(self, target=target.against_the_rest(number)) for number in range(target.n_classes)]
 
     @property
     def has_site_term(self) -> bool:

@@ -37,7 +37,7 @@ def auc(truth: np.ndarray, decisions: np.ndarray) -> float:
 
 
 def mean_pairwise_auc(classes: np.ndarray, decisions: np.ndarray) -> float:
-    """The mean over pairs of classes of the AUC of the difference between their (n_rows, n_classes) decisions."""
+    """The mean over pairs of classes of the AUC of the difference between their columns of `decisions`."""
     aucs = []
     for first, second in combinations(range(decisions.shape[1]), 2):
         rows = (classes == first) | (classes == second)

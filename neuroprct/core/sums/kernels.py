@@ -291,7 +291,12 @@ def _between_further_classes(sums: np.ndarray, index: int, n_rest: float, furthe
 
 @kernel
 def _write_scores(
-    sums: np.ndarray, raw_squares: np.ndarray, per_row: np.ndarray, further_counts: np.ndarray, scores: np.ndarray, column: int
+    sums: np.ndarray,
+    raw_squares: np.ndarray,
+    per_row: np.ndarray,
+    further_counts: np.ndarray,
+    scores: np.ndarray,
+    column: int,
 ) -> None:
     for index in range(len(per_row)):
         difference, within = _separation_of_set(sums, raw_squares, per_row, index)

@@ -11,7 +11,7 @@ from scipy import sparse
 from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import kernel
-from neuroprct.core.design import Design, TwoClasses
+from neuroprct.core.design import TWO_CLASSES, Design
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.sums.kernels import flattened
 
@@ -90,9 +90,9 @@ def _count_from_midpoints(means: np.ndarray) -> None:
 def t_test_sets(cohort: Cohort, folds: Sequence[Fold]) -> tuple[Pool, np.ndarray]:
     """The sets of rows on which `RowSets` gives each fold's t-test.
 
-    A unit's repeats of one label are averaged. In a paired design, each unit with both labels becomes the two
-    rows -d / 2 and d / 2, where d is its difference. Their two-sample statistic is that of the paired test,
-    with the degrees of freedom of the units rather than the rows.
+    A unit's repeats of one label or value are averaged. In a paired design of two classes, each unit with
+    both labels becomes the two rows -d / 2 and d / 2, where d is its difference. Their two-sample statistic
+    is that of the paired test, with the degrees of freedom of the units rather than the rows.
 
     Parameters
     ----------
@@ -108,15 +108,16 @@ def t_test_sets(cohort: Cohort, folds: Sequence[Fold]) -> tuple[Pool, np.ndarray
     design = cohort.design
     pool = Pool.of(cohort, folds)
     counts = design.count_classes(pool.rows)
-    paired = design.is_paired(counts)
+    paired = design.target.kind == TWO_CLASSES and design.is_paired(counts)
     if counts.max() == 1 and not paired:
         return pool, pool.members(folds)
 
     has_both = counts.min(axis=1) > 0
     rows = pool.rows[has_both[design.units[pool.rows]]] if paired else pool.rows
     # A cell is one unit's rows of one label. Negative cells come first, and both halves follow the units.
+    label_numbers = np.unique(design.y[rows], return_inverse=True)[1]
     _, first_rows, cell_of_row = np.unique(
-        design.units[rows] + design.n_units * design.y[rows], return_index=True, return_inverse=True
+        design.units[rows] + design.n_units * label_numbers, return_index=True, return_inverse=True
     )
     first_rows = rows[first_rows]
     n_cells = len(first_rows)
@@ -134,7 +135,7 @@ def t_test_sets(cohort: Cohort, folds: Sequence[Fold]) -> tuple[Pool, np.ndarray
 
     # The means' units are the pool's, which may be matched sets.
     units = pool.units[pool.place[first_rows]]
-    target = TwoClasses(design.y[first_rows])
+    target = design.target.take(first_rows)
     means_design = Design(
         target, units, np.argsort(units, kind="stable"), confounds, holds_differences=paired
     )

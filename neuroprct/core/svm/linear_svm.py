@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -43,26 +44,39 @@ def svm_folds(cohort: Cohort, fits: Sequence[Selection], C: float, run: Run) -> 
     # A float32 scale for each column, with missing cells a float64 fill too, and some 50 vectors by row.
     bytes_per_column = 12 if cohort.has_missing else 4
     bytes_per_fold = bytes_per_column * len(Supports(fits).columns) + 400 * cohort.n_rows
+    sides = _positive_sides(cohort)
+    if len(sides) > 1:  # their SVMs share each fold's Gram matrix, which must then be kept
+        bytes_per_fold += 8 * cohort.n_rows**2
     refiner = refinement.Refiner(C)
     decisions = []
     for batch, step in run.in_turn(in_batches(range(len(fits)), bytes_per_fold, BATCH_BYTES)):
         scaling, solving = step.split(1, 4)
-        folds = ScaledFolds(cohort, [fits[index] for index in batch], scaling)
-        solved: dict[int, SvmFit] = {}
-        if refinement.refining_pays(folds):
-            refining, solving = solving.split(7, 1)
-            solved = refiner.solve(folds, refining)
-        unsolved = [index for index in range(len(folds)) if index not in solved]
-        if unsolved:
-            solved |= _solve_singly(folds, unsolved, C, solving)
-        silent = run.silent()
-        decisions += [_decide(folds, index, solved[index], silent) for index in range(len(folds))]
+        folds = ScaledFolds(cohort, [fits[index] for index in batch], scaling, keeps_grams=len(sides) > 1)
+        by_side = [_solve(folds, y, refiner, part) for y, part in solving.in_turn(sides)]
+        for index in range(len(folds)):
+            decisions.append(_decide(folds, index, [solved[index] for solved in by_side], run.silent()))
     return decisions
 
 
-def _solve_singly(folds: ScaledFolds, indices: list[int], C: float, run: Run) -> dict[int, SvmFit]:
+def _positive_sides(cohort: Cohort) -> list[np.ndarray]:
+    """For each SVM, True at its positive rows. Each of many classes has its own, against all the others."""
+    return list(cohort.design.target.columns > 0)
+
+
+def _solve(folds: ScaledFolds, y: np.ndarray, refiner: refinement.Refiner, run: Run) -> dict[int, SvmFit]:
+    """Every fold's solution, by its index."""
+    solved: dict[int, SvmFit] = {}
+    if refinement.refining_pays(folds):
+        refining, run = run.split(7, 1)
+        solved = refiner.solve(folds, y, refining)
+    unsolved = [index for index in range(len(folds)) if index not in solved]
+    return solved | _solve_singly(folds, y, unsolved, refiner.C, run) if unsolved else solved
+
+
+def _solve_singly(
+    folds: ScaledFolds, y: np.ndarray, indices: list[int], C: float, run: Run
+) -> dict[int, SvmFit]:
     """Solve some folds, each from its own Gram matrix."""
-    y = folds.cohort.design.y
     n_rows = folds.cohort.n_rows
 
     def solve(index: int, warm_start: SvmFit | None) -> SvmFit:
@@ -88,17 +102,18 @@ def _solve_singly(folds: ScaledFolds, indices: list[int], C: float, run: Run) ->
     return dict(zip(indices, solutions, strict=True))
 
 
-def _decide(folds: ScaledFolds, index: int, svm: SvmFit, run: Run) -> Decisions:
+def _decide(folds: ScaledFolds, index: int, svms: list[SvmFit], run: Run) -> Decisions:
     """One fold's decisions. Only a final fold needs the weights, which cost a pass over the features."""
     fold = folds.fits[index].fold
-    decisions, intercept = svm.decide(fold.test)
-    if not fold.final:
-        return Decisions(decisions)
-    if intercept is None:  # no direction helps
-        model = folds.model(index, np.zeros(folds.cohort.n_rows), 0.0, run)
-    else:
-        model = folds.model(index, svm.beta_by_row, intercept, run)
-    return Decisions(decisions, model)
+    outputs, models = [], []
+    for svm in svms:
+        decisions, intercept = svm.decide(fold.test)
+        outputs.append(decisions)
+        if fold.final and intercept is None:  # no direction helps
+            models.append(folds.model(index, np.zeros(folds.cohort.n_rows), 0.0, run))
+        elif fold.final and intercept is not None:
+            models.append(folds.model(index, svm.beta_by_row, intercept, run))
+    return Decisions.of_outputs(np.array(outputs), models)
 
 
 def svm_components(cohort: Cohort, fits: Sequence[Components], C: float, run: Run) -> list[Decisions]:
@@ -121,11 +136,15 @@ def svm_components(cohort: Cohort, fits: Sequence[Components], C: float, run: Ru
         In the order of `fits`.
     """
 
-    def solve(fit: Components, warm_start: SvmFit | None) -> SvmFit:
+    def solve(y: np.ndarray, fit: Components, warm_start: SvmFit | None) -> SvmFit:
         # Giving the components a mean variance of 1 divides their inner products by that mean variance.
         train = fit.fold.train
         products = fit.products.scaled((len(train) - 1) / fit.squares.mean())
-        return SvmFit.solved(products, cohort.design.y, train, C, warm_start)
+        return SvmFit.solved(products, y, train, C, warm_start)
 
-    solutions = solve_with_warm_starts(solve, fits, run.for_items_of(100 * cohort.n_rows**2))
-    return [Decisions(svm.decide(fit.fold.test)[0]) for fit, svm in zip(fits, solutions, strict=True)]
+    outputs: list[list[np.ndarray]] = [[] for _ in fits]
+    for y, step in run.in_turn(_positive_sides(cohort)):
+        solutions = solve_with_warm_starts(partial(solve, y), fits, step.for_items_of(100 * cohort.n_rows**2))
+        for own, fit, svm in zip(outputs, fits, solutions, strict=True):
+            own.append(svm.decide(fit.fold.test)[0])
+    return [Decisions.of_outputs(np.array(own), []) for own in outputs]

@@ -73,8 +73,9 @@ class Refiner:
         self.C = C
         self.mean_gram: np.ndarray | None = None
 
-    def solve(self, folds: ScaledFolds, run: Run) -> dict[int, SvmFit]:
-        """Refine from the mean Gram matrix, and then from amended ones where that fails.
+    def solve(self, folds: ScaledFolds, y: np.ndarray, run: Run) -> dict[int, SvmFit]:
+        """Refine from the mean Gram matrix, and then from amended ones where that fails. `y` is True for "
+        "positive rows.
 
         Returns
         -------
@@ -83,37 +84,42 @@ class Refiner:
         """
         averaging, from_mean, from_amended = run.split(1, 11, 8)
         if self.mean_gram is None:
-            self.mean_gram = self._shared_gram(folds, folds.mean_scale(), averaging)
+            self.mean_gram = self._shared_gram(folds, y, folds.mean_scale(), averaging)
         mean_gram = self.mean_gram
         solved: dict[int, SvmFit] = {}
         if not _has_outlying_row(folds, mean_gram):
-            solved = self._refine(folds, range(len(folds)), lambda index: mean_gram, from_mean)
+            solved = self._refine(folds, y, range(len(folds)), lambda index: mean_gram, from_mean)
 
         unsolved = [index for index in range(len(folds)) if index not in solved]
         if len(unsolved) > 3:  # fewer are quicker solved singly
             usual_scale = folds.usual_scale()
-            usual_gram = self._shared_gram(folds, usual_scale, run.silent())
+            usual_gram = self._shared_gram(folds, y, usual_scale, run.silent())
             amended_gram = partial(folds.amended, usual_gram, usual_scale)
             for batch, step in from_amended.in_turn(in_batches(unsolved, usual_gram.nbytes, AMENDED_BYTES)):
-                solved |= self._refine(folds, batch, amended_gram, step)
+                solved |= self._refine(folds, y, batch, amended_gram, step)
         return solved
 
-    def _shared_gram(self, folds: ScaledFolds, scale: np.ndarray, run: Run) -> np.ndarray:
+    def _shared_gram(self, folds: ScaledFolds, y: np.ndarray, scale: np.ndarray, run: Run) -> np.ndarray:
         """In float32, unless a trial on the first fold shows that nearly equal rows need more digits."""
         gram = folds.gram(scale, np.float32, run)
         if not _has_outlying_row(folds, gram):
-            trial = _Refinement(folds, 0, gram)
+            trial = _Refinement(folds, y, 0, gram)
             trial.start(self.C, None)
             if trial.float32_suffices:
                 return gram
         return folds.gram(scale, np.float64, run.silent())
 
     def _refine(
-        self, folds: ScaledFolds, indices: Sequence[int], gram_of: Callable[[int], np.ndarray], run: Run
+        self,
+        folds: ScaledFolds,
+        y: np.ndarray,
+        indices: Sequence[int],
+        gram_of: Callable[[int], np.ndarray],
+        run: Run,
     ) -> dict[int, SvmFit]:
         """Refine some folds together. `gram_of` gives a fold's first approximation, before centring."""
         by_fold = run.silent().for_items_of(100 * folds.cohort.n_rows**2)
-        refinements = list(by_fold.map(lambda index: _Refinement(folds, index, gram_of(index)), indices))
+        refinements = list(by_fold.map(lambda index: _Refinement(folds, y, index, gram_of(index)), indices))
         solve_with_warm_starts(lambda fold, warm_start: fold.start(self.C, warm_start), refinements, by_fold)
 
         active = refinements
@@ -148,10 +154,10 @@ class _Refinement:
         The violation of the KKT conditions that the true outputs showed in each round.
     """
 
-    def __init__(self, folds: ScaledFolds, index: int, gram: np.ndarray) -> None:
+    def __init__(self, folds: ScaledFolds, y: np.ndarray, index: int, gram: np.ndarray) -> None:
         self.index = index
         self.fold = folds.fits[index].fold
-        self.y = folds.cohort.design.y
+        self.y = y
         self.residualiser = Residualiser.of(folds.sets, index)
         self.approximation = self.residualiser.gram(gram)
         self.true_outputs = np.zeros(len(self.y))

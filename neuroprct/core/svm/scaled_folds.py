@@ -47,6 +47,8 @@ class ScaledFolds:
     fits : sequence of Selection
         One for each fold.
     run : Run
+    keeps_grams : bool
+        Whether to remember each `adjusted_gram`, for callers that ask for it several times.
 
     Attributes
     ----------
@@ -63,7 +65,10 @@ class ScaledFolds:
         Otherwise R removes any centre, and the folds share one.
     """
 
-    def __init__(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> None:
+    def __init__(
+        self, cohort: Cohort, fits: Sequence[Selection], run: Run, keeps_grams: bool = False
+    ) -> None:
+        self._grams: dict[tuple[int, type], AmendedGram] | None = {} if keeps_grams else None
         supports = Supports(fits)
         self.features = supports.columns
         self.columns = supports.columns
@@ -167,11 +172,16 @@ class ScaledFolds:
 
     def adjusted_gram(self, index: int, precision: type, run: Run) -> AmendedGram:
         """R X S^2 X' R': the inner products of every row's z-scores under one fold."""
+        if self._grams is not None and (index, precision) in self._grams:
+            return self._grams[index, precision]
         if self.has_quick_grams:
             gram = self._transposed.gram(self._centre(index), self.scale(index), precision)
         else:
             gram = self.gram(self.scale(index), precision, run, index)
-        return Residualiser.of(self.sets, index).gram(gram)
+        adjusted = Residualiser.of(self.sets, index).gram(gram)
+        if self._grams is not None:
+            self._grams[index, precision] = adjusted
+        return adjusted
 
     @property
     def has_quick_grams(self) -> bool:
