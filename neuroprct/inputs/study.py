@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from neuroprct.core.design import kind_of
 from neuroprct.core.screening.outliers import Reference
 from neuroprct.inputs.dataset import Dataset
 
@@ -37,7 +38,8 @@ class StudyRecord:
 
     Attributes
     ----------
-    labels : (negative, positive), as the user wrote them. Counts by class are in the same order.
+    labels : the classes as the user wrote them: (negative, positive), three or more, or none for a number.
+        Counts by class are in the same order.
     units_by_class : a unit with both labels counts in both, and in `n_paired_units`.
     group_ids, row_names, row_digests : by row used. A digest is a hash of the row's data.
     participant_ids : the group ids, or else the values of a column that names the rows.
@@ -46,8 +48,7 @@ class StudyRecord:
     notes : plain sentences for the user.
     options : the input options that were used.
     site_column, harmonization : what the sites are called, and whether their "means" were removed (they are
-    then
-        the first of `confound_coding`) or "combat" was used. Both are None without `site`.
+        then the first of `confound_coding`) or "combat" was used. Both are None without `site`.
     site_names : the sites that were seen.
     reference : what the rows were like, so that prediction can recognise outliers. Older folders have none.
     """
@@ -72,6 +73,11 @@ class StudyRecord:
     site_column: str | None = None
     harmonization: str | None = None
     site_names: list[str] = field(default_factory=list)
+
+    @property
+    def kind(self) -> str:
+        """The kind of the target: one of `core.design.EVERY_KIND`."""
+        return kind_of(self.labels)
 
     @property
     def confound_columns(self) -> list[tuple[str, bool]]:

@@ -19,7 +19,7 @@ from neuroprct.validation.jobs import Jobs
 from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import LeaveOneOut, Stratified
 
-LABELS = {"number": None, "classes": ("a", "b", "c", "d"), "two": (0, 1)}
+LABELS = {"number": (), "classes": ("a", "b", "c", "d"), "two": (0, 1)}
 KINDS = pytest.mark.parametrize("kind", ["number", "classes"])
 FAULTS = pytest.mark.parametrize("fault", ["", "confounds", "gaps", "confounds and gaps"])
 

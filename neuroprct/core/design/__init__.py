@@ -3,7 +3,7 @@
 from neuroprct.core.design.classes import Classes, ManyClasses, TwoClasses
 from neuroprct.core.design.design import Design
 from neuroprct.core.design.number import Number
-from neuroprct.core.design.targets import EVERY_KIND, MANY_CLASSES, NUMBER, TWO_CLASSES, Target
+from neuroprct.core.design.targets import EVERY_KIND, MANY_CLASSES, NUMBER, TWO_CLASSES, Target, kind_of
 
 __all__ = [
     "EVERY_KIND",
@@ -16,4 +16,5 @@ __all__ = [
     "Number",
     "Target",
     "TwoClasses",
+    "kind_of",
 ]

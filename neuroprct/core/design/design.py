@@ -56,7 +56,7 @@ class Design:
         y: Any,
         groups: Any = None,
         names: Any = None,
-        labels: Sequence[Any] | None = (0, 1),
+        labels: Sequence[Any] = (0, 1),
         **parts: Any,
     ) -> Design:
         """Make a design.
@@ -67,8 +67,8 @@ class Design:
             Each row's place in `labels`, or its number.
         groups, names : array-like of shape (n_rows,), optional
             Units are numbered by `groups`, else by the rows' `names`, else by position.
-        labels : sequence or None
-            What users call the classes; of two, the second is the positive one. None for a number.
+        labels : sequence
+            What users call the classes; of two, the second is the positive one. Empty for a number.
         **parts
             `confounds`, `sites`, `harmonization` and `blocks`.
         """
@@ -77,7 +77,7 @@ class Design:
         units = rank_by_name if groups is None else _numbered(np.asarray(groups))
         row_order = np.lexsort((rank_by_name, units))
         target: Target
-        if labels is None:
+        if not len(labels):
             target = Number.of(y, units)
         elif len(labels) == 2:
             target = TwoClasses(np.asarray(y, bool), tuple(labels))

@@ -7,7 +7,8 @@ The loop, the tests and the tables ask a target for all that depends on its kind
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -130,3 +131,8 @@ class Target(ABC):
     @abstractmethod
     def errors(self, decisions: np.ndarray) -> np.ndarray:
         """(n_rows,) how wrong each row's prediction is: 0 or 1 for a class, and the distance for a number."""
+
+
+def kind_of(labels: Sequence[Any]) -> str:
+    """The kind of a target whose classes have these labels. A number has none."""
+    return {0: NUMBER, 2: TWO_CLASSES}.get(len(labels), MANY_CLASSES)
