@@ -10,6 +10,7 @@ import numpy as np
 from neuroprct.core.compiled import kernel
 from neuroprct.core.design import Design
 from neuroprct.core.spatial.places import NoNeighbours, Places
+from neuroprct.core.sums.lanes import prefetch
 
 Columns = slice | np.ndarray
 """A run of columns, or their sorted indices."""
@@ -90,5 +91,7 @@ def _gather(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
     gathered = np.empty((len(matrix), len(columns)), matrix.dtype)
     for row in range(len(matrix)):
         for j in range(len(columns)):
-            gathered[row, j] = matrix[row, np.uint64(columns[j])]
+            column = np.uint64(columns[j])
+            prefetch(matrix, (row + 1, column))
+            gathered[row, j] = matrix[row, column]
     return gathered

@@ -1,6 +1,7 @@
 """Diagonal LDA with equal priors, for all the folds of a pool in one pass over their features."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
     n_tested = [len(fold.test) for fold in folds]
     tested = np.concatenate([fold.test for fold in folds])
     fold_of_tested = np.repeat(np.arange(len(folds)), n_tested)
-    finals = [index for index, fold in enumerate(folds) if fold.final]
+    finals = np.flatnonzero([fold.final for fold in folds])
 
     def decide(block: tuple[slice, Columns]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """One block's part of the decisions, and of the final models' weights and intercepts."""
@@ -90,7 +91,8 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
             decision_slopes = (sets.regression.whitener.mT @ coordinates)[:, :, 0]
             confounds = sets.regression.design[fold_of_tested, tested]
             terms -= np.einsum("ik,ik->i", confounds, decision_slopes[fold_of_tested])
-        return terms, weights[finals], -offsets[finals] - weights[finals] @ moments.block.centre
+        final_weights = weights[finals]
+        return terms, final_weights, -offsets[finals] - final_weights @ moments.block.centre
 
     decisions = np.zeros(len(tested))
     intercepts = np.zeros(len(finals))
@@ -100,11 +102,12 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
         intercepts += block_intercepts
         weights.append(block_weights)
 
-    models = {
-        index: (row[np.searchsorted(supports.columns, fits[index].columns)], float(intercept))
-        for index, row, intercept in zip(finals, np.hstack(weights), intercepts, strict=True)
-    }
-    by_fold = np.split(decisions, np.cumsum(n_tested)[:-1])
+    models = {}
+    final_weights = np.concatenate(weights, axis=1)
+    for index, row, intercept in zip(finals.tolist(), final_weights, intercepts, strict=True):
+        own_columns = np.searchsorted(supports.columns, fits[index].columns)
+        models[index] = row[own_columns], float(intercept)
+    by_fold = [decisions[start:stop] for start, stop in pairwise(accumulate(n_tested, initial=0))]
     return [Decisions(values, models.get(index)) for index, values in enumerate(by_fold)]
 
 

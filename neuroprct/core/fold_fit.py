@@ -17,6 +17,16 @@ Linear = tuple[np.ndarray, float]
 """Weights and an intercept."""
 
 
+def count_bits(packed: np.ndarray) -> int:
+    """The number of set bits in an array of bytes."""
+    flat = packed.reshape(-1)
+    n_in_words = len(flat) // 8 * 8 if len(flat) > 1000 else 0  # eight bytes at a time are quicker
+    count = int(np.bitwise_count(flat[n_in_words:]).sum())
+    if n_in_words:
+        count += int(np.bitwise_count(np.ascontiguousarray(flat[:n_in_words]).view(np.uint64)).sum())
+    return count
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FoldFit:
     """One fold's reduction of the features.
@@ -65,7 +75,7 @@ class Selection(FoldFit):
 
     @classmethod
     def of_bits(cls, fold: Fold, kept: np.ndarray, **parts: Any) -> Selection:
-        return cls(fold=fold, kept=kept, nsel=int(np.bitwise_count(kept).sum()), **parts)
+        return cls(fold=fold, kept=kept, nsel=count_bits(kept), **parts)
 
     @classmethod
     def of(cls, fold: Fold, support: np.ndarray, **parts: Any) -> Selection:

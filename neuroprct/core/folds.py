@@ -11,6 +11,9 @@ import numpy as np
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
 
+KEPT_POOLS = 64
+"""A cohort remembers the units of so many pools."""
+
 
 @dataclass(frozen=True, eq=False)
 class Fold:
@@ -68,27 +71,15 @@ class Pool:
     """
 
     def __init__(self, cohort: Cohort, rows: np.ndarray, matching: np.ndarray | None = None) -> None:
-        design = cohort.design
         self.cohort = cohort
         self.rows = rows
-
-        unit_of_row = design.units if matching is None else matching
-        counts = design.count_classes(rows, unit_of_row)
-        present = np.flatnonzero(counts.any(axis=1))
-        strata = design.strata(counts[present])
-        by_stratum = np.argsort(strata, kind="stable")
-        self.units = present[by_stratum]
-        self.strata = strata[by_stratum]
-        self.counts = counts[self.units]
-
-        place_of_unit = np.full(design.n_units, -1)
-        place_of_unit[self.units] = np.arange(len(self.units))
-        self.place = np.where(design.mask(rows), place_of_unit[unit_of_row], -1)
-
-        # The first row of each of the first three units, for `centre`.
-        ordered = design.in_order(rows)
-        first_rows = ordered[np.searchsorted(design.units[ordered], present[:3])]
-        self._reference_rows = np.resize(first_rows, 3)
+        # Each method and each classifier asks for the same few pools.
+        known = cohort.shared.setdefault("pools", {})
+        key = rows.tobytes(), None if matching is None else matching.tobytes()
+        found: tuple[np.ndarray, ...] = known.get(key) or _units_of_pool(cohort.design, rows, matching)
+        if len(known) < KEPT_POOLS:
+            known[key] = found
+        self.units, self.strata, self.counts, self.place, self._reference_rows = found
 
     @classmethod
     def of(cls, cohort: Cohort, folds: Sequence[Fold]) -> Pool:
@@ -139,6 +130,26 @@ class Pool:
             middle = np.count_nonzero(~np.isnan(ordered), axis=0) // 2
             centre[unknown] = np.nan_to_num(ordered[middle, np.arange(len(middle))])
         return centre
+
+
+def _units_of_pool(design: Design, rows: np.ndarray, matching: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    """A pool's `units`, `strata`, `counts` and `place`, and the three rows of its `centre`."""
+    unit_of_row = design.units if matching is None else matching
+    counts = design.count_classes(rows, unit_of_row)
+    present = np.flatnonzero(counts.any(axis=1))
+    strata = design.strata(counts[present])
+    by_stratum = strata.argsort(kind="stable")
+    units = present[by_stratum]
+
+    place_of_unit = np.full(design.n_units, -1)
+    place_of_unit[units] = np.arange(len(units))
+    place = np.where(design.mask(rows), place_of_unit[unit_of_row], -1)
+
+    # The first row of each of the first three units. Fewer units are taken more than once.
+    ordered = design.in_order(rows)
+    first_units = present.take([0, 1, 2], mode="wrap")
+    reference_rows = ordered[design.units[ordered].searchsorted(first_units)]
+    return units, strata[by_stratum], counts[units], place, reference_rows
 
 
 def splitter_splits(cv: Any, design: Design, rows: np.ndarray) -> Iterator[tuple[Any, Any]]:

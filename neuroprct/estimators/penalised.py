@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.fold_fit import FoldFit
+from neuroprct.core.fold_fit import FoldFit, count_bits
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
 from neuroprct.core.stability import shared_votes
@@ -100,7 +100,7 @@ class PenalisedSelector(Selector):
         for variant, step in counting.in_turn(variants):
             which = rules.index(variant.rule())
             fits = stable_selections(votes.bits[which], used, variant.prob, cohort, folds, step)
-            notes: Notes = {"q": np.bitwise_count(votes.bits[which]).sum() / len(halves.members)}
+            notes: Notes = {"q": count_bits(votes.bits[which]) / len(halves.members)}
             nsel = np.array([fit.nsel for fit in fits])
             if variant.lam is not None and LamRange.in_doubt(nsel, votes.bits[which]):
                 lam_range = lam_range or LamRange.of(

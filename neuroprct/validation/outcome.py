@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from neuroprct.core.fold_fit import count_bits
 from neuroprct.core.folds import Fold
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.estimators.base import Notes
@@ -72,7 +73,7 @@ class Outcome:
             used.append(np.unique(np.concatenate(own_used)) if own_used else None)
         return cls(
             kept=kept,
-            nsel=outcomes[0].nsel if kept is None else int(np.bitwise_count(kept).sum()),
+            nsel=outcomes[0].nsel if kept is None else count_bits(kept),
             # The highest probability reaches the threshold exactly where some job kept the feature.
             perc=np.max(percs, axis=0) if len(percs) == len(jobs) else None,
             notes=[notes for outcome in outcomes for notes in outcome.notes],
@@ -96,6 +97,8 @@ class Outcome:
 
     def of_classifiers(self, chosen: Sequence[int]) -> Outcome:
         """The outcome of some of the classifiers."""
+        if list(chosen) == list(range(len(self.models))):
+            return self
         return replace(
             self,
             decisions=self.decisions[list(chosen)],

@@ -130,7 +130,9 @@ class Stratified(Scheme):
         if self.n_folds * self.n_repeats > MOST_DRAWS:
             raise InputError(f"cv {self.name} makes over {MOST_DRAWS:,} folds. Repeat them fewer times.")
         pool = Pool(Cohort(None, design), np.arange(design.n_rows))
-        alike = len(np.unique(pool.counts, axis=0)) == len(np.unique(pool.strata))
+        # Units are sorted by stratum. Those of each are alike if they all have the rows of its first.
+        first_of_stratum = pool.strata.searchsorted(pool.strata)
+        alike = (pool.counts == pool.counts[first_of_stratum]).all()
         for repeat in range(self.n_repeats):
             rank_of_unit = run.stream("folds", repeat).permutation(len(pool.units))
             if alike:  # dealing them in turn is as even as can be, and a hundred times quicker

@@ -41,6 +41,18 @@ def test_folds_and_half_samples_run_on_the_workers(client, cv):
     assert_identical(remote, evaluate(sample.X, sample.y, **options))
 
 
+def test_a_sequential_test_stops_alike_on_any_threads_and_on_the_workers(client):
+    sample = planted(p=200, effect=0)
+    options = {"methods": ["plda", "plr", "ttest"], "cv": 3, "permutations": "auto"}
+    with joblib.parallel_config(backend="dask"):
+        remote = evaluate(sample.X, sample.y, **options)
+    assert remote.settings["permutations"] < 99
+    for n_jobs in 1, 3:
+        local = evaluate(sample.X, sample.y, n_jobs=n_jobs, **options)
+        assert_identical(remote, local)
+        pd.testing.assert_frame_equal(remote.tables["permutations"], local.tables["permutations"])
+
+
 def test_killing_a_worker_changes_nothing(client):
     sample, options = planted(p=500), {"methods": "plda", "permutations": 30}
     victims = list(client.run(os.getpid).values())[:1]

@@ -101,14 +101,14 @@ class Design:
 
         Units of class k alone are in stratum 2k. Those with several labels are in stratum 1.
         """
-        has_one_label = np.count_nonzero(class_counts, axis=1) == 1
+        has_one_label = (class_counts > 0).sum(axis=1) == 1
         return np.where(has_one_label, 2 * class_counts.argmax(axis=1), 1)
 
     @staticmethod
     def is_paired(class_counts: np.ndarray) -> bool:
         """Whether tests compare labels within units: three or more, and at least half, have both."""
-        n_labels = np.count_nonzero(class_counts, axis=1)
-        return bool(np.sum(n_labels > 1) >= max(3, np.sum(n_labels > 0) / 2))
+        n_labels = (class_counts > 0).sum(axis=1)
+        return bool(np.count_nonzero(n_labels > 1) >= max(3, np.count_nonzero(n_labels) / 2))
 
     def relabelled(self, source: np.ndarray) -> Design:
         """The design in which each row has the target of row `source[row]`. Nothing else moves."""

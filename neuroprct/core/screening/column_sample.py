@@ -36,26 +36,39 @@ def quantiles(values: np.ndarray, shares: list[float]) -> np.ndarray:
     -------
     (k, p), which is NaN where a column holds nothing else.
     """
-    ordered = np.sort(values, axis=0)  # NaN comes last
-    last = np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0)
-    places = np.rint(np.outer(shares, last)).astype(int)
+    return quantiles_of_sorted(sorted_columns(values), shares)
+
+
+def sorted_columns(values: np.ndarray) -> np.ndarray:
+    """(n, p) a copy with each column sorted, NaN last. Columns sort faster where each is a run of memory."""
+    ordered = values.copy(order="F")
+    ordered.sort(axis=0)
+    return ordered
+
+
+def quantiles_of_sorted(ordered: np.ndarray, shares: list[float]) -> np.ndarray:
+    """`quantiles`, from the result of `sorted_columns`."""
+    n_present = np.full(ordered.shape[1], len(ordered))
+    has_missing = np.isnan(ordered[-1])
+    n_present[has_missing] -= np.isnan(ordered[:, has_missing]).sum(axis=0)
+    places = np.rint(np.outer(shares, np.maximum(n_present - 1, 0))).astype(int)
     return np.take_along_axis(ordered, places, axis=0)
 
 
-def is_sparse(values: np.ndarray) -> bool:
+def is_sparse(ordered: np.ndarray) -> bool:
     """Whether most rows sit at or near a floor in most columns, as in lesion maps, smoothed or not.
 
     A column's quartiles then describe the background, and say nothing of the values that matter.
 
     Parameters
     ----------
-    values : (n, p), with NaN for missing cells.
+    ordered : (n, p) from `sorted_columns`, with NaN for missing cells.
 
     Returns
     -------
     True if the median lies in the lowest fifth of the interquartile range in most columns that vary.
     """
-    least, lower, median, upper, greatest = quantiles(values, [0, 0.25, 0.5, 0.75, 1])
+    least, lower, median, upper, greatest = quantiles_of_sorted(ordered, [0, 0.25, 0.5, 0.75, 1])
     varies = greatest > least
     at_floor = median - lower <= (upper - lower) / 5
     return bool(np.count_nonzero(at_floor & varies) > np.count_nonzero(varies) / 2)

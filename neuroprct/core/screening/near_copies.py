@@ -13,7 +13,13 @@ import numpy as np
 from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 
-from neuroprct.core.screening.column_sample import NORMAL_IQR, is_sparse, quantiles
+from neuroprct.core.screening.column_sample import (
+    NORMAL_IQR,
+    is_sparse,
+    quantiles,
+    quantiles_of_sorted,
+    sorted_columns,
+)
 
 _FEWEST_FEATURES = 10
 _FEWEST_UNITS = 10
@@ -73,20 +79,25 @@ def find_near_copies(values: np.ndarray, units: np.ndarray) -> NearCopies:
     -------
     The sets of near-copies.
     """
-    least, greatest = quantiles(values, [0, 1])
-    values = values[:, greatest > least]
+    ordered = sorted_columns(values)
+    least, greatest = quantiles_of_sorted(ordered, [0, 1])
+    if not (varies := greatest > least).all():
+        values = values[:, varies]
+        ordered = ordered[:, varies]
     if values.shape[1] < _FEWEST_FEATURES:
         return NearCopies()
-    mostly_background = is_sparse(values)
+    mostly_background = is_sparse(ordered)
     compared = _informative_rows(values, mostly_background)
     ids, units = np.unique(units[compared], return_inverse=True)
     if len(ids) < _FEWEST_UNITS:
         return NearCopies()
 
-    profiles = _profiles(values[compared], mostly_background)
+    resolution = _resolution(ordered)
+    if len(compared) < len(values):
+        ordered = sorted_columns(values[compared])
+    profiles = _profiles(values[compared], ordered, mostly_background)
     count = min(len(ids) - 1, _MOST_SCANS + _FURTHER_UNITS)
     rows, distances = _nearest_units(profiles, units, count)
-    resolution = _resolution(values)
     distances += resolution
     ratios = (_SPARSE_RATIO, _SPARSE_RATIO) if mostly_background else (_LOOSE_RATIO, _STRICT_RATIO)
     chance, near, far = _clearest_gaps(distances, len(ids), *ratios)
@@ -110,38 +121,46 @@ def _informative_rows(values: np.ndarray, mostly_background: bool) -> np.ndarray
     return np.flatnonzero(differing.sum(axis=1) >= (20 if mostly_background else 8))
 
 
-def _profiles(values: np.ndarray, mostly_background: bool) -> np.ndarray:
-    """(n, p) what is individual in each row, of length 1, so that inner products are correlations."""
-    median = np.nan_to_num(quantiles(values, [0.5])[0])
-    filled = np.where(np.isnan(values), median, values)
+def _profiles(values: np.ndarray, ordered: np.ndarray, mostly_background: bool) -> np.ndarray:
+    """(n, p) what is individual in each row, of length 1, so that inner products are correlations.
+
+    `ordered` is `sorted_columns(values)`.
+    """
+    median = np.nan_to_num(quantiles_of_sorted(ordered, [0.5])[0])
+    filled = values
+    if np.isnan(ordered[-1]).any():
+        filled = np.where(np.isnan(values), median, values)
+        ordered = sorted_columns(filled)
     if mostly_background:
         return _unit_length(filled - median).astype(np.float32)
-    residuals = _without_gain_and_offset(filled, median)
-    residuals -= quantiles(residuals, [0.5])
+    residuals = _without_gain_and_offset(filled, median, _spread(ordered))
+    ordered = sorted_columns(residuals)
+    residuals -= quantiles_of_sorted(ordered, [0.5])
     # Clipping keeps one extreme feature, shared by two rows, from passing for a likeness.
-    scores = np.clip(residuals / _spread(residuals), -_CLIP, _CLIP)
+    scores = np.clip(residuals / _spread(ordered), -_CLIP, _CLIP)
     scores[np.isnan(values)] = 0
     scores -= scores.mean(axis=0)
     return _unit_length(_shrink_shared_components(scores)).astype(np.float32)
 
 
-def _without_gain_and_offset(values: np.ndarray, median: np.ndarray) -> np.ndarray:
+def _without_gain_and_offset(values: np.ndarray, median: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Each row's scaled residuals on the median row and a constant, which are the same for a * row + b."""
-    spread = _spread(values)
     basis = np.linalg.qr(np.column_stack([1 / spread, median / spread])).Q
     residuals = (values - median) / spread
     residuals -= residuals @ basis @ basis.T
     # Steps towards Huber's robust regression, so that a few extreme cells do not tilt the whole row.
     for _ in range(4):
-        size = _spread(residuals.T)[:, None]
+        size = _spread(sorted_columns(residuals.T))[:, None]
         residuals -= np.clip(residuals, -_CLIP * size, _CLIP * size) @ basis @ basis.T
     return residuals / size
 
 
-def _spread(values: np.ndarray) -> np.ndarray:
-    """(p,) each column's SD, from its quartiles unless they coincide. It is never zero."""
-    lower, upper = quantiles(values, [0.25, 0.75])
-    spread = np.where(upper > lower, (upper - lower) / NORMAL_IQR, values.std(axis=0))
+def _spread(ordered: np.ndarray) -> np.ndarray:
+    """(p,) each sorted column's SD, from its quartiles unless they coincide. It is never zero."""
+    lower, upper = quantiles_of_sorted(ordered, [0.25, 0.75])
+    spread = (upper - lower) / NORMAL_IQR
+    coincide = ~(upper > lower)
+    spread[coincide] = ordered[:, coincide].std(axis=0)
     return np.where(spread > 0, spread, 1)
 
 
@@ -164,11 +183,10 @@ def _shrink_shared_components(scores: np.ndarray) -> np.ndarray:
     return shrunk if wide is scores else shrunk.T
 
 
-def _resolution(values: np.ndarray) -> float:
+def _resolution(ordered: np.ndarray) -> float:
     """The distance below which rows cannot be told apart. Counts and ratings agree exactly by chance."""
-    ordered = np.sort(values, axis=0)
     share_tied = np.mean(ordered[1:] == ordered[:-1])
-    return float(1e-4 + 2 * share_tied**4 / values.shape[1])
+    return float(1e-4 + 2 * share_tied**4 / ordered.shape[1])
 
 
 def _distances(profiles: np.ndarray, units: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from neuroprct.core.screening.column_sample import NORMAL_IQR, is_sparse, quantiles
+from neuroprct.core.screening.column_sample import NORMAL_IQR, is_sparse, quantiles, sorted_columns
 
 _FAR, _ALWAYS_FAR = 6.0, 25.0
 """The limit on distance, in robust SDs, rises from the first to the second as a cohort's rows vary more."""
@@ -86,7 +86,7 @@ class Reference:
         spreads = (upper - lower) / NORMAL_IQR
         magnitudes = np.nan_to_num(quantiles(np.abs(values), [0.5])[0])
         peak = 0.0
-        if is_sparse(values):
+        if is_sparse(sorted_columns(values)):
             spreads = magnitudes = np.zeros(len(columns))
             peak = _typical(_peaks(values), 0.5)
 

@@ -116,11 +116,13 @@ def _highest_peaks(scores: np.ndarray, top: np.ndarray) -> np.ndarray:
         for tau in range(BINS, 0, -1):
             n_new = bins[tau] >> 39
             new_excess = (bins[tau] & ((1 << 39) - 1)) / 65536
-            second += 2 * first + count + new_excess * new_excess / max(n_new, 1)
+            new_squares = new_excess * new_excess
+            if n_new > 1:  # the bin's scores count as if all were at their mean
+                new_squares /= n_new
+            second += 2 * first + count + new_squares
             first += count + new_excess
             count += n_new
-            height = (tau * (second + tau * first)) ** 2
-            if height > highest * second and second > 0:
-                highest = height / second
+            height = (tau * (second + tau * first)) ** 2 / second
+            highest = height if height > highest else highest  # not so for NaN, where nothing exceeds tau
         peaks[row] = np.sqrt(highest) / bins_per_unit**2
     return peaks

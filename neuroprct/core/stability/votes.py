@@ -43,15 +43,23 @@ def _count_in_binary(votes: np.ndarray, used: np.ndarray, start: int, digits: np
         for j in range(width):
             digits[k, j] = 255 * (start >> k & 1)
     carry = np.empty(width, np.uint8)
-    for half in range(len(votes)):
-        if used[half]:
+    halves = np.flatnonzero(used)
+    for place in range(0, len(halves), 2):
+        # Two votes and the lowest digit add up to 3 at most, so that one carry serves two halves.
+        first = halves[place]
+        second = halves[min(place + 1, len(halves) - 1)]
+        if_second = np.uint8(255 * (second != first))
+        for j in range(width):
+            a = votes[first, j]
+            b = votes[second, j] & if_second
+            digit = digits[0, j]
+            digits[0, j] = digit ^ a ^ b
+            carry[j] = (a & b) | (digit & (a ^ b))
+        for k in range(1, n_digits):
             for j in range(width):
-                carry[j] = votes[half, j]
-            for k in range(n_digits):
-                for j in range(width):
-                    digit = digits[k, j]
-                    digits[k, j] = digit ^ carry[j]
-                    carry[j] &= digit
+                digit = digits[k, j]
+                digits[k, j] = digit ^ carry[j]
+                carry[j] &= digit
 
 
 @kernel

@@ -89,13 +89,17 @@ def _gram(
             column = used[first + k]
             own_centre = centre[column]
             own_scale = scale[column]
-            upcoming = used[min(first + k + DEPTH // 8, len(used) - 1)]
             for strip in range(len(scaled)):
-                prefetch(columns, (upcoming, LANES * strip))
                 value = (load(columns, (column, LANES * strip)) - own_centre) * own_scale
                 store(scaled, (strip, k), where(value == value, value, 0.0))  # NaN differs from itself
+        n_fetched = first + depth
         for strip in range(len(scaled)):
             for top in range(LANES * strip, n_rows, TILE):
+                # The next columns are on their way from memory while these are multiplied.
+                for column in used[n_fetched : min(n_fetched + 2, first + 2 * DEPTH)]:
+                    for row in range(0, n_rows, LANES):
+                        prefetch(columns, (column, row))
+                n_fetched += 2
                 _multiply_tile(scaled, depth, top, strip, tile)
                 for row in range(TILE):
                     place = (top + row, LANES * strip)

@@ -1,0 +1,121 @@
+"""The shortcuts that make permutations fast give what plain NumPy gives."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from neuroprct import StabilityPLDA, StabilityPLR, evaluate
+from neuroprct.core import scratch
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Design
+from neuroprct.core.folds import Fold, Pool
+from neuroprct.core.row_sets import RowSets
+from neuroprct.core.run import Run
+from neuroprct.core.stability import shared_votes
+from neuroprct.core.stability.votes import count_votes, stable_selections
+from neuroprct.core.sums.many_grams import Transposed
+from tests.cohorts import planted
+
+LAYOUTS = {
+    "rows": lambda X: X,
+    "float32": lambda X: X.astype(np.float32),
+    "columns": np.asfortranarray,
+    "reversed": lambda X: X[::-1, ::-1],
+    "a slice": lambda X: X[::1, 3:-2],
+    "big-endian": lambda X: X.astype(">f4"),
+    "integers": lambda X: (10 * X).astype(np.int16),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("n_rows", "n_sets"), [(21, 1), (21, 6), (150, 7)])
+def test_scores_of_any_sets_in_any_storage(layout, n_rows, n_sets):
+    random = np.random.default_rng(0)
+    X = LAYOUTS[layout](random.normal(size=(n_rows, 43)) + 5)
+    y = np.arange(n_rows) % 2 == 0
+    pool = Pool(Cohort(X, Design.of(y)), np.arange(n_rows))
+    members = random.random((n_sets, n_rows)) < 0.7
+    scores = RowSets(pool, members).scores(Run())
+    for inside, own in zip(pool.inside(members), scores, strict=True):
+        positive, negative = X[inside & y].astype(float), X[inside & ~y].astype(float)
+        within = len(positive) * positive.var(axis=0) + len(negative) * negative.var(axis=0)
+        difference = positive.mean(axis=0) - negative.mean(axis=0)
+        np.testing.assert_allclose(own, np.abs(difference) / np.sqrt(within), rtol=1e-6, atol=1e-12)
+
+
+@pytest.mark.parametrize("n_rows", [5, 16, 41])
+@pytest.mark.parametrize(("precision", "tolerance"), [(np.float32, 1e-3), (np.float64, 1e-10)])
+def test_gram_matrices_of_scaled_columns(n_rows, precision, tolerance):
+    random = np.random.default_rng(0)
+    X = (random.normal(size=(n_rows, 700)) + 1e4).astype(np.float32)
+    X[random.random(X.shape) < 0.05] = np.nan
+    centre = random.normal(size=700) + 1e4
+    scale = random.random(700) * (random.random(700) < 0.6)
+    scaled = np.nan_to_num((X - centre) * scale)
+    gram = Transposed(X).gram(centre, scale, precision)
+    np.testing.assert_allclose(gram, scaled @ scaled.T, atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("n_halves", [1, 2, 7, 255, 256, 301])
+def test_packed_votes_are_counted_exactly(n_halves):
+    random = np.random.default_rng(0)
+    votes = random.random((n_halves, 203)) < np.linspace(0, 1, 203)
+    packed = np.packbits(votes, axis=1)
+    assert count_votes(packed, 203).tolist() == votes.sum(axis=0).tolist()
+
+    used = random.random((4, n_halves)) < 0.5
+    used[:, 0] = used[0] = True
+    folds = [Fold(np.arange(24))] * 4
+    for prob in 0.25, 1:
+        fits = stable_selections(packed, used, prob, planted(p=203).cohort, folds, Run())
+        for fit, own in zip(fits, used, strict=True):
+            assert fit.columns.tolist() == np.flatnonzero(votes[own].sum(axis=0) >= prob * own.sum()).tolist()
+
+
+@pytest.fixture
+def scorings(monkeypatch):
+    """Grows by one each time that half-samples are scored."""
+    calls = []
+    apply_rules = shared_votes.apply_rules
+    monkeypatch.setattr(shared_votes, "apply_rules", lambda *args: calls.append(1) or apply_rules(*args))
+    return calls
+
+
+@pytest.mark.parametrize("options", [{}, {"cv": 3}, {"settings": {"plr.penalty": [0.4, 0.6]}}], ids=str)
+def test_plr_gives_the_same_whether_or_not_plda_scores_for_it(options):
+    sample = planted(10, 15, p=100)
+    together = evaluate(sample.X, sample.y, methods=["plda", "plr"], permutations=3, **options)
+    alone = evaluate(sample.X, sample.y, methods="plr", permutations=3, **options)
+    assert (together["plr"].selected != alone["plr"].selected).nnz == 0
+    nulls = together.tables["permutations"].query("method == 'plr'").reset_index(drop=True)
+    pd.testing.assert_frame_equal(nulls, alone.tables["permutations"])
+
+
+@pytest.mark.parametrize(
+    ("plr", "room", "expected"),
+    [(StabilityPLR(), 2**27, 3), (StabilityPLR(), 0, 6), (StabilityPLR(random_state=5), 2**27, 6)],
+)
+def test_the_same_half_samples_are_scored_once_if_there_is_room(plr, room, expected, scorings, monkeypatch):
+    monkeypatch.setattr(shared_votes, "WAITING_BYTES", room)
+    sample = planted()
+    evaluate(sample.X, sample.y, methods=[StabilityPLDA(), plr], permutations=2, n_jobs=1)
+    assert len(scorings) == expected
+
+
+def test_a_shuffled_cohort_keeps_nothing_that_the_true_labels_gave():
+    cohort = planted().cohort
+    Pool(cohort, np.arange(24))
+    assert cohort.shared
+    assert not cohort.relabelled(np.arange(24)[::-1]).shared
+
+
+def test_scratch_is_reused_but_never_lent_twice_nor_kept_afterwards():
+    with scratch.keeping_scratch():
+        with scratch.scratch((4, 5)) as first:
+            pass
+        with scratch.scratch((3, 5)) as second, scratch.scratch((3, 5)) as third:
+            assert np.shares_memory(first, second)
+            assert not np.shares_memory(second, third)
+    with scratch.scratch((3, 5)) as later:
+        assert not np.shares_memory(later, second)
+        assert not np.shares_memory(later, third)
