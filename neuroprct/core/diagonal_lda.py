@@ -1,6 +1,7 @@
 """Diagonal LDA with equal priors, for all the folds of a pool in one pass over their features."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
     n_tested = [len(fold.test) for fold in folds]
     tested = np.concatenate([fold.test for fold in folds])
     fold_of_tested = np.repeat(np.arange(len(folds)), n_tested)
-    finals = [index for index, fold in enumerate(folds) if fold.final]
+    finals = np.flatnonzero([fold.final for fold in folds])
 
     def decide(block: tuple[slice, Columns]) -> list[np.ndarray]:
         """One block's part of the decisions, and of the final models' weights and intercepts, by output."""
@@ -99,16 +100,18 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
             decision_slopes = (sets.regression.whitener.mT @ coordinates)[:, :, 0]
             confounds = sets.regression.design[fold_of_tested, tested]
             terms -= np.einsum("ik,ik->i", confounds, decision_slopes[fold_of_tested])
-        return terms, weights[finals], -offsets[finals] - weights[finals] @ moments.block.centre
+        final_weights = weights[finals]
+        return terms, final_weights, -offsets[finals] - final_weights @ moments.block.centre
 
     terms, weights, intercepts = zip(*run.map(decide, sets.blocks(supports.columns)), strict=True)
     all_weights = np.concatenate(weights, axis=2)
     all_intercepts = np.sum(intercepts, axis=0)
     models = {}
-    for final, index in enumerate(finals):
+    for final, index in enumerate(finals.tolist()):
         own_weights = all_weights[:, final, np.searchsorted(supports.columns, fits[index].columns)]
         models[index] = list(zip(own_weights, all_intercepts[:, final].tolist(), strict=True))
-    by_fold = np.split(sum(terms), np.cumsum(n_tested)[:-1], axis=1)
+    decisions = np.sum(terms, axis=0)
+    by_fold = [decisions[:, start:stop] for start, stop in pairwise(accumulate(n_tested, initial=0))]
     return [Decisions.of_outputs(outputs, models.get(index, [])) for index, outputs in enumerate(by_fold)]
 
 
