@@ -83,6 +83,7 @@ def by_command(method: str, corner: Corner, cv: dict) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as scratch:
         arguments = corner.write(Path(scratch), as_images) + [f"--{key}={value}" for key, value in cv.items()]
         command = ["-m", "neuroprct", "run", *arguments, "--method", method, "--classifier", "svm"]
+        command += ["--permutations", "0"]
         ours, script = (
             seconds(lambda job=job: subprocess.run([sys.executable, *job], check=True, capture_output=True))
             for job in ([*command, "--out", f"{scratch}/out"], ["-c", SCRIPT, *arguments])

@@ -94,18 +94,11 @@ def whole_command() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", "neuroprct", "run", str(data_folder() / "pain" / "labels.tsv")]
-        command += [
-            "--target",
-            "condition",
-            "--positive",
-            "heat",
-            "--out",
-            str(Path(scratch) / "out"),
-            "--overwrite",
-        ]
+        command += ["--target", "condition", "--positive", "heat", "--permutations", "0"]
+        command += ["--out", str(Path(scratch) / "out"), "--overwrite"]
         ours = seconds(lambda: subprocess.run(command, check=True, capture_output=True), repeats=2)
         baseline = min(scaled(partial(fold, n_jobs=n_jobs), len(people), 1) for n_jobs in (1, -1))
-        speedup("the whole command / nilearn's Decoder", ours, baseline, 50)
+        speedup("the whole command, untested / nilearn's Decoder", ours, baseline, 50)
         print(
             f"| the whole command's peak memory | {peak_memory(command, 'VmHWM'):.2f} GB | | | under 1 GB |"
         )

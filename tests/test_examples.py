@@ -61,6 +61,23 @@ def test_gene_expression(run):
     assert is_drawn("genes.png")
 
 
+def test_brain_age(run):
+    shown = run("brain_age")
+    assert shown["results"].performance["mae"].min() < 9
+    correlations = shown["predictions"][["truth", "gap", "gap_corrected"]].corr()["truth"]
+    assert correlations["gap"] < -0.3 and abs(correlations["gap_corrected"]) < 0.1
+    stable = shown["results"]["plr"].stable_img.get_fdata() > 0
+    assert shown["frontal"][stable].mean() > 0.95
+    assert is_drawn("age.png")
+
+
+def test_several_classes(run):
+    shown = run("several_classes")
+    assert shown["results"].performance["balanced_accuracy"].min() > 0.8
+    assert np.flatnonzero(shown["plr"].stable).tolist() == list(range(8))
+    assert shown["patterns"]["control"].iloc[:4].min() > 0 > shown["patterns"]["dementia"].iloc[4:8].max()
+
+
 def test_sklearn_pipeline(run):
     assert run("sklearn_pipeline")["scores"].mean() > 0.85
     perc = nib.load("perc.nii.gz").get_fdata()
