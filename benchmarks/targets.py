@@ -3,7 +3,6 @@
 The targets are made up, from the maps themselves plus noise, so that there is something to select.
 """
 
-import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -55,7 +54,17 @@ def main() -> None:
         baseline = min(scaled(partial(fold, n_jobs=n_jobs), len(X), 1) for n_jobs in (1, -1))
         speedup("a number, from files to scores / nilearn's DecoderRegressor", ours, baseline, 100)
         for target in "number", "four":
-            command = [sys.executable, "-m", "neuroprct", "run", str(path), "--target", target, "--groups", "none"]
+            command = [
+                sys.executable,
+                "-m",
+                "neuroprct",
+                "run",
+                str(path),
+                "--target",
+                target,
+                "--groups",
+                "none",
+            ]
             command += ["--permutations", "0", "--out", f"{scratch}/{target}"]
             memory = peak_memory(command, "VmHWM")
             print(f"| the command's peak memory, {target} | {memory:.2f} GB | | | under 1.5 GB |", flush=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import EVERY_KIND
 from neuroprct.core.fold_fit import Components, Decisions, Selection
-from neuroprct.core.ridge import ridge_components, ridge_folds
+from neuroprct.core.ridge.folds import ridge_components, ridge_folds
 from neuroprct.core.run import Run
 from neuroprct.estimators.base import LinearClassifier
 from neuroprct.estimators.parameters import between

@@ -11,6 +11,8 @@ from sklearn.svm import SVC
 from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
+from neuroprct.core.ridge import folds as ridge_folds
+from neuroprct.core.ridge.refinement import refine
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.sums.effects import effect_sizes
@@ -184,3 +186,22 @@ def test_stability_selection_finds_the_planted_features(kind, scheme):
     assert validation.stable[:10].all()
     assert validation.stable[12:].mean() < 0.01
     assert cohort.design.target.score(validation.decisions[0]) > 0.8
+
+
+@KINDS
+@pytest.mark.parametrize("fault", ["", "confounds"])
+@pytest.mark.parametrize("wild", [0, 1e3, 1e6])
+def test_ridge_on_many_features_is_refined_to_the_same_answer(kind, fault, wild, monkeypatch):
+    cohort = cohort_of(kind, fault, n=60, p=6000)
+    cohort.matrix[0] += wild
+    refined = []
+    monkeypatch.setattr(ridge_folds, "refine", lambda *given: refined.append(refine(*given)) or refined[-1])
+    validation = validate(cohort, "none", "ridge")
+    decisions = validation.decisions[0][:, 0] if kind == "number" else validation.decisions[0]
+    assert wild or [len(own) for own in refined] == ([60] if kind == "number" else [])
+    for fold in validation.folds[:60:20]:
+        X = prepared(cohort, fold.train)
+        expected = ridge(X / X[fold.train].std(axis=0, ddof=1), cohort.design.y, fold.train)[fold.test]
+        np.testing.assert_allclose(
+            decisions[fold.test], expected, atol=1e-4 * cohort.design.y.std(), rtol=1e-7 + 1e-4 * bool(wild)
+        )

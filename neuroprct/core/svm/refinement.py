@@ -54,7 +54,7 @@ def refining_pays(folds: ScaledFolds) -> bool:
     return shared_gram + rounds + solving < own_grams
 
 
-def _has_outlying_row(folds: ScaledFolds, gram: np.ndarray) -> bool:
+def has_outlying_row(folds: ScaledFolds, gram: np.ndarray) -> bool:
     """The fold that holds an outlier out scales it up for all, until the solver drowns in rounding error."""
     squared_lengths = gram.diagonal()[folds.sets.pool.rows]
     return bool(squared_lengths.max() > LONGEST_ROW * len(folds.columns))
@@ -87,7 +87,7 @@ class Refiner:
             self.mean_gram = self._shared_gram(folds, y, folds.mean_scale(), averaging)
         mean_gram = self.mean_gram
         solved: dict[int, SvmFit] = {}
-        if not _has_outlying_row(folds, mean_gram):
+        if not has_outlying_row(folds, mean_gram):
             solved = self._refine(folds, y, range(len(folds)), lambda index: mean_gram, from_mean)
 
         unsolved = [index for index in range(len(folds)) if index not in solved]
@@ -102,7 +102,7 @@ class Refiner:
     def _shared_gram(self, folds: ScaledFolds, y: np.ndarray, scale: np.ndarray, run: Run) -> np.ndarray:
         """In float32, unless a trial on the first fold shows that nearly equal rows need more digits."""
         gram = folds.gram(scale, np.float32, run)
-        if not _has_outlying_row(folds, gram):
+        if not has_outlying_row(folds, gram):
             trial = _Refinement(folds, y, 0, gram)
             trial.start(self.C, None)
             if trial.float32_suffices:

@@ -1,0 +1,116 @@
+"""Ridge regression on scaled features, for all the folds of a pool."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from neuroprct.core.cohort import Cohort
+from neuroprct.core.fold_fit import Components, Decisions, Selection, Supports
+from neuroprct.core.ridge.problem import RidgeFit, RidgeSolver, centred_target
+from neuroprct.core.ridge.refinement import refine
+from neuroprct.core.run import Run
+from neuroprct.core.sums.row_products import RowProducts
+from neuroprct.core.svm.linear_svm import BATCH_BYTES, FLOAT32_FROM
+from neuroprct.core.svm.refinement import has_outlying_row
+from neuroprct.core.svm.scaled_folds import ScaledFolds, in_batches
+
+LEAST_ALPHA_FOR_FLOAT32 = 0.1
+"""The penalty bounds the condition number by n / alpha, so float32 products then give about five digits."""
+
+
+def ridge_folds(cohort: Cohort, fits: Sequence[Selection], alpha: float, run: Run) -> list[Decisions]:
+    """Fit ridge to each fold's selected features, z-scored on its training rows, and decide its test rows.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    fits : sequence of Selection
+        One for each fold. The folds share their pool.
+    alpha : float
+        The penalty, as a multiple of the mean diagonal of the training rows' Gram matrix.
+    run : Run
+
+    Returns
+    -------
+    list of Decisions
+        In the order of `fits`. A final fold's holds its model.
+    """
+    # A float32 scale for each column, with missing cells a float64 fill too, and a factorised Gram matrix.
+    bytes_per_fold = (12 if cohort.has_missing else 4) * len(Supports(fits).columns)
+    if fits[0].nsel >= FLOAT32_FROM:
+        bytes_per_fold += 8 * cohort.n_rows**2
+    mean_gram = None
+    decisions: list[Decisions] = []
+    for batch, step in run.in_turn(in_batches(range(len(fits)), bytes_per_fold, BATCH_BYTES)):
+        scaling, refining, solving = step.split(2, 4, 1)
+        folds = ScaledFolds(cohort, [fits[index] for index in batch], scaling)
+        refined: dict[int, RidgeFit] = {}
+        if _refining_pays(folds, alpha):
+            if mean_gram is None:
+                mean_gram = folds.gram(folds.mean_scale(), np.float32, run.silent())
+            if not has_outlying_row(folds, mean_gram):
+                refined = refine(folds, mean_gram, alpha, refining)
+        decisions += _decide_batch(folds, refined, alpha, solving)
+    return decisions
+
+
+def _may_round(fit: Selection, alpha: float) -> bool:
+    """Whether the features are so many, and the penalty so large, that their products are made in float32."""
+    return fit.nsel >= FLOAT32_FROM and alpha >= LEAST_ALPHA_FOR_FLOAT32
+
+
+def _refining_pays(folds: ScaledFolds, alpha: float) -> bool:
+    """Only plain z-scores of complete rows can share products."""
+    if folds.cohort.has_missing or folds.fits[0].common_scale or not _may_round(folds.fits[0], alpha):
+        return False
+    # Rough operation counts, in units of n_rows: a Gram matrix for each fold, or one and three rounds.
+    own_grams = sum(fit.nsel for fit in folds.fits) * folds.cohort.n_rows / 2
+    n_vectors = max(len(folds) * len(folds.cohort.design.target.columns), 30)
+    return (folds.cohort.n_rows + 8 * n_vectors) * len(folds.columns) < own_grams
+
+
+def _decide_batch(
+    folds: ScaledFolds, refined: dict[int, RidgeFit], alpha: float, run: Run
+) -> list[Decisions]:
+    """Decide every fold, solving those that are not `refined` from their own Gram matrices."""
+    cohort = folds.cohort
+    threads = run.silent() if len(folds) - len(refined) == 1 else run.alone()
+
+    def products(index: int) -> RowProducts:
+        fit = folds.fits[index]
+        if fit.nsel < cohort.n_rows:
+            return folds.coordinates(index)
+        return folds.adjusted_gram(index, np.float32 if _may_round(fit, alpha) else np.float64, threads)
+
+    def decide(index: int) -> Decisions:
+        fold = folds.fits[index].fold
+        ridge = refined.get(index) or _solved(cohort, products(index), fold.train, alpha)
+        intercepts = ridge.intercepts(cohort.design.target, fold.train)
+        models = []
+        if fold.final:
+            models = [folds.model(index, *own, threads) for own in zip(ridge.betas, intercepts, strict=True)]
+        return Decisions.of_outputs(ridge.outputs[:, fold.test] + intercepts[:, None], models)
+
+    if len(folds) - len(refined) == 1:
+        return [decide(index) for index in range(len(folds))]
+    operations = cohort.n_rows**2 * (folds.fits[0].nsel + cohort.n_rows)
+    return list(run.for_items_of(operations).map(decide, range(len(folds))))
+
+
+def ridge_components(cohort: Cohort, fits: Sequence[Components], alpha: float, run: Run) -> list[Decisions]:
+    """`ridge_folds` for principal components, which keep their relative sizes."""
+
+    def decide(fit: Components) -> Decisions:
+        ridge = _solved(cohort, fit.products, fit.fold.train, alpha)
+        intercepts = ridge.intercepts(cohort.design.target, fit.fold.train)
+        return Decisions.of_outputs(ridge.outputs[:, fit.fold.test] + intercepts[:, None], [])
+
+    return list(run.for_items_of(cohort.n_rows**3).map(decide, fits))
+
+
+def _solved(cohort: Cohort, products: RowProducts, train: np.ndarray, alpha: float) -> RidgeFit:
+    return RidgeSolver(products, train, alpha).solve(
+        centred_target(cohort.design.target, train), cohort.n_rows
+    )
