@@ -16,7 +16,7 @@ from neuroprct.analysis.analysis import Analysis
 from neuroprct.analysis.testing import voxelwise_result
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.dask_cluster import Cluster
-from neuroprct.core.design import Design
+from neuroprct.core.design import EVERY_KIND, Design, kind_of
 from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
@@ -31,7 +31,7 @@ from neuroprct.results.provenance import Provenance
 from neuroprct.results.results import Results
 from neuroprct.results.voxelwise import VoxelwiseResult
 from neuroprct.signatures import shows_options
-from neuroprct.validation.pipelines import PipelineSet
+from neuroprct.validation.pipelines import PipelineSet, with_defaults
 from neuroprct.validation.schemes import names_a_column, scheme_for
 
 
@@ -44,7 +44,7 @@ def evaluate(data: Any, y: Any, *, progress: Progress = no_progress, **options: 
     data : array or DataFrame of shape (n_rows, n_features), list of paths or images, or 4-D image
         A row, image or volume for each scan. An array may be a memory map.
     y : array-like of shape (n_rows,)
-        The labels.
+        The labels of two or more classes, or a number such as age.
     **options
     progress : callable, optional
         Called with a task's name and the share of it that is done.
@@ -81,7 +81,7 @@ def evaluate_table(
     table : path
         A TSV, CSV or workbook, with a row for each image or sample.
     target : str
-        The column of labels.
+        The column to predict: labels, or a number.
     **options
     progress : callable, optional
         Called with a task's name and the share of it that is done.
@@ -188,20 +188,10 @@ def _carry_out(
 ) -> Any:
     """Check the options, read the data with `read`, check the two together, and analyse."""
     run = Run.start(plan.random_state, plan.n_jobs, progress)
-    problems = plan.problems()
-    try:
-        pipeline_set = PipelineSet.of(plan.methods, plan.classifiers, plan.settings)
-    except InputError as error:
-        problems.append(str(error))
-        pipeline_set = PipelineSet.of(None, None, None)  # the defaults, so that the rest can be checked
-    # From here on, the plan holds the seed and the folds that are really used.
-    plan = replace(plan, random_state=run.seed, cv=pipeline_set.cv if plan.cv is None else plan.cv)
-
-    study = _read_checked(plan, read, pipeline_set, problems, run)
+    study, analysis = _read_checked(replace(plan, random_state=run.seed), read, run)
     if after_reading is not None:
         after_reading(study)
-    provenance = Provenance.of(plan, study.record.files, command)
-    analysis = Analysis(pipeline_set, scheme_for(plan.cv, study.cv_keys), plan)
+    provenance = Provenance.of(analysis.plan, study.record.files, command)
     cohort = _cohort(study)
     refuse(analysis.problems(cohort, run))
     if on_provenance is not None:
@@ -221,23 +211,41 @@ def _carry_out(
     return results
 
 
-def _read_checked(
-    plan: Plan, read: Callable[..., Study], pipeline_set: PipelineSet, problems: list[str], run: Run
-) -> Study:
-    """Read the study. The options' `problems` are raised along with its own, before any image is read."""
+def _read_checked(plan: Plan, read: Callable[..., Study], run: Run) -> tuple[Study, Analysis]:
+    """Read the study, and set up its analysis as soon as the kind of its target is known.
 
-    def check_design(y: np.ndarray, groups: np.ndarray | None, sites: np.ndarray | None) -> list[str]:
-        design = Design.of(y, groups, sites=sites)
+    The problems of the options are raised along with the study's own, before any image is read.
+    """
+    problems = plan.problems()
+    analysis: Analysis
+    has_target = False
+
+    def check_design(
+        y: np.ndarray, labels: tuple[str, ...], groups: np.ndarray | None, sites: np.ndarray | None
+    ) -> list[str]:
+        nonlocal analysis, has_target
+        has_target = True
+        kind = kind_of(labels)
         try:
-            analysis = Analysis(pipeline_set, scheme_for(plan.cv, sites), plan)
-            return problems + analysis.design_problems(design, run)
+            pipeline_set = PipelineSet.of(plan.methods, plan.classifiers, plan.settings, kind)
+        except InputError as error:
+            problems.append(str(error))
+            pipeline_set = PipelineSet.of(None, None, None, kind)  # so that the rest can be checked
+        # The analysis and the record get the methods and the folds that are really used.
+        methods, classifiers = with_defaults(plan.methods, plan.classifiers, kind)
+        cv = pipeline_set.cv if plan.cv is None else plan.cv
+        settled = replace(plan, methods=methods, classifiers=classifiers, cv=cv)
+        try:
+            analysis = Analysis(pipeline_set, scheme_for(cv, sites), settled)
+            return problems + analysis.design_problems(Design.of(y, groups, labels=labels, sites=sites), run)
         except InputError as error:
             return [*problems, str(error)]
 
     try:
         study = read(run=run, check=check_design, **plan.values(DATA, IMAGES, CHECKS))
     except InputError as error:
-        # Without usable labels, check_design was never called.
+        if not has_target:
+            problems += _problems_for_any_target(plan)
         unreported = [problem for problem in problems if problem not in str(error)]
         raise InputError("\n".join([*unreported, str(error)])) from None
     if study.record.left_out and isinstance(plan.cv, list | tuple):
@@ -245,7 +253,20 @@ def _read_checked(
             "cv lists rows by number, but rows are left out for their labels or by where=, which "
             "renumbers the rest. Drop them before making the splits, or give a splitter."
         )
-    return study
+    return study, analysis
+
+
+def _problems_for_any_target(plan: Plan) -> list[str]:
+    """What is wrong with the methods and their settings, if no kind of target would suit them."""
+    problems = []
+    for kind in EVERY_KIND:
+        try:
+            PipelineSet.of(plan.methods, plan.classifiers, plan.settings, kind)
+        except InputError as error:
+            problems.append(str(error))
+        else:
+            return []
+    return problems[:1]
 
 
 def _analyse(

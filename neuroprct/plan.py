@@ -18,7 +18,14 @@ from os import PathLike
 from typing import Any, Literal
 
 from neuroprct.core.errors import refuse
-from neuroprct.estimators.names import CLASSIFIERS, DEFAULT_CLASSIFIERS, DEFAULT_METHODS, METHODS
+from neuroprct.estimators.names import (
+    CLASSIFIERS,
+    DEFAULT_CLASSIFIERS,
+    DEFAULT_METHODS,
+    DEFAULT_METHODS_FOR_A_NUMBER,
+    DEFAULT_REGRESSORS,
+    METHODS,
+)
 from neuroprct.estimators.parameters import one_of, whole
 
 # The functions that take options. `neuroprct run` is evaluate_table, and `neuroprct predict` predict_table.
@@ -153,20 +160,26 @@ class Plan:
     )
     target: str | None = option(
         DATA,
-        "the column of labels",
+        "the column to predict: the labels of two or more classes, or a number such as age",
         taken_by=WITH_TABLES,
         required_by=("evaluate_table",),
         metavar="COLUMN",
-        predict_help="the column of true labels, to score the predictions",
+        predict_help="the column of true labels or values, to score the predictions",
+    )
+    task: str | None = option(
+        DATA,
+        "classify or regress. Needed only for an ambiguous target, such as three to ten whole numbers",
+        metavar="classify|regress",
+        check=lambda name, value: [] if value is None else one_of(name, value, "classify", "regress"),
     )
     positive: Any = option(
         DATA,
-        "the positive class, such as the patients' label; optional for 0/1 and true/false",
+        "the positive one of two classes, such as the patients' label; optional for 0/1 and true/false",
         metavar="LABEL",
         python_type="label",
     )
     negative: Any = option(
-        DATA, "the other class, where there are more than two labels", metavar="LABEL", python_type="label"
+        DATA, "the other class, to pick two from more labels", metavar="LABEL", python_type="label"
     )
     images: str | PathLike[str] | None = option(
         DATA,
@@ -330,23 +343,26 @@ class Plan:
 
     methods: Any = option(
         ANALYSIS,
-        f"{', '.join(METHODS)} (default: {' '.join(DEFAULT_METHODS)})",
-        default=DEFAULT_METHODS,
+        f"{', '.join(METHODS)} (default: {' '.join(DEFAULT_METHODS)}; for a number, "
+        f"{' '.join(DEFAULT_METHODS_FOR_A_NUMBER)})",
         flag="--method",
         metavar="NAME",
         given_twice="extend",
         python_type="name, estimator, or a list or dict of them",
-        python_help=f"how to reduce the features: {', '.join(METHODS)}, or any scikit-learn transformer",
+        python_help=f"how to reduce the features: {', '.join(METHODS)}, or any scikit-learn transformer. "
+        f"By default {', '.join(DEFAULT_METHODS)}; for a number, {', '.join(DEFAULT_METHODS_FOR_A_NUMBER)}",
     )
     classifiers: Any = option(
         ANALYSIS,
-        f"{', '.join(CLASSIFIERS)} (default: {' '.join(DEFAULT_CLASSIFIERS)})",
-        default=DEFAULT_CLASSIFIERS,
+        f"{', '.join(CLASSIFIERS)} (default: {' '.join(DEFAULT_CLASSIFIERS)}; for a number, "
+        f"{' '.join(DEFAULT_REGRESSORS)})",
         flag="--classifier",
         metavar="NAME",
         given_twice="extend",
         python_type="name, estimator, or a list or dict of them",
-        python_help=f"what follows each method: {', '.join(CLASSIFIERS)}, or any scikit-learn classifier",
+        python_help=f"what follows each method: {', '.join(CLASSIFIERS)}, or any scikit-learn classifier or "
+        f"regressor. By default {', '.join(DEFAULT_CLASSIFIERS)}; "
+        f"for a number, {', '.join(DEFAULT_REGRESSORS)}",
     )
     settings: Mapping[str, Any] | None = option(
         ANALYSIS,

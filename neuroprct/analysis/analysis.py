@@ -14,7 +14,7 @@ from neuroprct.analysis.site_scores import site_cautions, site_scores
 from neuroprct.analysis.testing import with_tests
 from neuroprct.core.adjust.confounds import Regression
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import Design
+from neuroprct.core.design import Classes, Design
 from neuroprct.core.design.balance import subsets_needed
 from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.folds import Fold
@@ -74,9 +74,10 @@ class Analysis:
             smallest_fit = fewest_rows[pipelines.tuned]
             found += pipelines.limits(name, cohort, smallest_fit)
             if any(method.fits_half_samples for method in pipelines.method.variants):
-                smallest_fit = design.class_counts.sum(axis=0).min()
-            # Two more degrees of freedom go to the class means, and one must be left for the variance.
-            if rank and rank > smallest_fit - 3:
+                smallest_fit = _rows_of_a_half_sample(design)
+            # More degrees of freedom go to the class means, or to a line's intercept and slope, and one
+            # must be left for the variance.
+            if rank and rank > smallest_fit - max(len(design.target.columns), 2) - 1:
                 found.append(
                     f"{name}: The confounds use {rank} degrees of freedom, too many for its fits of "
                     f"{smallest_fit} rows. Use fewer confounds, merge levels of a category, or choose "
@@ -207,3 +208,10 @@ class Analysis:
                 for name in validation.classifiers
             },
         }
+
+
+def _rows_of_a_half_sample(design: Design) -> int:
+    """Half of the rows, once every class is cut to the size of the smallest."""
+    if not isinstance(design.target, Classes):
+        return design.n_rows // 2
+    return design.target.n_classes * design.class_counts.sum(axis=0).min() // 2

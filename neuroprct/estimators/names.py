@@ -42,3 +42,5 @@ CLASSIFIERS = {
 }
 DEFAULT_METHODS = ("plda", "plr", "ttest", "ispca")
 DEFAULT_CLASSIFIERS = ("lda", "svm")
+DEFAULT_METHODS_FOR_A_NUMBER = ("plr", "ttest", "ispca")
+DEFAULT_REGRESSORS = ("ridge",)

@@ -31,6 +31,7 @@ def prepare_study(
     data: Any,
     y: Any,
     *,
+    task: str | None = None,
     positive: Any = None,
     negative: Any = None,
     groups: Any = None,
@@ -47,7 +48,7 @@ def prepare_study(
 
     Parameters
     ----------
-    data, y, positive, negative, groups, confounds, site, harmonize, standardize_within
+    data, y, task, positive, negative, groups, confounds, site, harmonize, standardize_within
         As for `neuroprct.evaluate`.
     sites : array-like of shape (n_rows,), optional
         The values that cross-validation leaves out in turn.
@@ -67,7 +68,7 @@ def prepare_study(
         With every problem that was found, so that users can mend them in one go.
     """
     if y is None:
-        raise InputError("y is needed: a label for each row of the data.")
+        raise InputError("y is needed: a label or a number for each row of the data.")
     columns = confound_columns(confounds)
     straight = {name for name in columns if name.startswith("linear(") and name.endswith(")")}
     site_name = None if site is None else str(getattr(site, "name", None) or "site")
@@ -75,7 +76,9 @@ def prepare_study(
         columns = {site_name: site} | {name: values for name, values in columns.items() if name != site_name}
     by_role = {"y": y, "groups": groups, "cv": sites, "standardize_within": standardize_within}
     study_rows = rows_of_values(data, by_role, columns)
-    study_rows.read_labels(0, positive, negative)
+    if task is None and isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+        task = "classify"
+    study_rows.read_target(0, task, positive, negative)
     for role in study_rows.table.names[1:]:
         study_rows.read_ids(role, role)
     table = table_beside(study_rows.table, columns)
@@ -105,8 +108,7 @@ def prepare_study(
         refuse(_ids_among_features(study.dataset))
     # Labels keep the user's own type where they are single values that JSON can hold.
     own = {as_text(value): value for value in _vector("y", y) if np.isscalar(value)}
-    labels = [json_value(own.get(label, label), as_text) for label in study.record.labels]
-    study.record.labels = (labels[0], labels[1])
+    study.record.labels = tuple(json_value(own.get(label, label), as_text) for label in study.record.labels)
     return study
 
 
@@ -226,6 +228,8 @@ def _is_category(name: str, values: Any) -> bool:
 
 
 def _vector(name: str, values: Any) -> np.ndarray:
+    if isinstance(values, np.ndarray) and values.dtype.kind == "M":
+        values = values.astype(str)  # as objects, NumPy's dates may become counts of nanoseconds
     array = np.asarray(values, dtype=object)
     if array.ndim == 0 or array.size != max(array.shape):
         got = f"shape {array.shape}" if array.ndim else f"{values!r:.60}"

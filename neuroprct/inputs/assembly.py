@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -14,16 +14,15 @@ from neuroprct.core.json_values import json_value
 from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.inputs.confound_design import site_of_rows, with_splines
 from neuroprct.inputs.dataset import Dataset
-from neuroprct.inputs.listing import listed
 from neuroprct.inputs.loading import load_dataset
 from neuroprct.inputs.screening import check_near_copies, check_outliers, describe_rows
 from neuroprct.inputs.study import Study, StudyRecord
 from neuroprct.inputs.study_rows import StudyRows
 from neuroprct.inputs.tables.cells import fold
-from neuroprct.inputs.tables.labels import has_label
+from neuroprct.inputs.target_checks import check_features, confounds_that_equal_the_target, standardised_apart
 
-DesignCheck = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], list[str]]
-"""Given y, groups and sites, says what is wrong with the design."""
+DesignCheck = Callable[[np.ndarray, tuple[str, ...], np.ndarray | None, np.ndarray | None], list[str]]
+"""Given y, the labels, groups and sites, says what is wrong with the design."""
 
 _TELLING_VALUES = 20
 """Rows with fewer distinct values, such as counts or lesions, can be alike by chance."""
@@ -64,11 +63,13 @@ def assemble(
         study_rows.table.problems.append(
             f"ComBat needs each row's site: give {study_rows.table.option('site')}."
         )
-    if study_rows.labels and study_rows.written_labels is not None:
-        y = has_label(study_rows.written_labels[study_rows.keep], study_rows.labels[1])
-        study_rows.table.problems += _standardised_apart(study_rows, y)
+    if study_rows.target is not None:
+        y = study_rows.target.values[study_rows.keep]
+        labels = study_rows.target.labels
+        study_rows.table.problems += standardised_apart(study_rows, y, labels)
+        study_rows.table.problems += confounds_that_equal_the_target(study_rows, y, labels)
         if check is not None:
-            study_rows.table.problems += check(y, groups, cv_keys)
+            study_rows.table.problems += check(y, labels, groups, cv_keys)
     problems = study_rows.problems()
     if problems:
         from neuroprct.inputs.images.image_options import ImageOptions
@@ -84,8 +85,7 @@ def assemble(
         **image_options,
     )
     if dataset.space.preprocessing is None:  # images were compared as they were read
-        refuse(_copied_rows(study_rows, dataset))
-        dataset.notes += _features_that_equal_the_labels(dataset, y)
+        refuse(_copied_rows(study_rows, dataset) + check_features(dataset, y, labels))
     if dataset.row_names is None and study_rows.names is not None:
         dataset.row_names = study_rows.names[study_rows.keep].tolist()
 
@@ -103,10 +103,12 @@ def assemble(
 
     allowed = {"allow_outliers": allow_outliers, "allow_near_copies": allow_near_copies}
     options = given | {name: True for name in allowed if allowed[name]} | image_options
-    assert study_rows.labels is not None
     units = np.arange(len(y)) if groups is None else groups
-    negatives = set(units[~y])
-    positives = set(units[y])
+    n_units = len(set(units))
+    rows_of_classes = [y == place for place in range(len(labels))]
+    units_of_classes = [set(units[rows]) for rows in rows_of_classes]
+    units_by_class = tuple(map(len, units_of_classes))
+    n_labels_of_unit = Counter(unit for members in units_of_classes for unit in members)
     sites = study_rows.sites
     site_column = harmonization = None
     if sites is not None and confounds is not None:
@@ -117,15 +119,16 @@ def assemble(
             confounds = confounds[:, terms[0].n_columns :] if terms[1:] else None
             terms = terms[1:]
     if confounds is not None:
-        # A half-sample has about as many units as the smaller class.
-        terms, confounds = with_splines(terms, confounds, min(len(negatives), len(positives)), dataset.notes)
+        # A half-sample has half of the units, once every class is cut to the size of the smallest.
+        n_usable = len(labels) * min(units_by_class) if labels else n_units
+        terms, confounds = with_splines(terms, confounds, n_usable // 2, dataset.notes)
     record = StudyRecord(
-        labels=study_rows.labels,
+        labels=labels,
         n_rows=len(y),
-        n_units=len(negatives | positives),
-        rows_by_class=(int((~y).sum()), int(y.sum())),
-        units_by_class=(len(negatives), len(positives)),
-        n_paired_units=len(negatives & positives),
+        n_units=n_units,
+        rows_by_class=tuple(int(rows.sum()) for rows in rows_of_classes),
+        units_by_class=units_by_class,
+        n_paired_units=sum(count > 1 for count in n_labels_of_unit.values()),
         group_ids=None if groups is None else groups.tolist(),
         participant_ids=study_rows.participants(),
         row_names=dataset.row_names,
@@ -142,19 +145,6 @@ def assemble(
         site_names=[] if sites is None else study_rows.terms[0].levels,
     )
     return Study(dataset, y, groups, sites, confounds, record, cv_keys)
-
-
-def _standardised_apart(study_rows: StudyRows, y: np.ndarray) -> list[str]:
-    """Z-scoring each class by itself uses the labels, and gives both a mean of zero."""
-    keys = study_rows.kept_ids("standardize_within")
-    if keys is None or set(keys[y]) & set(keys[~y]):
-        return []
-    if len(set(keys)) > 2 and (study_rows.needed != study_rows.keep).any():
-        return []  # rows that are left out, such as rest, give each set a baseline
-    return [
-        f"{study_rows.table.option('standardize_within')} would z-score the two classes apart, which "
-        "erases their difference. Choose a column whose values each hold both classes, or leave it out."
-    ]
 
 
 def _copied_rows(study_rows: StudyRows, dataset: Dataset) -> list[str]:
@@ -174,23 +164,4 @@ def _copied_rows(study_rows: StudyRows, dataset: Dataset) -> list[str]:
         f"The features are identical in {'; in '.join(shared[:5])}{' and more' * (len(shared) > 5)}, so one "
         "sample would be in training and test at once. Leave out the copies, or give them one id in "
         f"{study_rows.table.option('groups')}."
-    ]
-
-
-def _features_that_equal_the_labels(dataset: Dataset, y: np.ndarray) -> list[str]:
-    """Named features that take one value in each class. A true marker can, so this is only a note."""
-    names = dataset.space.feature_names
-    matrix = dataset.matrix
-    if names is None:
-        return []
-    # Start from the features in which the first row of each class differs, and strike out those that vary.
-    first = matrix[[y.argmin(), y.argmax()]]
-    columns = np.flatnonzero(first[0] != first[1])
-    for row, label in enumerate(y.astype(int)):
-        columns = columns[matrix[row, columns] == first[label, columns]]
-        if not columns.size:
-            return []
-    return [
-        f"These features take one value in each class: {listed(names[column] for column in columns)}. "
-        "If they are the labels under another name, every score is void: leave them out of the features."
     ]

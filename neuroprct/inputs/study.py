@@ -40,7 +40,7 @@ class StudyRecord:
     ----------
     labels : the classes as the user wrote them: (negative, positive), three or more, or none for a number.
         Counts by class are in the same order.
-    units_by_class : a unit with both labels counts in both, and in `n_paired_units`.
+    units_by_class : a unit with several labels counts in each, and in `n_paired_units`.
     group_ids, row_names, row_digests : by row used. A digest is a hash of the row's data.
     participant_ids : the group ids, or else the values of a column that names the rows.
     left_out : row, id, label and reason. `row` is as a spreadsheet numbers it; for arrays, from 0.
@@ -53,11 +53,11 @@ class StudyRecord:
     reference : what the rows were like, so that prediction can recognise outliers. Older folders have none.
     """
 
-    labels: tuple[Any, Any]
+    labels: tuple[Any, ...]
     n_rows: int
     n_units: int
-    rows_by_class: tuple[int, int]
-    units_by_class: tuple[int, int]
+    rows_by_class: tuple[int, ...]
+    units_by_class: tuple[int, ...]
     n_paired_units: int = 0
     group_ids: list[str] | None = None
     participant_ids: list[str] | None = None
@@ -95,10 +95,10 @@ class StudyRecord:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> StudyRecord:
         """The record that `to_json` gave, after a round trip through JSON."""
-        pairs = {name: tuple(saved[name]) for name in ("labels", "rows_by_class", "units_by_class")}
+        by_class = {name: tuple(saved[name]) for name in ("labels", "rows_by_class", "units_by_class")}
         terms = [ConfoundTerm(**term) for term in saved["confound_coding"]]
         reference = Reference(**saved["reference"]) if saved.get("reference") else None
-        return cls(**{**saved, **pairs, "confound_coding": terms, "reference": reference})
+        return cls(**{**saved, **by_class, "confound_coding": terms, "reference": reference})
 
 
 @dataclass
@@ -107,7 +107,7 @@ class Study:
 
     Attributes
     ----------
-    y : True for the positive class.
+    y : True for the positive one of two classes; each row's place among more labels; or its number.
     groups, sites, cv_keys : ids as text, or None. The last are the values of the column to leave out by.
     confounds : rows x columns, neither centred nor scaled. Each level of a category has a 0/1 column.
     """

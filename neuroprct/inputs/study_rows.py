@@ -12,8 +12,9 @@ from neuroprct.inputs.loading import check_files
 from neuroprct.inputs.study import ConfoundTerm
 from neuroprct.inputs.tables.cells import as_text
 from neuroprct.inputs.tables.ids import ask_for_groups, read_ids, subject_in_several
-from neuroprct.inputs.tables.labels import choose_labels, why_unlabelled
+from neuroprct.inputs.tables.labels import why_unlabelled
 from neuroprct.inputs.tables.table import Table
+from neuroprct.inputs.tables.target import TargetColumn, read_target
 
 
 @dataclass
@@ -28,8 +29,8 @@ class StudyRows:
         Why each row is left out, or "" if it is kept.
     written_labels : ndarray of shape (n_table_rows,) or None
         Each row's label, as text.
-    labels : (str, str) or None
-        The negative and the positive label.
+    target : TargetColumn or None
+        None for rows to predict, and where the target could not be read.
     ids : dict of ndarray of shape (n_table_rows,)
         By role ("groups", "cv" or "standardize_within"), each row's id.
     names : ndarray of shape (n_table_rows,) or None
@@ -48,7 +49,7 @@ class StudyRows:
     table: Table
     reasons: np.ndarray
     written_labels: np.ndarray | None = None
-    labels: tuple[str, str] | None = None
+    target: TargetColumn | None = None
     ids: dict[str, np.ndarray] = field(default_factory=dict)
     names: np.ndarray | None = None
     terms: list[ConfoundTerm] = field(default_factory=list)
@@ -68,15 +69,16 @@ class StudyRows:
         within = self.ids.get("standardize_within")
         return self.keep if within is None else np.isin(within, within[self.keep])
 
-    def read_labels(self, column: int, positive: Any, negative: Any) -> None:
-        """Settle the two labels, and leave out the rows that have neither."""
+    def read_target(self, column: int, task: str | None, positive: Any, negative: Any) -> None:
+        """Read the target, and leave out the rows that have none, or belong to neither of two classes."""
         cells = self.table.cells[:, column]
         self.written_labels = cells
         positive = None if positive is None else as_text(positive)
         negative = None if negative is None else as_text(negative)
         with self.table.checking():
-            self.labels = choose_labels(self.table, column, self.keep, positive, negative)
-        self.reasons = np.where(self.keep, why_unlabelled(cells, self.labels), self.reasons)
+            self.target = read_target(self.table, column, self.keep, task, positive, negative)
+        reasons = why_unlabelled(cells, None) if self.target is None else self.target.reasons
+        self.reasons = np.where(self.keep, reasons, self.reasons)
 
     def read_ids(self, role: str, name: str | None) -> None:
         """Read the column of "groups", "cv" or "standardize_within", if one is named."""

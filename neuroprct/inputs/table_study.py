@@ -30,6 +30,7 @@ def read_study(
     table: str | os.PathLike[str],
     *,
     target: str,
+    task: str | None = None,
     positive: Any = None,
     negative: Any = None,
     images: str | os.PathLike[str] | None = None,
@@ -51,7 +52,7 @@ def read_study(
 
     Parameters
     ----------
-    table, target, positive, negative, images, features, groups
+    table, target, task, positive, negative, images, features, groups
         As for `neuroprct.evaluate_table`.
     where, recode, sheet, confounds, site, harmonize, standardize_within
         Likewise.
@@ -76,7 +77,7 @@ def read_study(
     cells = read_table(table, sheet)
     study_rows = rows_of_table(cells, recode, where)
     with cells.checking():
-        study_rows.read_labels(cells.find(target, "target"), positive, negative)
+        study_rows.read_target(cells.find(target, "target"), task, positive, negative)
     study_rows.read_ids("cv", sites)
     study_rows.read_ids("standardize_within", standardize_within)
     site_term = [] if site is None else [f"C({site})"]
@@ -105,6 +106,7 @@ def read_study(
     given = {
         "table": table,
         "target": target,
+        "task": task,
         "images": images,
         "features": as_list(features) or None,
         "groups": groups,

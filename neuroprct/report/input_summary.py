@@ -6,14 +6,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from neuroprct.core.design import NUMBER, TWO_CLASSES
 from neuroprct.inputs.listing import counted, listed
 
 if TYPE_CHECKING:
-    from neuroprct.inputs.study import ConfoundTerm, Study
+    from neuroprct.inputs.study import ConfoundTerm, Study, StudyRecord
 
 
 def describe_study(study: Study, in_full: bool = False) -> str:
-    """Describe the classes, units, confounds, rows left out and notes.
+    """Describe the target, units, confounds, rows left out and notes.
 
     Parameters
     ----------
@@ -28,19 +31,16 @@ def describe_study(study: Study, in_full: bool = False) -> str:
     record = study.record
     matrix = study.dataset.matrix
     space = study.dataset.space
-    classes = []
-    for index, role in ((1, "positive"), (0, "negative")):
-        n_rows = record.rows_by_class[index]
-        n_units = record.units_by_class[index]
-        size = f"{n_rows} rows" if n_units == n_rows else f"{n_rows} rows of {n_units} units"
-        classes.append(f"{record.labels[index]} ({role}): {size}")
     grouping = f"by {record.options.get('groups', 'groups')}" if record.group_ids else "one to a row"
     if record.n_paired_units:
-        grouping += f"; {record.n_paired_units} have both labels"
+        grouping += (
+            f"; {record.n_paired_units} have {'both' if record.kind == TWO_CLASSES else 'several'} labels"
+        )
     lines = {
         "Rows": f"{record.n_rows}, each with {space.n_features:,} features",
         "Units": f"{record.n_units}, {grouping}",
-        "Classes": "; ".join(classes),
+        "Classes": _classes(record),
+        "Target": _number(study.y) if record.kind == NUMBER else "",
         "Confounds": "; ".join(map(_treatment, record.confound_coding)),
     }
     if in_full:
@@ -51,6 +51,23 @@ def describe_study(study: Study, in_full: bool = False) -> str:
     told = [f"{name + ':':<11}{text}" for name, text in lines.items() if text]
     notes = [f"Note: {note}" for note in record.notes]
     return "\n".join(filter(None, [*told, describe_left_out(record.left_out), *notes]))
+
+
+def _classes(record: StudyRecord) -> str:
+    """The size of each class. Of two, the positive one comes first."""
+    sizes = [
+        f"{n_rows} rows" if n_units == n_rows else f"{n_rows} rows of {n_units} units"
+        for n_rows, n_units in zip(record.rows_by_class, record.units_by_class, strict=True)
+    ]
+    if record.kind == TWO_CLASSES:
+        return f"{record.labels[1]} (positive): {sizes[1]}; {record.labels[0]} (negative): {sizes[0]}"
+    return "; ".join(f"{label}: {size}" for label, size in zip(record.labels, sizes, strict=True))
+
+
+def _number(y: np.ndarray) -> str:
+    return (
+        f"a number from {y.min():.6g} to {y.max():.6g}, with mean {y.mean():.4g} and SD {y.std(ddof=1):.4g}"
+    )
 
 
 def describe_left_out(left_out: list[dict[str, Any]]) -> str:

@@ -13,11 +13,20 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import NUMBER, TWO_CLASSES
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
 from neuroprct.estimators.adapters import ForeignClassifier, ForeignMethod
 from neuroprct.estimators.base import Classifier, Method, Setting, Step
-from neuroprct.estimators.names import CLASSIFIERS, DEFAULT_CLASSIFIERS, DEFAULT_METHODS, METHODS, Preset
+from neuroprct.estimators.names import (
+    CLASSIFIERS,
+    DEFAULT_CLASSIFIERS,
+    DEFAULT_METHODS,
+    DEFAULT_METHODS_FOR_A_NUMBER,
+    DEFAULT_REGRESSORS,
+    METHODS,
+    Preset,
+)
 from neuroprct.validation.baseline import BASELINE
 
 EXCLUSIVE = {"penalty", "n_features", "lam", "alpha"}
@@ -70,11 +79,26 @@ class PipelineSet:
     cv: str
 
     @classmethod
-    def of(cls, methods: Any, classifiers: Any, settings: Mapping[str, Any] | None) -> PipelineSet:
-        """`settings` maps "name.parameter" to a value, or to a list of values to tune among."""
+    def of(
+        cls, methods: Any, classifiers: Any, settings: Mapping[str, Any] | None, kind: str = TWO_CLASSES
+    ) -> PipelineSet:
+        """Make the pipelines, and refuse any that could not work.
+
+        Parameters
+        ----------
+        methods, classifiers : name, estimator, a list or dict of them, or None for the defaults
+        settings : dict or None
+            Maps "name.parameter" to a value, or to a list of values to tune among.
+        kind : str
+            The kind of the target, which chooses the defaults.
+
+        Returns
+        -------
+        PipelineSet
+        """
         problems: list[str] = []
-        named_methods = _named(DEFAULT_METHODS if methods is None else methods, METHODS, "method", problems)
-        classifiers = DEFAULT_CLASSIFIERS if classifiers is None else classifiers
+        methods, classifiers = with_defaults(methods, classifiers, kind)
+        named_methods = _named(methods, METHODS, "method", problems)
         named_classifiers = _named(classifiers, CLASSIFIERS, "classifier", problems)
         refuse(problems)
         if BASELINE in named_methods:
@@ -105,8 +129,46 @@ class PipelineSet:
             for variant in part.variants
             for problem in variant.problems()
         ]
+        for name, pipelines in by_method.items():
+            problems += _wrong_kind(name, pipelines.method, kind, METHODS, "method")
+            for title, classifier in pipelines.classifiers.items():
+                if title in shared:
+                    problems += _wrong_kind(title, classifier, kind, CLASSIFIERS, "classifier")
+                else:  # it comes with the method
+                    problems += _wrong_kind(name, classifier, kind, METHODS, "method")
         refuse(list(dict.fromkeys(problems)))
         return cls(by_method, shared, cv)
+
+
+def with_defaults(methods: Any, classifiers: Any, kind: str) -> tuple[Any, Any]:
+    """The methods and the classifiers, with the defaults for this kind of target in place of None."""
+    if methods is None:
+        methods = DEFAULT_METHODS_FOR_A_NUMBER if kind == NUMBER else DEFAULT_METHODS
+    if classifiers is None:
+        classifiers = DEFAULT_REGRESSORS if kind == NUMBER else DEFAULT_CLASSIFIERS
+    return methods, classifiers
+
+
+def _wrong_kind(name: str, part: Tunable, kind: str, table: dict[str, Preset], role: str) -> list[str]:
+    """The problem, if a step cannot take this kind of target. It names those in `table` that can."""
+    if kind in part.step.takes:
+        return []
+    able = [other for other, preset in table.items() if _takes(preset, kind)]
+    return [
+        f"The {role} {name} takes {' or '.join(part.step.takes)}, but the target is {kind}. "
+        f"Choose from: {', '.join(able)}."
+    ]
+
+
+def _takes(preset: Preset, kind: str) -> bool:
+    own_classifier = [CLASSIFIERS[preset.classifier]] if preset.classifier else []
+    return all(kind in _estimator(each).takes for each in [preset, *own_classifier])
+
+
+def _estimator(preset: Preset) -> Step:
+    """The preset's estimator, with its default parameters."""
+    module, _, title = preset.estimator.rpartition(".")
+    return getattr(import_module(f"neuroprct.estimators.{module}"), title)()
 
 
 def _named(given: Any, table: dict[str, Preset], kind: str, problems: list[str]) -> dict[str, Any]:
@@ -137,10 +199,9 @@ def _default_name(estimator: Any, table: dict[str, Preset]) -> str:
 
 def _tunable(name: str, given: Any, setting: Setting, role: type[Method] | type[Classifier]) -> Tunable:
     if isinstance(given, Preset):
-        module, _, title = given.estimator.rpartition(".")
         replaced = EXCLUSIVE if EXCLUSIVE & setting.keys() else set()
         setting = {key: value for key, value in given.parameters.items() if key not in replaced} | setting
-        given = getattr(import_module(f"neuroprct.estimators.{module}"), title)()
+        given = _estimator(given)
     step = given if isinstance(given, role) else _adapted(name, given, role)
 
     known = step.parameters()

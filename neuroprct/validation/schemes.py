@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import NUMBER, Classes, Design
+from neuroprct.core.design import MANY_CLASSES, NUMBER, Classes, Design
 from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Fold, Pool, splitter_splits
 from neuroprct.core.run import Run
@@ -47,10 +47,10 @@ class Scheme:
     def problems(self, design: Design, run: Run, least: int = LEAST_UNITS) -> list[str]:
         """Why these folds cannot work on a cohort, of which only the labels and units are needed."""
         if shortage := _shortage(design, slice(None), least):
+            way_out = " Merge such a class with another (--recode), or leave its rows out (--where)."
             return [
                 f"Too few units (participants, or rows where there are no groups): {shortage[0]}. This "
-                f"analysis "
-                f"needs at least {shortage[1]}."
+                f"analysis needs at least {shortage[1]}.{way_out * (design.target.kind == MANY_CLASSES)}"
             ]
         try:
             folds = self.folds(design, run)

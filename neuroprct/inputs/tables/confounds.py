@@ -15,8 +15,7 @@ from neuroprct.inputs.study import ConfoundTerm
 from neuroprct.inputs.tables.cells import by_value, is_formula_error, is_missing, one_spelling
 from neuroprct.inputs.tables.ids import is_category_name
 from neuroprct.inputs.tables.labels import label_key
-from neuroprct.inputs.tables.missing_codes import coded_confound
-from neuroprct.inputs.tables.recoding import ways_to_mend
+from neuroprct.inputs.tables.quantities import cell_problems, number_problems
 from neuroprct.inputs.tables.table import Table
 
 _CALL = re.compile(r"\s*(log|C|linear)\s*\((.+)\)\s*", re.IGNORECASE)
@@ -95,8 +94,8 @@ def _as_category(table: Table, name: str) -> str:
 
 def _indicators(table: Table, column: int, levels: list[str], keep: np.ndarray) -> np.ndarray:
     cells = table.cells[:, column]
-    missing = _cell_problems(table, column, keep & is_missing(cells, but=["none"]), "is missing", "unknown")
-    failed = _cell_problems(table, column, keep & is_formula_error(cells), "is a formula's error", "unknown")
+    missing = cell_problems(table, column, keep & is_missing(cells, but=["none"]), "is missing", "unknown")
+    failed = cell_problems(table, column, keep & is_formula_error(cells), "is a formula's error", "unknown")
     refuse(missing + failed)
     keys = by_value(label_key, cells[keep], str)
     indicators = (keys[:, None] == np.array([label_key(level) for level in levels])).astype(np.float64)
@@ -120,29 +119,5 @@ def _quantities(table: Table, column: int, log: bool, keep: np.ndarray, training
             f"{counted(table.cells[keep, column])}. Write numbers without units or thousands separators; "
             f"for categories, {_as_category(table, name)}."
         )
-    coded = coded_confound(np.where(keep, values, np.nan))
-    rows = np.flatnonzero(coded)
-    coded[rows] = ~table.vouched_for(rows, np.full(len(rows), column))
-    if_real = "recode it to itself" if table.path else "add 0.01 to it"
-    problems = []
-    for chosen, fault in [
-        (stray, "is not a number"),
-        (coded, f"looks like a code for a missing value (if it is real, {if_real})"),
-        (keep & ~coded & (values <= 0) & log, "has no logarithm"),
-    ]:
-        problems += _cell_problems(table, column, chosen, fault, "NUMBER")
-    refuse(problems)
+    refuse(number_problems(table, column, values, keep, "confound", log))
     return np.log(values[keep]) if log else values[keep]
-
-
-def _cell_problems(table: Table, column: int, chosen: np.ndarray, fault: str, new: str) -> list[str]:
-    cells, name = table.cells[:, column], table.names[column]
-    values = list(dict.fromkeys(cells[chosen]))
-    problems = [
-        f"The confound {name!r}, {table.at(chosen & (cells == cell))}: "
-        f"{repr(cell) if cell else 'a blank'} {fault}. {ways_to_mend(table, column, cell, new)}"
-        for cell in values[:6]
-    ]
-    if values[6:]:
-        problems.append(f"So too for {counted(cells[chosen & np.isin(cells, values[6:])])}.")
-    return problems
