@@ -166,5 +166,5 @@ def _identity(
     digest = hashlib.sha256(repr([__version__, list(results.methods), settings, grids]).encode())
     digest.update(results.effect.tobytes())
     digest.update(results.predictions.to_csv().encode())
-    digest.update(exchangeability.draw(np.random.default_rng(0)).tobytes())
+    digest.update(exchangeability.draw(np.random.default_rng(0)).values.tobytes())
     return digest.hexdigest()

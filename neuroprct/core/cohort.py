@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.compiled import kernel
-from neuroprct.core.design import Design
+from neuroprct.core.design import Design, Target
 from neuroprct.core.spatial.places import NoNeighbours, Places
 from neuroprct.core.sums.lanes import prefetch
 
@@ -55,9 +55,9 @@ class Cohort:
     def n_features(self) -> int:
         return int(self.matrix.shape[1])
 
-    def relabelled(self, source: np.ndarray) -> Cohort:
-        """The cohort in which each row has the target of row `source[row]`."""
-        return replace(self, design=self.design.relabelled(source))
+    def relabelled(self, target: Target) -> Cohort:
+        """The cohort with a shuffled target."""
+        return replace(self, design=self.design.relabelled(target))
 
     def stored(self, columns: Columns) -> np.ndarray:
         """These columns of every row, in their stored type. May be a view: do not write to it."""

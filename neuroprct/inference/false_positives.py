@@ -39,17 +39,15 @@ class _Patched:
         numbers = np.arange(*asked.indices(self.shape[1])) if isinstance(asked, slice) else asked
         places = np.searchsorted(self.columns, numbers).clip(max=len(self.columns) - 1)
         if (covered := self.columns[places] == numbers).any():
-            block = block.copy()
+            block = block.astype(self.values.dtype)
             block[:, covered] = self.values[:, places[covered]]
         return block[rows]
 
 
 def with_shuffled(cohort: Cohort, columns: np.ndarray, random: np.random.Generator) -> Cohort:
     """Each of the sorted `columns` moves between the rows as the labels do in a permutation test."""
-    values = np.array(cohort.stored(columns))
     exchangeability = Exchangeability.of(replace(cohort.design, confounds=None), Run())
-    for column in values.T:
-        column[:] = column[exchangeability.draw(random)]
+    values = np.column_stack([exchangeability.shuffle(column, random) for column in cohort.stored(columns).T])
     return replace(cohort, matrix=_Patched(cohort, columns, values), cache={})
 
 

@@ -9,6 +9,7 @@ from typing import TypedDict
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import Target
 from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Fold
@@ -57,14 +58,14 @@ class Permutations:
 
     def measure(self, number: int, run: Run) -> Statistics:
         """Run permutation `number`. Every pipeline gets the same labels, so that they can be compared."""
-        source, folds = self._shuffle(self.exchangeability, run.stream("permutation", number), run)
+        target, folds = self._shuffle(self.exchangeability, run.stream("permutation", number), run)
         # Methods that had one cohort get one shuffled copy of it, through which they can share work.
         cohorts = {cohort for name, (cohort, _) in self.methods.items() if name != BASELINE}
-        shuffled = {cohort: (cohort.relabelled(source), folds) for cohort in cohorts}
+        shuffled = {cohort: (cohort.relabelled(target), folds) for cohort in cohorts}
         if BASELINE in self.methods:
-            source, folds = self._shuffle(self.ordinary, run.stream("baseline permutation", number), run)
+            target, folds = self._shuffle(self.ordinary, run.stream("baseline permutation", number), run)
             confounds, _ = self.methods[BASELINE]
-            shuffled[confounds] = confounds.relabelled(source), folds
+            shuffled[confounds] = confounds.relabelled(target), folds
         announce_methods((shuffled[cohort][0], pipelines) for cohort, pipelines in self.methods.values())
 
         validations = {}
@@ -77,7 +78,7 @@ class Permutations:
 
     def _shuffle(
         self, exchangeability: Exchangeability, random: np.random.Generator, run: Run
-    ) -> tuple[np.ndarray, list[Fold]]:
+    ) -> tuple[Target, list[Fold]]:
         """One shuffle, as `Exchangeability.draw` gives it, and its folds.
 
         Folds that ignore the labels can be left without a class to train on, and then the labels are
@@ -85,13 +86,13 @@ class Permutations:
         """
         least_units = 2 + any(pipelines.tuned for _, pipelines in self.methods.values())
         for _ in range(MOST_ATTEMPTS):
-            source = exchangeability.draw(random)
-            design = exchangeability.design.relabelled(source)
+            target = exchangeability.draw(random)
+            design = exchangeability.design.relabelled(target)
             folds = self.scheme.folds(design, run)
             if not self.scheme.fold_problems(design, folds, least_units):
-                return source, folds
+                return target, folds
         raise InputError(
-            f"With cv {self.scheme.name}, hardly any shuffle of the labels leaves both classes in every "
+            f"With cv {self.scheme.name}, hardly any shuffle of the labels leaves every class in every "
             "fold, so there can be no permutation test. Give a number of folds, or a stratified splitter."
         )
 

@@ -113,7 +113,7 @@ def _null_maxima(
     regroups_rows = any(isinstance(shuffle, ReorderBlocks) for shuffle in exchangeability.shuffles)
 
     def maxima_of(numbers: range, step: Run) -> np.ndarray:
-        labellings = np.array([y[exchangeability.draw(step.stream("voxelwise", i))] for i in numbers])
+        labellings = np.array([exchangeability.shuffle(y, step.stream("voxelwise", i)) for i in numbers])
         alike = np.split(labellings, len(numbers) if regroups_rows else 1)
         models = [FeatureModels(cohort, STATISTICS[name], some) for some in alike]
         maxima = np.zeros((2, len(numbers)))

@@ -106,7 +106,7 @@ def test_a_shuffled_cohort_keeps_nothing_that_the_true_labels_gave():
     cohort = planted().cohort
     Pool(cohort, np.arange(24))
     assert cohort.shared
-    assert not cohort.relabelled(np.arange(24)[::-1]).shared
+    assert not cohort.relabelled(cohort.design.target.take(np.arange(24)[::-1])).shared
 
 
 def test_scratch_is_reused_but_never_lent_twice_nor_kept_afterwards():

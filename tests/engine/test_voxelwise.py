@@ -166,7 +166,7 @@ def test_each_permutation_is_the_test_of_its_shuffled_labels(kind):
     found = run_test(sample, 6, layout=Grid())
     shuffles = Exchangeability.of(sample.cohort.design, Run())
     for number in range(6):
-        y = sample.y[shuffles.draw(Run().stream("voxelwise", number))]
+        y = shuffles.draw(Run().stream("voxelwise", number)).values
         again = run_test(replace(sample, y=y), 0, layout=Grid())
         tested = again.t
         if found.statistic == "Welch's t":
@@ -183,7 +183,7 @@ def test_shuffles_that_repeat_the_true_labels_count_as_equal():
     sample = planted(4, 4, effect=30)
     found = run_test(sample, 700, layout=Grid())
     shuffles = Exchangeability.of(sample.cohort.design, Run())
-    drawn = [sample.y[shuffles.draw(Run().stream("voxelwise", i))] for i in range(700)]
+    drawn = [shuffles.draw(Run().stream("voxelwise", i)).values for i in range(700)]
     repeats = sum((y == sample.y).all() or (y != sample.y).all() for y in drawn)
     assert found.p_max_t.min() == found.p_max_tfce.min() == (1 + repeats) / 701
 

@@ -14,6 +14,9 @@ from neuroprct.core.design.classes import ManyClasses, TwoClasses
 from neuroprct.core.design.number import Number
 from neuroprct.core.design.targets import Target
 
+LEAST_WITHIN = 0.1
+"""A number with a smaller share of its variance within units, such as age, is tested only between them."""
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -125,9 +128,29 @@ class Design:
         n_labels = (class_counts > 0).sum(axis=1)
         return bool(np.count_nonzero(n_labels > 1) >= max(3, np.count_nonzero(n_labels) / 2))
 
-    def relabelled(self, source: np.ndarray) -> Design:
-        """The design in which each row has the target of row `source[row]`. Nothing else moves."""
-        return replace(self, target=self.target.take(source))
+    @cached_property
+    def varying_units(self) -> np.ndarray:
+        """(n_units,) True for the units whose rows differ in their label or value."""
+        one_value = np.empty(self.n_units, self.y.dtype)
+        one_value[self.units] = self.y
+        return np.bincount(self.units, self.y != one_value[self.units]) > 0
+
+    @cached_property
+    def share_within_units(self) -> float:
+        """The share of a number's variance that lies within units."""
+        unit_means = np.bincount(self.units, self.y) / np.bincount(self.units)
+        return float(np.var(self.y - unit_means[self.units]) / (self.y.var() or 1))
+
+    @cached_property
+    def compares_within_units(self) -> bool:
+        """Whether the target varies enough within units for each feature to be tested there."""
+        if isinstance(self.target, Number):
+            return bool(self.varying_units.mean() >= 0.5 and self.share_within_units >= LEAST_WITHIN)
+        return self.is_paired(self.class_counts)
+
+    def relabelled(self, target: Target) -> Design:
+        """The design with a shuffled target. Nothing else moves."""
+        return replace(self, target=target)
 
     @property
     def has_site_term(self) -> bool:

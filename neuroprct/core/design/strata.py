@@ -1,8 +1,9 @@
 """Sets of units that are alike in their confounds, within which the target may be shuffled.
 
 If the target is unrelated to the features once the confounds are given, units with the same confounds are
-exchangeable. No two have quite the same age, so units are matched on one number instead: the target that
-their confounds predict, which for two classes is the propensity score.
+exchangeable. No two have quite the same age, so units are matched instead on the target that their
+confounds predict. For two classes that is one number, the propensity score. For more it is the chance of each
+class, and for a number its mean and spread.
 """
 
 from itertools import combinations
@@ -17,6 +18,50 @@ STRATUM_SIZE = 4
 """Smaller strata leave too little to shuffle. Larger ones mix units whose confounds differ."""
 LENIENT_LEVEL = 0.25
 """A term that is missed gives false alarms, while a needless one costs only a little power."""
+LEAST_FREE = 0.01
+"""If the confounds leave a smaller share of a number's variance, they fix it."""
+
+
+def predicted_classes(labels: np.ndarray, confounds: Confounds) -> np.ndarray:
+    """The chance of each class, by `predicted_target`.
+
+    Parameters
+    ----------
+    labels : ndarray of shape (n_units,)
+    confounds : Confounds
+
+    Returns
+    -------
+    ndarray of shape (n_units, n_classes)
+        Of two classes, only the positive one has a column, since it implies the other's.
+    """
+    classes = [True] if labels.dtype == bool else np.unique(labels).tolist()
+    return np.column_stack([predicted_target((labels == one).astype(float), confounds) for one in classes])
+
+
+def predicted_distribution(values: np.ndarray, confounds: Confounds) -> np.ndarray:
+    """The mean of a number by `predicted_target`, and its spread if that too depends on the confounds.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n_units,)
+    confounds : Confounds
+
+    Returns
+    -------
+    ndarray of shape (n_units, 1) or (n_units, 2)
+    """
+    mean = predicted_target(values, confounds)
+    distances = np.abs(values - mean)
+    categories = np.column_stack([np.ones(len(values)), confounds.values[:, confounds.category >= 0]])
+    numbers = confounds.values[:, confounds.is_plain_number]
+    splines = [spline_basis(number, spline_knots(number, 3)) for number in numbers.T]
+    helpful = _with_helpful(categories, splines, distances, LENIENT_LEVEL / len(splines))
+    if helpful.shape[1] == categories.shape[1]:
+        return mean[:, None]
+    # The mean distance is sqrt(2 / pi) SDs. And a small change in a normal distribution's SD alters it as
+    # much as sqrt(2) times that change in its mean.
+    return np.column_stack([mean, np.sqrt(np.pi) * least_squares(helpful, distances)[0]])
 
 
 def predicted_target(target: np.ndarray, confounds: Confounds) -> np.ndarray:
@@ -58,7 +103,7 @@ def predicted_target(target: np.ndarray, confounds: Confounds) -> np.ndarray:
     rarer += [_products(spline, own) for spline in splines for own in levels]
     rarer += [_finer_spline(number) for number in numbers.T]
     columns = _with_helpful(columns, rarer, target, LENIENT_LEVEL / max(len(rarer), 1))
-    return _fitted(columns, target)[0]
+    return least_squares(columns, target)[0]
 
 
 def _finer_spline(number: np.ndarray) -> np.ndarray:
@@ -78,11 +123,11 @@ def _with_helpful(
     """Forward selection among sets of columns, by F-tests at this `level`."""
     n_units = len(target)
     while candidates:
-        fitted, rank = _fitted(columns, target)
+        fitted, rank = least_squares(columns, target)
         squares = np.sum((target - fitted) ** 2)
         p_values = np.ones(len(candidates))
         for index, candidate in enumerate(candidates):
-            wider, wider_rank = _fitted(np.column_stack([columns, candidate]), target)
+            wider, wider_rank = least_squares(np.column_stack([columns, candidate]), target)
             if rank < wider_rank <= n_units / 2:
                 left = np.sum((target - wider) ** 2)
                 p_values[index] = _f_test(squares - left, wider_rank - rank, left, n_units - wider_rank)
@@ -98,15 +143,16 @@ def _f_test(explained: float, n_terms: int, residual: float, dof: int) -> float:
     return float(special.fdtrc(n_terms, dof, f_statistic))
 
 
-def cut_into_strata(cells: np.ndarray, score: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
-    """Sort each cell's units by their score, and cut them into runs of about `STRATUM_SIZE`.
+def cut_into_strata(cells: np.ndarray, scores: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
+    """Cut each cell into sets of about `STRATUM_SIZE` units whose scores are close.
 
     Parameters
     ----------
     cells : ndarray of shape (n_units,)
         Units in different cells, such as sites, never share a stratum.
-    score : ndarray of shape (n_units,)
-        Ties are broken at random. A cell in which it does not vary stays whole.
+    scores : ndarray of shape (n_units,) or (n_units, n_scores)
+        Several scores must be on one scale. Ties are broken at random. A cell in which no score varies stays
+        whole.
     random : Generator
 
     Returns
@@ -114,15 +160,30 @@ def cut_into_strata(cells: np.ndarray, score: np.ndarray, random: np.random.Gene
     list of ndarray
         The units of each stratum, as indices into `cells`.
     """
-    score = score.round(10)
+    scores = scores.reshape(len(cells), -1).round(10)
     tie_breaks = random.random(len(cells))
+
+    def cut(units: np.ndarray, n_strata: int) -> list[np.ndarray]:
+        """Sort the units along the direction in which they differ most, halve them, and so on."""
+        position = scores[units] @ _principal_axis(scores[units])
+        strata = np.array_split(units[np.lexsort((tie_breaks[units], position))], n_strata)
+        if n_strata <= 2 or scores.shape[1] == 1:
+            return strata
+        halves = strata[: n_strata // 2], strata[n_strata // 2 :]
+        return [stratum for half in halves for stratum in cut(np.concatenate(half), len(half))]
+
     strata = []
     for cell in np.unique(cells):
         units = np.flatnonzero(cells == cell)
-        units = units[np.lexsort((tie_breaks[units], score[units]))]
-        n_strata = max(1, len(units) // STRATUM_SIZE) if np.ptp(score[units]) else 1
-        strata += np.array_split(units, n_strata)
+        varies = np.ptp(scores[units], axis=0).any()
+        strata += cut(units, max(1, len(units) // STRATUM_SIZE) if varies else 1)
     return strata
+
+
+def _principal_axis(scores: np.ndarray) -> np.ndarray:
+    centred = scores - scores.mean(axis=0)
+    axis = np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    return axis * np.sign(axis[np.abs(axis).argmax()])  # the solver's own sign is arbitrary
 
 
 def predicted_direction(differences: np.ndarray) -> np.ndarray | None:
@@ -141,14 +202,56 @@ def predicted_direction(differences: np.ndarray) -> np.ndarray | None:
     """
     n_units = len(differences)
     # Regressing a column of ones on the differences gives Hotelling's T-squared as the regression's F.
-    fitted, rank = _fitted(differences, np.ones(n_units))
+    fitted, rank = least_squares(differences, np.ones(n_units))
     if not 0 < rank < n_units:
         return None
     explained = fitted @ fitted
     return fitted if _f_test(explained, rank, n_units - explained, n_units - rank) < 0.05 else None
 
 
-def _fitted(columns: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, int]:
+def predicted_ranking(confounds: np.ndarray, labels: np.ndarray, units: np.ndarray) -> np.ndarray | None:
+    """`predicted_direction` for three or more classes: the confounds' first canonical variate within units.
+
+    Parameters
+    ----------
+    confounds : ndarray of shape (n_sets, n_confounds)
+        The mean confounds in each unit's rows of each label.
+    labels, units : ndarray of shape (n_sets,)
+        The units are numbered from 0.
+
+    Returns
+    -------
+    ndarray of shape (n_sets,), or None
+        The combination of the confounds that best tells a unit's labels apart, less its mean in the unit.
+        None if they do no better than chance, by Pillai's test.
+    """
+
+    def within_units(columns: np.ndarray) -> np.ndarray:
+        """An orthonormal basis of the columns' deviations from their units' means."""
+        totals = np.zeros((units.max() + 1, columns.shape[1]))
+        np.add.at(totals, units, columns)
+        deviations = columns - (totals / np.bincount(units)[:, None])[units]
+        lengths = np.linalg.norm(columns, axis=0)
+        vectors, singular_values, _ = np.linalg.svd(deviations / np.where(lengths > 0, lengths, 1), False)
+        return vectors[:, singular_values > 1e-8]
+
+    of_confounds = within_units(confounds)
+    of_labels = within_units((labels[:, None] == np.unique(labels)).astype(float))
+    n_confounds = of_confounds.shape[1]
+    n_contrasts = of_labels.shape[1]
+    error_dof = len(units) - (units.max() + 1) - n_contrasts
+    if not 0 < n_confounds <= error_dof:
+        return None
+    directions, correlations, _ = np.linalg.svd(of_confounds.T @ of_labels, False)
+    trace = correlations @ correlations
+    n_variates = len(correlations)
+    dof = n_variates * (error_dof - n_confounds + n_variates)
+    if _f_test(trace, n_confounds * n_contrasts, n_variates - trace, dof) >= 0.05:
+        return None
+    return of_confounds @ directions[:, 0]
+
+
+def least_squares(columns: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, int]:
     """The least squares fit, and the columns' rank."""
     lengths = np.linalg.norm(columns, axis=0)
     scaled = columns / np.where(lengths > 0, lengths, 1)
