@@ -19,7 +19,7 @@ from neuroprct.core.design.balance import subsets_needed
 from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
-from neuroprct.core.sums.effects import effect_sizes, paired_d
+from neuroprct.core.sums.effects import class_offsets, effect_sizes, paired_d
 from neuroprct.estimators.all_features import AllFeatures
 from neuroprct.inference.checkpoint import reserved_checkpoint
 from neuroprct.inference.false_positives import false_positive_facts
@@ -148,6 +148,7 @@ class Analysis:
         effects: dict[str, Any] = {
             "effect": effect_sizes(whole, quiet),
             "paired_effect": paired_d(whole, quiet),
+            "class_offsets": class_offsets(whole, quiet),
         }
         methods = {
             name: method_result(
@@ -165,6 +166,8 @@ class Analysis:
         if self.plan.show_leak:
             performance = performance.join(tables.biased_scores(validations, run))
         further = {}
+        if record.labels:
+            further["confusion"] = tables.confusion(scored)
         if design.confounds is not None:
             terms = [term for term, _ in record.confound_columns]
             further["confounds"] = tables.confound_following(scored, design.confounds, terms)

@@ -28,9 +28,10 @@ def method_result(
     run: Run,
     *,
     space: Layout,
-    labels: tuple[Any, Any],
+    labels: tuple[Any, ...],
     effect: np.ndarray,
     paired_effect: np.ndarray | None,
+    class_offsets: np.ndarray | None,
 ) -> MethodResult:
     """Gather what one method found.
 
@@ -40,7 +41,7 @@ def method_result(
     validation : CrossValidation
         The method's cross-validation on the true labels.
     run : Run
-    space, labels, effect, paired_effect
+    space, labels, effect, paired_effect, class_offsets
         What all methods share. See `MethodResult`.
 
     Returns
@@ -72,6 +73,7 @@ def method_result(
         labels=labels,
         effect=effect,
         paired_effect=paired_effect,
+        class_offsets=class_offsets,
         nsel=np.array([outcome.nsel for outcome in validation.outcomes]),
         kept=np.array(kept) if kept else None,
         perc=perc,
@@ -178,7 +180,7 @@ def with_features_reordered(results: Results, order: np.ndarray) -> Results:
     new_numbers = np.argsort(order)
 
     def moved(values: np.ndarray | None) -> np.ndarray | None:
-        return None if values is None else values[order]
+        return None if values is None else values[..., order]
 
     def moved_bits(kept: np.ndarray | None) -> np.ndarray | None:
         if kept is None:
@@ -195,11 +197,13 @@ def with_features_reordered(results: Results, order: np.ndarray) -> Results:
 
     effect = results.effect[order]
     paired_effect = moved(results.paired_effect)
+    class_offsets = moved(results.class_offsets)
     methods = {
         name: replace(
             method,
             effect=effect,
             paired_effect=paired_effect,
+            class_offsets=class_offsets,
             kept=moved_bits(method.kept),
             perc=moved(method.perc),
             stable=moved(method.stable),
@@ -215,6 +219,7 @@ def with_features_reordered(results: Results, order: np.ndarray) -> Results:
         results,
         effect=effect,
         paired_effect=paired_effect,
+        class_offsets=class_offsets,
         methods=methods,
         combat=combat,
     )

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from neuroprct.core.adjust.confounds import BEND, Confounds
-from neuroprct.core.design import NUMBER, Design, Target
+from neuroprct.core.design import NUMBER, Classes, Design, Target
+from neuroprct.core.design.gap import corrected_gaps
 from neuroprct.core.json_values import json_value
 from neuroprct.core.run import Run
 from neuroprct.inference.comparisons import compare
@@ -127,10 +128,29 @@ def predictions(
     columns["truth"] = design.target.truth()[rows]
     columns["predicted"] = design.target.predicted(decisions)
     columns |= design.target.decision_columns(decisions)
+    if design.target.kind == NUMBER:
+        columns["gap"] = columns["predicted"] - columns["truth"]
+        corrected = [
+            corrected_gaps(own.target.truth(), own.target.predicted(own.decisions), first_fold[own.rows])
+            for own in pipelines
+        ]
+        columns["gap_corrected"] = np.concatenate(corrected)
     columns["fold"] = first_fold[rows]
     if design.sites is not None:
         columns["site"] = design.sites[rows]
     return pd.DataFrame(columns)
+
+
+def confusion(pipelines: Sequence[ScoredPipeline]) -> pd.DataFrame:
+    """The table of confusion.tsv: for each pipeline, a row for each true class with each predicted one."""
+    table = []
+    for pipeline in pipelines:
+        target = pipeline.target
+        assert isinstance(target, Classes)
+        counts = target.confusion(pipeline.decisions).ravel()
+        for (truth, predicted), count in zip(product(target.labels, repeat=2), counts, strict=True):
+            table.append(pipeline.names | {"truth": truth, "predicted": predicted, "count": count})
+    return pd.DataFrame(table)
 
 
 def comparisons(pipelines: Sequence[ScoredPipeline]) -> pd.DataFrame:

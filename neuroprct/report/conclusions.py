@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.adjust.harmonised import FEWEST_UNITS_TO_CENTRE
+from neuroprct.core.design import MANY_CLASSES, NUMBER
 from neuroprct.inference.sequential import CONVINCING, ENOUGH_EQUALLED, LOOKS
 from neuroprct.inference.significance import ALPHA, least_p
 from neuroprct.report import voxelwise_text
@@ -11,6 +12,7 @@ from neuroprct.report import wording as w
 from neuroprct.report.outcomes import nothing_passed, selection_outcome
 from neuroprct.report.pipelines import baseline_pipelines, fallback_folds, feature_pipelines, n_permutations
 from neuroprct.report.protocols import ReportedResults
+from neuroprct.report.targets import MOST_LISTED_CLASSES, study_words
 
 
 def headline(results: ReportedResults) -> str:
@@ -41,7 +43,10 @@ def qualifications(results: ReportedResults) -> list[str]:
     """The scores in words, and all else that qualifies the `findings`."""
     points = [
         _scores(results),
+        _errors(results),
+        _recalls(results),
         _stopping(results),
+        _what_is_predicted(results),
         _against_confounds(results),
         _uncentred_sites(results),
         _empty_folds(results),
@@ -67,6 +72,7 @@ def not_tested(results: ReportedResults) -> list[str]:
     """The questions that a reader might think were answered, and were not."""
     noun = results.space.feature_noun
     terms = results.record.confound_coding
+    words = study_words(results.record)
     points = []
     if not n_permutations(results):
         points.append("Whether any score or selection differs from chance: there was no permutation test.")
@@ -78,13 +84,12 @@ def not_tested(results: ReportedResults) -> list[str]:
             "measuring these leaves of them. Such an effect can pass the permutation test."
         )
     else:
-        points.append(
-            "Confounds. If the classes differ in age, sex, site or the like, the scores may reflect that."
-        )
+        points.append(f"Confounds. {words.confounding}, the scores may reflect that.")
     return [
         *points,
         "New data. Every score comes from within this cohort; “neuroprct predict” can score another.",
-        f"Completeness and cause. An unselected {noun} may differ too; a selected one need not be a cause.",
+        f"Completeness and cause. An unselected {noun} {words.unselected}; "
+        "a selected one need not be a cause.",
         "Other analyses of these data. No p-value here allows for runs made with other settings.",
     ]
 
@@ -125,20 +130,68 @@ def _scores(results: ReportedResults) -> str:
     score = results.main_score
     pipelines = feature_pipelines(results)
     best = _best(pipelines, score.name)
-    highest = w.percent(best[score.name])
-    interval = f"approximate 95% interval {w.percent(best[score.low])} to {w.percent(best[score.high])}"
-    guessing = f"Guessing gives {score.chance:.0%}."
+    highest = w.score(best[score.name], score)
+    interval = (
+        f"approximate 95% interval {w.score(best[score.low], score)} to {w.score(best[score.high], score)}"
+    )
+    words = study_words(results.record)
+    guessing = f"{w.capitalised(words.guessing)} gives {words.chance}."
     if len(pipelines) == 1:
         return f"{_names(pipelines)} had a held-out {score.title} of {highest} ({interval}). {guessing}"
 
-    lowest = w.percent(pipelines[score.name].min())
-    opening = f"On held-out data, the {len(pipelines)} pipelines had a {score.title} of {lowest}"
+    lowest = w.score(pipelines[score.name].min(), score)
+    article = "a" if score.is_share else "an"
+    opening = f"On held-out data, the {len(pipelines)} pipelines had {article} {score.title} of {lowest}"
     if lowest == highest:
         return f"{opening} each ({interval}). {guessing}"
     top = pipelines[np.isclose(pipelines[score.name], best[score.name])]
     return (
         f"{opening} to {highest}. {guessing} The top score belongs to {_names(top)} ({interval}), "
         "but picking the best of several overstates it: report them all."
+    )
+
+
+def _errors(results: ReportedResults) -> str:
+    """For a number, the errors in its own units, beside those of knowing nothing."""
+    if results.record.kind != NUMBER:
+        return ""
+    errors = feature_pipelines(results)["mae"]
+    span = " to ".join(dict.fromkeys(map(w.number, (errors.min(), errors.max()))))
+    rows = results.predictions
+    of_the_mean = (rows["training_mean"] - rows["truth"]).abs().mean()
+    return (
+        f"In the units of {study_words(results.record).name}, the mean absolute error was {span}, against "
+        f"{w.number(of_the_mean)} for predicting the mean."
+    )
+
+
+def _recalls(results: ReportedResults) -> str:
+    """For many classes, how well the best pipeline recognised each."""
+    if results.record.kind != MANY_CLASSES:
+        return ""
+    best = _best(feature_pipelines(results), results.main_score.name)
+    opening = f"The share of each class that {w.pipeline(best['method'], best['classifier'])} recognised"
+    recalls = {label: best[f"recall_{label}"] for label in results.record.labels}
+    if len(recalls) > MOST_LISTED_CLASSES:
+        shares = f"{w.percent(min(recalls.values()))} to {w.percent(max(recalls.values()))}"
+    else:
+        shares = w.listing(f"{w.percent(recall)} for {label}" for label, recall in recalls.items())
+    return f"{opening} (its recall) was {shares}. A score above chance need not hold for every class."
+
+
+def _what_is_predicted(results: ReportedResults) -> str:
+    """For a number with confounds or sites. Some programs adjust the target too, and their scores differ."""
+    record = results.record
+    removed = [term.name for term in record.confound_coding]
+    if record.harmonization == "combat":
+        removed.insert(0, str(record.site_column))
+    if record.kind != NUMBER or not removed:
+        return ""
+    name = study_words(record).name
+    return (
+        f"What is predicted is {name} itself, from what is left of the {results.space.feature_noun}s once "
+        f"the effects of {w.listing(removed)} are removed. The part of {name} that goes with "
+        f"{'them' if len(removed) > 1 else removed[0]} therefore cannot be predicted, and counts as error."
     )
 
 
@@ -161,7 +214,7 @@ def _permutation_test(results: ReportedResults) -> str:
         return f"With {w.count(n, 'permutation')}, p cannot fall below {least_p(n):.2g}. Use 1,000 or so."
 
     pipelines = feature_pipelines(results)
-    opening = f"Against {w.count(n, 'permutation')} of the labels"
+    opening = f"Against {w.count(n, 'permutation')} of {study_words(results.record).values}"
     evidence = f"p = {w.p_value(pipelines['p_corrected'].min())}"
     if len(pipelines) > 1:
         evidence = f"smallest {evidence}, corrected for trying {len(pipelines)} pipelines"
@@ -232,28 +285,29 @@ def _against_confounds(results: ReportedResults) -> str:
     baseline = _best(baselines, score.name)
     to_beat = baseline[score.name]
     confounds = f"The confounds alone ({', '.join(term.name for term in results.record.confound_coding)})"
+    reached = w.percent(to_beat) if score.is_share else f"an {score.title} of {w.decimal(to_beat)}"
     if to_beat <= score.chance:
-        text = (
-            f"{confounds} do no better than guessing, at {w.percent(to_beat)}, so no pipeline is compared "
-            "with them."
-        )
+        words = study_words(results.record)
+        text = f"{confounds} do no better than {words.guessing}, at {reached}, "
+        text += "so no pipeline is compared with them."
         if to_beat < score.chance:
-            text += f" Well-matched classes often score below {score.chance:.0%} in cross-validation."
-        return text
+            text += f" {words.below_chance.format(chance=words.chance)}"
+        return text.strip()
 
     noun = results.space.feature_noun
-    opening = f"{confounds} reach {w.percent(to_beat)}, without any {noun}."
+    opening = f"{confounds} reach {reached}, without any {noun}."
     pipelines = feature_pipelines(results)
     best = _best(pipelines, score.name)
     n_better = int((pipelines[score.name] > to_beat).sum())
-    points = 100 * abs(best[score.name] - to_beat)
+    difference = abs(best[score.name] - to_beat)
+    margin = f"{100 * difference:.1f} points" if score.is_share else f"{difference:.2g}"
     if not n_better:
-        shortfall = f"falls {points:.1f} points short" if points else "only equals it"
+        shortfall = f"falls {margin} short" if difference else "only equals it"
         return f"{opening} No pipeline on the adjusted {noun}s does better: the best {shortfall}."
     who = f"{n_better} of {len(pipelines)} pipelines" if len(pipelines) > 1 else _names(pipelines)
-    lead = f"up to {points:.1f}" if n_better > 1 else f"{points:.1f}"
+    lead = f"up to {margin}" if n_better > 1 else margin
     test = _test_of_lead(results.comparisons, best, baseline)
-    return f"{opening} On the adjusted {noun}s, {who} scored higher, by {lead} points. {test}"
+    return f"{opening} On the adjusted {noun}s, {who} scored higher, by {lead}. {test}"
 
 
 def _test_of_lead(comparisons: pd.DataFrame, best: pd.Series, baseline: pd.Series) -> str:
@@ -261,9 +315,9 @@ def _test_of_lead(comparisons: pd.DataFrame, best: pd.Series, baseline: pd.Serie
     wanted = {(row["method"], row["classifier"]) for row in (best, baseline)}
     for pair in comparisons.itertuples():
         if {(pair.method_a, pair.classifier_a), (pair.method_b, pair.classifier_b)} == wanted:
-            doubt = "" if pair.p_value <= ALPHA else ": the gap could be chance"
+            doubt = "" if pair.p_value <= ALPHA else ": the lead could be chance"
             return f"The best against the confounds: p = {w.p_value(pair.p_value)}, uncorrected{doubt}."
-    return "That gap was not tested."
+    return "That lead was not tested."
 
 
 def _uncentred_sites(results: ReportedResults) -> str:

@@ -18,10 +18,19 @@ _FORMATS: dict[str, Callable[[float], str]] = {
     **dict.fromkeys(("volume_mm3", "n_features"), w.number),
     **dict.fromkeys("xyz", lambda place: f"{place:z.1f}".removesuffix(".0")),
     **dict.fromkeys(("accuracy", BALANCED_ACCURACY.name, "sensitivity", "specificity"), w.percent),
-    **dict.fromkeys(("effect", "paired_effect", "peak d", "perc", "auc", "r", "r_within_class"), w.decimal),
+    **dict.fromkeys(("effect", "paired_effect", "peak d", "peak f", "peak r", "perc"), w.decimal),
+    **dict.fromkeys(("auc", "r2", "r", "r_within_class", "r_given_target"), w.decimal),
 }
-_TITLES = {"p_value": "p", "volume_mm3": "volume (mm³)", "sub_peaks": "sub-peaks", "n_features": "features"}
-_IDENTIFIERS = ("row", "id", "label", "feature")
+_TITLES = {
+    "p_value": "p",
+    "volume_mm3": "volume (mm³)",
+    "sub_peaks": "sub-peaks",
+    "n_features": "features",
+    "r2": "R²",
+    "mae": "MAE",
+    "rmse": "RMSE",
+}
+_IDENTIFIERS = ("row", "id", "label", "feature", "highest_class", "lowest_class")
 """Columns whose whole numbers are names, and so take no thousands separator."""
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from neuroprct.core.adjust.harmonised import FEWEST_UNITS_TO_CENTRE
+from neuroprct.core.design import MANY_CLASSES, NUMBER
 from neuroprct.inputs.study import ConfoundTerm
 from neuroprct.report import wording as w
 from neuroprct.report.pipelines import fallback_folds, feature_pipelines, n_permutations
 from neuroprct.report.protocols import ReportedResults
+from neuroprct.report.targets import cohort, study_words
 from neuroprct.report.voxelwise_text import procedure
 
 
@@ -40,29 +42,31 @@ def classifier_text(results: ReportedResults, name: str) -> str:
 def _data(results: ReportedResults) -> Iterator[str]:
     record = results.record
     software = f"neuroprct {results.versions['neuroprct']} (random seed {results.settings['seed']})"
-    yield f"We analysed {w.cohort(record, results.space)} with {software}"
+    yield f"We analysed {cohort(record, results.space)} with {software}"
     if record.left_out:
         yield f"This excludes {w.count(len(record.left_out), 'row')} of the original data"
     if record.n_paired_units:
-        yield f"Both classes were observed in {w.count(record.n_paired_units, w.unit_noun(record))}"
+        classes = "Several classes were" if record.kind == MANY_CLASSES else "Both classes were"
+        yield f"{classes} observed in {w.count(record.n_paired_units, w.unit_noun(record))}"
     yield results.space.description
 
 
 def _harmonization(results: ReportedResults) -> Iterator[str]:
     record = results.record
+    words = study_words(record)
     uses_combat = record.harmonization == "combat"
     if uses_combat:
         kept = ", keeping the confounds' effects" if record.confound_coding else ""
         yield (
             f"Sites ({record.site_column}) were harmonised by parametric ComBat (Johnson et al., 2007), "
-            f"fitted on the training rows of each fold without the labels{kept}"
+            f"fitted on the training rows of each fold without {words.values}{kept}"
         )
     left_out = results.settings.get("left_out_sites", {})
     if left_out.get("centred"):
         how = "located and scaled" if uses_combat else "centred"
         yield (
-            f"A site that was left out whole was {how} on its own rows, without their labels, which assumes "
-            "that its mix of classes is like that of the training rows"
+            f"A site that was left out whole was {how} on its own rows, without {words.values}, which "
+            f"assumes that its {words.mix} is like that of the training rows"
         )
     if too_small := left_out.get("too_small"):
         units = w.count(FEWEST_UNITS_TO_CENTRE, w.unit_noun(record))
@@ -73,10 +77,11 @@ def _adjustment(results: ReportedResults) -> Iterator[str]:
     if missing := results.record.facts.get("missing_cells"):
         yield f"Each fit filled the data's {w.count(missing, 'missing cell')} with the means of its own rows"
     if terms := results.record.confound_coding:
+        words = study_words(results.record)
         confounds = w.listing(f"{term.name} (as {treatment(term)})" for term in terms)
         yield (
             f"The effects of {confounds} were removed by least squares on the rows of each fit, "
-            "without the labels; the confounds alone were also classified, as a baseline"
+            f"without {words.values}; the confounds alone were also {words.baseline_use}, as a baseline"
         )
         if any(term.kind == "category" for term in terms):
             yield "A test row was not adjusted for a category whose level its training rows had not seen"
@@ -87,7 +92,8 @@ def _pipelines(results: ReportedResults) -> Iterator[str]:
     for name, method in results.methods.items():
         yield f"In method “{name}”, {_in_mid_sentence(method.description)}"
     *most, last = (f"“{name}”, {classifier_text(results, name)}" for name in settings["classifiers"])
-    yield f"The classifiers were {'; '.join(most)}; and {last}" if most else f"The classifier was {last}"
+    model = study_words(results.record).model
+    yield f"The {model}s were {'; '.join(most)}; and {last}" if most else f"The {model} was {last}"
     if n_subsets := settings["balanced_subsets"]:
         subsets = w.count(n_subsets, "class-balanced subset")
         if n_subsets > 1:
@@ -97,8 +103,9 @@ def _pipelines(results: ReportedResults) -> Iterator[str]:
             "training data"
         )
     if settings.get("matched"):
+        other = "each other" if results.record.kind == MANY_CLASSES else "the other"
         yield (
-            "To keep the training classes equal, each held-out unit was matched at random with the other "
+            f"To keep the training classes equal, each held-out unit was matched at random with {other} "
             "class, and its match was left out of training too"
         )
 
@@ -116,7 +123,8 @@ def _validation(results: ReportedResults) -> Iterator[str]:
     if record.n_units < record.n_rows:
         yield f"The {layout.row_noun}s of one {w.unit_noun(record)} always stayed in one fold"
     if settings["n_repeats"] > 1:
-        yield f"Each row's decisions were averaged over the {settings['n_repeats']} repeats"
+        outputs = study_words(record).outputs
+        yield f"Each row's {outputs} were averaged over the {settings['n_repeats']} repeats"
     outside_folds = []
     if layout.has_images:
         outside_folds.append("the mask")
@@ -128,7 +136,9 @@ def _validation(results: ReportedResults) -> Iterator[str]:
         outside_folds.append("the splines' knots")
     every = "Every"
     if outside_folds:
-        every = f"Apart from {w.listing(outside_folds)}, which used no labels, every"
+        every = (
+            f"Apart from {w.listing(outside_folds)}, which did not use {study_words(record).values}, every"
+        )
     yield f"{every} step of each pipeline was fitted on the training rows of its fold alone"
     if fallback_folds(results):
         yield f"A fold that selected nothing used its single best-ranked {layout.feature_noun}"
@@ -136,11 +146,19 @@ def _validation(results: ReportedResults) -> Iterator[str]:
 
 def _score_tests(results: ReportedResults) -> Iterator[str]:
     yield f"We report {results.main_score.title} with an approximate 95% interval"
+    if results.record.kind == NUMBER:
+        yield (
+            "R² compares the squared errors with those of each fold's training mean, and that mean was taken "
+            "from the fold's predictions before they were correlated with the truth"
+        )
+    if results.record.kind == MANY_CLASSES:
+        yield "Balanced accuracy is the mean of the classes' recalls, and AUC the mean over pairs of classes"
     n = n_permutations(results)
     if not n:
         yield "Neither the scores nor the selections were tested against chance"
         return
-    yield f"Scores were tested by repeating the whole analysis on {w.count(n, 'permutation')} of the labels"
+    values = study_words(results.record).values
+    yield f"Scores were tested by repeating the whole analysis on {w.count(n, 'permutation')} of {values}"
     settings = results.settings
     if settings["sequential"]:
         yield (
@@ -160,8 +178,9 @@ def _map_tests(results: ReportedResults) -> Iterator[str]:
     layout = results.space
     noun = layout.feature_noun
     if layout.has_neighbours:
+        sign = " and the sign of their effect" if study_words(results.record).effect_has_sign else ""
         yield (
-            f"Selected {noun}s that shared {layout.neighbours_share} and the sign of their effect formed "
+            f"Selected {noun}s that shared {layout.neighbours_share}{sign} formed "
             "clusters, whose sizes were tested against the method's largest cluster in each permutation"
         )
     elif results.voxelwise is None:  # in format 1

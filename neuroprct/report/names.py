@@ -1,7 +1,10 @@
 """File and folder names for things that users named."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from neuroprct.report.protocols import ReportedMethod
 
 VOXELWISE_FOLDER = "voxelwise"
 
@@ -35,6 +38,26 @@ def safe_names(names: Iterable[str], reserved: Iterable[str] = ()) -> dict[str, 
             safe[name] = f"{plain[name]}-{copy}"
         taken.add(safe[name].lower())
     return safe
+
+
+def class_map_names(name: str, labels: Sequence[Any]) -> list[str]:
+    """The names of the maps that many classes have in place of the one called `name`."""
+    return [f"{name}_{label}" for label in labels]
+
+
+def map_files(method: ReportedMethod, reserved: Iterable[str] = ()) -> dict[str, str]:
+    """By map, the name of its file without the ending. `reserved` is as for `safe_names`."""
+    wanted = {name: name for name in method.maps}
+    for name, values in method.model_maps.items():
+        if values.ndim == 1:
+            continue
+        names = class_map_names(name, method.labels)
+        # "MCI+" and "MCI-" lose what tells them apart, so then each class's number goes before its label.
+        if any(safe != own for own, safe in safe_names(names).items()):
+            numbered = [f"{number}_{label}" for number, label in enumerate(method.labels, 1)]
+            wanted |= zip(names, class_map_names(name, numbered), strict=True)
+    stems = safe_names(wanted.values(), reserved)
+    return {name: stems[own] for name, own in wanted.items()}
 
 
 def method_folders(methods: Iterable[str]) -> dict[str, str]:

@@ -9,7 +9,9 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from neuroprct.core.design import MANY_CLASSES, TWO_CLASSES
 from neuroprct.inference.significance import ALPHA
+from neuroprct.inputs.study import StudyRecord
 from neuroprct.report import conclusions, voxelwise_text
 from neuroprct.report import wording as w
 from neuroprct.report.formatted_table import FormattedTable, as_cell
@@ -18,7 +20,8 @@ from neuroprct.report.methods_text import classifier_text, methods_paragraph, tr
 from neuroprct.report.names import method_folders
 from neuroprct.report.outcomes import description_outcome, nothing_passed, selection_outcome
 from neuroprct.report.protocols import ReportedMethod, ReportedResults
-from neuroprct.report.score_table import N_NAME_COLUMNS, score_table
+from neuroprct.report.score_table import N_NAME_COLUMNS, recall_table, score_table
+from neuroprct.report.targets import TargetWords, cohort, study_words, words_for
 
 _TOP_ROWS = 10
 _FACTS_IN_WORDS = ("error_bounds", "false_positive_share", "note")
@@ -35,11 +38,14 @@ class SavedFigure:
     file : str
         The path of its PNG within the saved folder.
     png : bytes
+    folded_under : str
+        As in `PlannedFigure`.
     """
 
     caption: str
     file: str
     png: bytes
+    folded_under: str = ""
 
     @property
     def source(self) -> str:
@@ -74,28 +80,32 @@ def render_report(
     layout = results.space
     folders = method_folders(results.methods)
     tested_pairs = results.comparisons.dropna(subset="p_value")
+    words = study_words(record)
     return _template().render(
+        words=words,
+        score_key=words.score_key.format(*record.labels),
         results=results,
         record=record,
         noun=layout.feature_noun,
-        cohort=w.cohort(record, layout),
+        cohort=cohort(record, layout),
         size=w.count(layout.n_features, layout.feature_noun),
         headline=conclusions.headline(results),
         answer=conclusions.answer(results),
         found_nothing=conclusions.found_nothing(results),
         scores=_scores(results),
+        recalls=_recalls(results),
         figures=figures,
-        comparisons=FormattedTable.of(_comparisons(tested_pairs)),
-        confounds=FormattedTable.of(results.tables.get("confounds", pd.DataFrame())),
-        sites=FormattedTable.of(results.tables.get("sites", pd.DataFrame())),
+        comparisons=FormattedTable.of(_comparisons(tested_pairs, words)),
+        confounds=_of_pipelines(results.tables.get("confounds", pd.DataFrame()), words),
+        sites=_of_pipelines(results.tables.get("sites", pd.DataFrame()), words),
         treatments=[(term, treatment(term)) for term in record.confound_coding],
         methods=[
             _method_section(results, name, folders[name], by_method[name]) for name in _passed_first(results)
         ],
         voxelwise=_voxelwise_section(results),
         viewer=viewer,
-        classes=FormattedTable.of(_classes(results)),
-        reasons=FormattedTable.of(_reasons(record.left_out)),
+        target=FormattedTable.of(_target_table(results)),
+        reasons=FormattedTable.of(_reasons(record)),
         left_out=FormattedTable.of(pd.DataFrame(record.left_out, dtype=object)),
         options={name: as_cell(value) for name, value in record.options.items() if value != []},
         not_tested=conclusions.not_tested(results),
@@ -126,42 +136,70 @@ def _scores(results: ReportedResults) -> FormattedTable:
     return replace(table, numeric=numeric, failed=_failed(results.performance, "p_corrected"))
 
 
+def _of_pipelines(table: pd.DataFrame, words: TargetWords) -> FormattedTable:
+    """A table whose column "classifier" may hold regressors."""
+    return FormattedTable.of(table.rename(columns={"classifier": words.model}))
+
+
+def _recalls(results: ReportedResults) -> FormattedTable | None:
+    if results.record.kind != MANY_CLASSES:
+        return None
+    recalls = recall_table(results.performance, results.record.labels)
+    table = FormattedTable.of(recalls)
+    return replace(table, titles=list(recalls), numeric=[title != "class" for title in recalls])
+
+
 def _failed(table: pd.DataFrame, p_column: str) -> list[bool]:
     """For each row, whether it was tested and did not pass."""
     return (table[p_column] > ALPHA).tolist() if p_column in table else []
 
 
-def _comparisons(pairs: pd.DataFrame) -> pd.DataFrame:
+def _comparisons(pairs: pd.DataFrame, words: TargetWords) -> pd.DataFrame:
     """From the smallest p. Ties go last, as McNemar's continuity correction gives them a p under 1."""
     tied = pairs["only_a_right"] == pairs["only_b_right"]
     pairs = pairs.assign(tied=tied).sort_values(["tied", "p_value"], kind="stable")
     columns = {
         "A": list(map(w.pipeline, pairs["method_a"], pairs["classifier_a"])),
         "B": list(map(w.pipeline, pairs["method_b"], pairs["classifier_b"])),
-        "only A right": pairs["only_a_right"],
-        "only B right": pairs["only_b_right"],
+        words.better_in_row.format("A"): pairs["only_a_right"],
+        words.better_in_row.format("B"): pairs["only_b_right"],
         "test": pairs["test"],
         "p_value": pairs["p_value"],
     }
     return pd.DataFrame(columns)
 
 
-def _classes(results: ReportedResults) -> pd.DataFrame:
-    """The size of each class, with the positive one first."""
+def _target_table(results: ReportedResults) -> pd.DataFrame:
+    """The size of each class, with any positive one first; or a number's spread."""
     record = results.record
-    negative, positive = record.labels
+    rows = f"{results.space.row_noun}s"
+    if not record.labels:
+        truth = results.predictions.drop_duplicates("row")["truth"]
+        sizes = {"target": study_words(record).name, rows: record.n_rows, "units": record.n_units}
+        spread = {"mean": truth.mean(), "SD": truth.std(), "lowest": truth.min(), "highest": truth.max()}
+        return pd.DataFrame([sizes | {name: w.number(value) for name, value in spread.items()}])
+
     n_left_out = Counter(str(row["label"]) for row in record.left_out)
     columns = {
-        "class": [f"{negative} (negative)", f"{positive} (positive)"],
-        f"{results.space.row_noun}s": record.rows_by_class,
+        "class": list(map(str, record.labels)),
+        rows: record.rows_by_class,
         "units": record.units_by_class,
         "rows left out": [n_left_out[str(label)] for label in record.labels],
     }
-    return pd.DataFrame(columns)[::-1]
+    table = pd.DataFrame(columns)
+    if record.kind == TWO_CLASSES:
+        table["class"] += [" (negative)", " (positive)"]
+        return table[::-1]
+    return table
 
 
-def _reasons(left_out: list[dict[str, Any]]) -> pd.DataFrame:
-    """How many rows of each label were left out for each reason."""
+def _reasons(record: StudyRecord) -> pd.DataFrame:
+    """How many rows, of each label where there are classes, were left out for each reason."""
+    left_out = record.left_out
+    if not record.labels:
+        return pd.DataFrame(
+            Counter(row["reason"] for row in left_out).most_common(), columns=["reason", "rows"]
+        )
     counts = Counter((row["reason"], "" if row["label"] is None else str(row["label"])) for row in left_out)
     rows = [(reason, label, n) for (reason, label), n in counts.most_common()]
     return pd.DataFrame(rows, columns=["reason", "label", "rows"])
@@ -175,7 +213,9 @@ def _voxelwise_section(results: ReportedResults) -> dict[str, Any] | None:
     agreement = FormattedTable.of(voxelwise_text.agreement(test, results.methods.values()))
     passed = pd.DataFrame()
     if not test.space.has_neighbours:
-        passed = test.features[test.passed["max-t"]].sort_values("t", key=abs, ascending=False, kind="stable")
+        statistic = next(iter(test.maps))  # "t" or "f"
+        passed = test.features[test.features["p_value"] < ALPHA]
+        passed = passed.sort_values(statistic, key=abs, ascending=False, kind="stable")
     return {
         "findings": voxelwise_text.findings(test),
         "passed": FormattedTable.of(passed, _TOP_ROWS),
@@ -189,10 +229,11 @@ def _method_section(
 ) -> dict[str, Any]:
     """What the template shows of one method."""
     method = results.methods[name]
+    words = words_for(method.labels)
     description = method.description
     classifiers = results.performance.loc[results.performance["method"] == name, "classifier"].tolist()
     if len(classifiers) == 1:  # a sole classifier may be what selects
-        description += f" The classifier was {classifier_text(results, classifiers[0])}."
+        description += f" The {words.model} was {classifier_text(results, classifiers[0])}."
 
     if method.clusters is None:
         file = "features.tsv"
@@ -213,11 +254,12 @@ def _method_section(
         "outcome": selection_outcome(method) if method.selects else description_outcome(method),
         "nothing_passed": nothing_passed(method),
         "notes": map_notes(method),
-        "figures": figures,
+        "figures": [figure for figure in figures if not figure.folded_under],
+        "folded_figures": [figure for figure in figures if figure.folded_under],
         "file": f"{folder}/{file}",
         "table": replace(FormattedTable.of(table, _TOP_ROWS), failed=_failed(table, "p_value")),
         "places": peaks,
-        "tables": {title: FormattedTable.of(own) for title, own in own_tables.items()},
+        "tables": {title: _of_pipelines(own, words) for title, own in own_tables.items()},
         "facts": {key: as_cell(fact) for key, fact in method.facts.items() if key not in _FACTS_IN_WORDS},
     }
 
@@ -232,4 +274,5 @@ def _clusters(method: ReportedMethod, clusters: pd.DataFrame) -> pd.DataFrame:
     if not method.selects:  # its clusters would only divide the whole mask by sign
         clusters = clusters.head(0)
     shown = clusters.drop(columns=["sign", "mean_effect", "regions"], errors="ignore")
-    return shown.rename(columns={"n_features": f"{method.space.feature_noun}s", "effect": "peak d"})
+    peak = f"peak {words_for(method.labels).effect_symbol}"
+    return shown.rename(columns={"n_features": f"{method.space.feature_noun}s", "effect": peak})

@@ -21,9 +21,10 @@ class ReportedMethod(Protocol):
     name: str
     description: str
     space: Layout
-    labels: tuple[Any, Any]
+    labels: tuple[Any, ...]
     nsel: np.ndarray
     stable: np.ndarray | None
+    patterns: dict[str, np.ndarray]
     own_maps: dict[str, np.ndarray]
     tables: dict[str, pd.DataFrame]
     facts: dict[str, Any]
@@ -38,6 +39,9 @@ class ReportedMethod(Protocol):
 
     @property
     def weights(self) -> dict[str, np.ndarray]: ...
+
+    @property
+    def model_maps(self) -> dict[str, np.ndarray]: ...
 
     @property
     def selects(self) -> bool: ...
@@ -60,7 +64,7 @@ class ReportedVoxelwise(Protocol):
     n_observations: int
     obstacle: str | None
     space: Layout
-    labels: tuple[Any, Any]
+    labels: tuple[Any, ...]
 
     @property
     def permutations(self) -> int: ...

@@ -1,6 +1,8 @@
 """The performance table as people read it, for the terminal and the report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import pandas as pd
 
@@ -25,19 +27,27 @@ def score_table(performance: pd.DataFrame, score: MainScore) -> pd.DataFrame:
     DataFrame of str
         A row for each pipeline, under the titles that are shown.
     """
+    write_score = partial(w.score, main_score=score)
+    ends = zip(performance[score.low], performance[score.high], strict=True)
     columns = {
         "method": performance["method"],
-        "classifier": performance["classifier"],
-        score.title: performance[score.name].map(w.percent),
-        "approx. 95% interval": list(map(_interval, performance[score.low], performance[score.high])),
+        "classifier" if score.is_share else "regressor": performance["classifier"],
+        score.title: performance[score.name].map(write_score),
+        "approx. 95% interval": [_interval(low, high, score) for low, high in ends],
     }
     if "repeat_mean" in performance:
         repeats = zip(performance["repeat_mean"], performance["repeat_sd"], strict=True)
-        columns["repeats' mean (SD)"] = [f"{w.percent(mean)} ({100 * sd:.1f})" for mean, sd in repeats]
+        columns["repeats' mean (SD)"] = [
+            f"{write_score(mean)} ({write_score(sd).removesuffix('%')})" for mean, sd in repeats
+        ]
     optional: list[tuple[str, str, Callable[[float], str]]] = [
         ("p_value", "p", w.p_value),
         ("p_corrected", "corrected p", w.p_value),
-        (score.biased, "BIASED accuracy", w.percent),
+        (score.biased, f"BIASED {score.title.removeprefix('balanced ')}", write_score),
+        ("r", "r", w.decimal),
+        ("r_within_sites", "r within sites", w.decimal),
+        ("mae", "MAE", w.number),
+        ("rmse", "RMSE", w.number),
         ("sensitivity", "sens.", w.percent),
         ("specificity", "spec.", w.percent),
         ("auc", "AUC", w.decimal),
@@ -52,5 +62,14 @@ def score_table(performance: pd.DataFrame, score: MainScore) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _interval(low: float, high: float) -> str:
-    return w.MISSING if pd.isna(low) else f"{100 * low:.0f}-{high:.0%}"
+def recall_table(performance: pd.DataFrame, labels: Sequence[Any]) -> pd.DataFrame:
+    """For many classes, a row for each, with its recall in each pipeline of performance.tsv as text."""
+    recalls = performance[[f"recall_{label}" for label in labels]].map(w.percent).to_numpy()
+    pipelines = map(w.pipeline, performance["method"], performance["classifier"])
+    return pd.DataFrame({"class": list(map(str, labels)), **dict(zip(pipelines, recalls, strict=True))})
+
+
+def _interval(low: float, high: float, score: MainScore) -> str:
+    if pd.isna(low):
+        return w.MISSING
+    return f"{100 * low:.0f}-{high:.0%}" if score.is_share else f"{w.decimal(low)} to {w.decimal(high)}"

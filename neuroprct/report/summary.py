@@ -8,6 +8,7 @@ from neuroprct.report import conclusions
 from neuroprct.report import wording as w
 from neuroprct.report.protocols import ReportedResults
 from neuroprct.report.score_table import N_NAME_COLUMNS, score_table
+from neuroprct.report.targets import cohort
 from neuroprct.report.terminal import printable
 
 _WIDTH = 100
@@ -18,7 +19,7 @@ def summarise(results: ReportedResults) -> str:
     layout = results.space
     features = w.count(layout.n_features, layout.feature_noun)
     folds = w.count(results.settings["n_folds"], "fold")
-    opening = f"{w.cohort(results.record, layout)}, {features}, {folds}."
+    opening = f"{cohort(results.record, layout)}, {features}, {folds}."
     scores = aligned(score_table(results.performance, results.main_score))
     findings = [f"{conclusions.headline(results)}.", *conclusions.findings(results)]
     points = conclusions.qualifications(results)

@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 from isal import igzip
 
-from neuroprct.report.figures.layers import Layer, main_layer, named_layer, passed_layers, voxelwise_layer
+from neuroprct.report.figures.layers import (
+    Layer,
+    class_patterns,
+    main_layer,
+    named_layer,
+    passed_layers,
+    voxelwise_layer,
+)
 from neuroprct.report.figures.scene import Scene, Volume
 from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
 
@@ -32,10 +39,13 @@ def viewer_data(
         for name in ("perc", "fsel", *method.own_maps):
             if name in method.maps:
                 layers.append(_layer(f"{method.name}: {name}, untested", named_layer(method, name), scene))
+        for label, layer in class_patterns(method).items():
+            layers.append(_layer(f"{method.name}: pattern of {label}, untested", layer, scene))
     if test is not None:
         for correction, layer in passed_layers(test).items():
             layers.append(_layer(f"voxelwise: passed {correction}", layer, scene))
-        layers.append(_layer("voxelwise: t, everywhere", voxelwise_layer(test, "t"), scene))
+        statistic = next(iter(test.maps))  # "t" or "f"
+        layers.append(_layer(f"voxelwise: {statistic}, everywhere", voxelwise_layer(test, statistic), scene))
     for name, title in (("effect", "effect size"), ("paired_effect", "effect size within units")):
         if name in methods[0].maps:
             layers.append(_layer(f"{title}, everywhere, untested", named_layer(methods[0], name), scene))

@@ -8,6 +8,7 @@ import pandas as pd
 from neuroprct.inference.significance import ALPHA
 from neuroprct.report import wording as w
 from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
+from neuroprct.report.targets import words_for
 
 
 def findings(test: ReportedVoxelwise) -> str:
@@ -25,12 +26,14 @@ def findings(test: ReportedVoxelwise) -> str:
 def procedure(test: ReportedVoxelwise, adjusted: bool) -> str:
     """The test in sentences for a paper. `adjusted` says that the design had confounds or sites."""
     noun = test.space.feature_noun
+    words = words_for(test.labels)
     statistic = _named(test.statistic)
     if test.statistic == "paired t":
         statistic += f" on {w.count(test.n_observations, 'within-unit difference')}"
     if adjusted:
-        statistic += f", with the {noun}s and the labels both residualised on the confounds and any sites"
-    text = f"Each {noun} was also tested on its own, two-sided, by {statistic}."
+        statistic += f", with the {noun}s and {words.values} both residualised on the confounds and any sites"
+    sides = ", two-sided," if words.effect_has_sign else ""
+    text = f"Each {noun} was also tested on its own{sides} by {statistic}."
     if not test.permutations:
         return f"{text} {test.obstacle or ''}".strip()
     text += (

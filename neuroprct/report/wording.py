@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from neuroprct.core.design.main_score import MainScore
     from neuroprct.inputs.study import StudyRecord
-    from neuroprct.layouts import Layout
 
 MISSING = "-"
 """What is written for NaN."""
@@ -22,6 +22,11 @@ def percent(share: float) -> str:
 def decimal(value: float) -> str:
     """Two decimals, with no sign on a value that rounds to zero."""
     return MISSING if math.isnan(value) else f"{value:z.2f}"
+
+
+def score(value: float, main_score: MainScore) -> str:
+    """A value of the main score: "87.5%" for a share, and "0.62" for R²."""
+    return percent(value) if main_score.is_share else decimal(value)
 
 
 def number(value: float) -> str:
@@ -75,13 +80,3 @@ def unit_noun(record: StudyRecord) -> str:
     if column in ("participant", "subject", "person"):
         return "participant"
     return column if column in ("run", "session") else "unit"
-
-
-def cohort(record: StudyRecord, layout: Layout) -> str:
-    """Such as "118 images (heat: 59; warmth: 59) from 59 participants"."""
-    classes = [f"{label}: {n:,}" for label, n in zip(record.labels, record.rows_by_class, strict=True)]
-    positive_first = "; ".join(reversed(classes))
-    rows = f"{count(record.n_rows, layout.row_noun)} ({positive_first})"
-    if record.n_units == record.n_rows:
-        return rows
-    return f"{rows} from {count(record.n_units, unit_noun(record))}"

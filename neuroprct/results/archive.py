@@ -47,7 +47,8 @@ def write_archive(folder: Path, results: dict[str, Any]) -> None:
     methods: dict[str, MethodResult] = results["methods"]
     settings = results["settings"]
     results["space"].save(folder)
-    _write_arrays(folder / "effects.npz", {"effect": results["effect"], "paired": results["paired_effect"]})
+    effects = {"effect": results["effect"], "paired": results["paired_effect"]}
+    _write_arrays(folder / "effects.npz", effects | {"class_offsets": results["class_offsets"]})
     if results["combat"] is not None:
         _write_arrays(folder / "combat.npz", vars(results["combat"]))
     folders = method_folders(methods)
@@ -122,6 +123,7 @@ def read_archive(folder: Path) -> dict[str, Any]:
         "space": space,
         "effect": effects["effect"],
         "paired_effect": effects.get("paired"),
+        "class_offsets": effects.get("class_offsets"),
     }
 
     if run.get("voxelwise"):
@@ -221,7 +223,7 @@ def _read_method(path: Path, entry: dict[str, Any], n_features: int) -> dict[str
     def model(i: int) -> LinearModel:
         # `[()]` turns the intercept, which loads as an array of no dimensions, back into a number.
         parts: list[Any] = [arrays[f"model{i}_{part.name}"][()] for part in fields(LinearModel)]
-        if len(parts[0]) != n_features:
+        if parts[0].shape[-1] != n_features:
             raise ValueError("it belongs to another analysis")
         return LinearModel(*parts)
 

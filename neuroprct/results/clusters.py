@@ -21,6 +21,7 @@ def cluster_table(
     effect: np.ndarray,
     perc: np.ndarray | None,
     null_maxima: np.ndarray | None,
+    extreme_classes: dict[str, np.ndarray],
 ) -> pd.DataFrame:
     """Describe the clusters of one method's selection.
 
@@ -35,6 +36,8 @@ def cluster_table(
         The selection probability, to be given at each peak.
     null_maxima : ndarray of shape (n_permutations,), or None
         The size of the largest cluster in each permutation.
+    extreme_classes : dict of ndarray of shape (n_features,)
+        For many classes, the columns that take the place of "sign", given at each peak. Otherwise empty.
 
     Returns
     -------
@@ -52,7 +55,10 @@ def cluster_table(
     members = _members_from_strongest(labels, strength, coords)
     peaks = np.array([cluster[0] for cluster in members], int)
 
-    columns: dict[str, Any] = {"sign": np.where(effect[peaks] < 0, -1, 1), "n_features": sizes}
+    columns: dict[str, Any] = {name: classes[selected[peaks]] for name, classes in extreme_classes.items()}
+    if not extreme_classes:
+        columns["sign"] = np.where(effect[peaks] < 0, -1, 1)
+    columns["n_features"] = sizes
     columns |= layout.extents(selected, labels)
     columns |= dict(zip(layout.axis_names, coords[peaks].round(2).T, strict=True))
     columns["effect"] = effect[peaks]

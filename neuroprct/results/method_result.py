@@ -14,6 +14,7 @@ from neuroprct.core.errors import InputError
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.inference.significance import ALPHA, feature_p_values, least_p
 from neuroprct.layouts import Layout
+from neuroprct.report.names import class_map_names
 from neuroprct.results.clusters import cluster_table, in_passed_clusters
 
 if TYPE_CHECKING:
@@ -35,9 +36,11 @@ class MethodResult:
     space : Layout
         Where the features lie.
     labels : tuple
-        The negative class, then the positive.
+        The negative class and then the positive; or three or more classes; or none, for a number.
     effect, paired_effect : ndarray of shape (n_features,)
-        Cohen's d and dz, as in `Results`. All methods share them.
+        As in `Results`. All methods share them.
+    class_offsets : ndarray of shape (n_classes, n_features)
+        Likewise.
     nsel : ndarray of shape (n_folds,)
         The features, or components, that each fold kept; 0 where it fell back on its best feature.
     kept : ndarray of uint8, of shape (n_folds, ceil(n_features / 8))
@@ -48,8 +51,8 @@ class MethodResult:
         The features that the final model uses. Clusters are formed from them.
     models : dict of LinearModel
         By classifier, the final pipeline, which is fitted on the whole cohort. Only linear ones are kept.
-    patterns : dict of ndarray of shape (n_features,)
-        By classifier, the final pipeline's Haufe pattern.
+    patterns : dict of ndarray of shape (n_features,), or (n_classes, n_features)
+        By classifier, the final pipeline's Haufe pattern. Three or more classes have one each.
     own_maps : dict of ndarray of shape (n_features,)
         The maps that are peculiar to the method, such as a searchlight's "accuracy".
     tables : dict of DataFrame
@@ -69,9 +72,10 @@ class MethodResult:
     description: str
     settings: dict[str, Any]
     space: Layout
-    labels: tuple[Any, Any]
+    labels: tuple[Any, ...]
     effect: np.ndarray
     paired_effect: np.ndarray | None
+    class_offsets: np.ndarray | None = None
     nsel: np.ndarray
     kept: np.ndarray | None = None
     perc: np.ndarray | None = None
@@ -90,7 +94,7 @@ class MethodResult:
 
     @property
     def weights(self) -> dict[str, np.ndarray]:
-        """By classifier, the final model's weights, of shape (n_features,), in the units of the data."""
+        """By classifier, the final model's weights in the units of the data, shaped as `patterns` are."""
         return {classifier: model.weights for classifier, model in self.models.items()}
 
     @property
@@ -135,9 +139,18 @@ class MethodResult:
     def _unpack(self, bits: np.ndarray) -> np.ndarray:
         return np.unpackbits(bits, count=self.space.n_features).view(bool)
 
+    @property
+    def model_maps(self) -> dict[str, np.ndarray]:
+        """`weights` and `patterns`, as "weights_CLASSIFIER" and "pattern_CLASSIFIER"."""
+        weights = {f"weights_{classifier}": values for classifier, values in self.weights.items()}
+        return weights | {f"pattern_{classifier}": values for classifier, values in self.patterns.items()}
+
     @cached_property
     def maps(self) -> dict[str, np.ndarray]:
-        """Every array by feature, under the name of its saved file or its column in `features`."""
+        """Every array by feature, under the name of its saved file or its column in `features`.
+
+        Three or more classes have "weights_CLASSIFIER_CLASS" and "pattern_CLASSIFIER_CLASS".
+        """
         maps = {
             "perc": self.perc,
             "fsel": self.fsel,
@@ -145,9 +158,12 @@ class MethodResult:
             **self.own_maps,
             "effect": self.effect,
             "paired_effect": self.paired_effect,
-            **{f"weights_{classifier}": values for classifier, values in self.weights.items()},
-            **{f"pattern_{classifier}": values for classifier, values in self.patterns.items()},
         }
+        for name, values in self.model_maps.items():
+            if values.ndim == 1:
+                maps[name] = values
+            else:
+                maps |= zip(class_map_names(name, self.labels), values, strict=True)
         return {name: values for name, values in maps.items() if values is not None}
 
     def image(self, name: str) -> Any:
@@ -210,9 +226,9 @@ class MethodResult:
 
         Returns
         -------
-        An image, as from `image`.
+        An image, as from `image`. For three or more classes it is a stack, in the order of `labels`.
         """
-        return self.image(f"weights_{classifier or self._first_classifier}")
+        return self._model_image("weights", classifier)
 
     def pattern_img(self, classifier: str | None = None) -> Any:
         """Paint the final model's Haufe pattern, which shows how each feature varies with the decision.
@@ -224,20 +240,32 @@ class MethodResult:
 
         Returns
         -------
-        An image, as from `image`.
+        An image, as from `image`. For three or more classes it is a stack, in the order of `labels`.
         """
-        return self.image(f"pattern_{classifier or self._first_classifier}")
+        return self._model_image("pattern", classifier)
+
+    def _model_image(self, kind: str, classifier: str | None) -> Any:
+        name = f"{kind}_{classifier or next(iter(self.models), '')}"
+        return self._to_image(self.model_maps[name]) if name in self.model_maps else self.image(name)
 
     @property
-    def _first_classifier(self) -> str:
-        return next(iter(self.models), "")
+    def _extreme_classes(self) -> dict[str, np.ndarray]:
+        """For many classes, those with the highest and the lowest mean in each feature that varies."""
+        if self.class_offsets is None:
+            return {}
+        labels = np.array(self.labels, object)
+        places = {"highest_class": self.class_offsets.argmax(0), "lowest_class": self.class_offsets.argmin(0)}
+        unnamed = np.array(None)
+        return {name: np.where(self.effect > 0, labels[place], unnamed) for name, place in places.items()}
 
     @cached_property
     def clusters(self) -> pd.DataFrame | None:
         """As clusters.tsv. None where features have no neighbours: in tables, and for region means."""
         if not self.space.has_neighbours:
             return None
-        return cluster_table(self.space, self.stable, self.effect, self.perc, self.null_maxima)
+        return cluster_table(
+            self.space, self.stable, self.effect, self.perc, self.null_maxima, self._extreme_classes
+        )
 
     @cached_property
     def passed(self) -> np.ndarray | None:
@@ -265,7 +293,7 @@ class MethodResult:
             columns = {"feature": layout.feature_names or np.arange(layout.n_features)}
         else:
             columns = dict(zip(layout.axis_names, layout.coords.T, strict=True))
-        columns |= self.maps
+        columns |= self.maps | self._extreme_classes
         if self.p_max_t is not None and not layout.has_neighbours:
             columns["p_value"] = self.p_max_t
         elif self.null_maxima is not None and not layout.has_neighbours:  # as format 1 had them
@@ -288,7 +316,7 @@ class MethodResult:
         Parameters
         ----------
         name : str, optional
-            One of `maps`. By default, colour is the signed effect of what the method selects; after a
+            One of `maps`. By default, colour is the effect of what the method selects; after a
             test, only of what passed.
         title : str, optional
         output_file : path, optional

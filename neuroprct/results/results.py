@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from neuroprct.core.adjust.combat import CombatModel
-from neuroprct.core.design.main_score import BALANCED_ACCURACY, MainScore
+from neuroprct.core.design.main_score import MainScore, main_score_of
 from neuroprct.inference.significance import ALPHA, least_p
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.layouts import Layout
@@ -40,14 +40,17 @@ class Results:
     comparisons : DataFrame
         As comparisons.tsv: a test for each pair of pipelines.
     tables : dict of DataFrame
-        "confounds" (how strongly decisions follow each confound), "sites" and "permutations" (every permuted
-        score), where the analysis had them.
+        "confounds" (how strongly decisions follow each confound), "confusion", "sites" and "permutations"
+        (every permuted score), where the analysis had them.
     methods : dict of MethodResult
         By name. The confounds' baseline has no entry.
     effect : ndarray of shape (n_features,)
-        Cohen's d, positive minus negative class, after any confounds are removed.
+        After any confounds are removed: Cohen's d, positive minus negative class; Cohen's f for three or more
+        classes; or Pearson's r with a number.
     paired_effect : ndarray of shape (n_features,) or None
         Cohen's dz of the differences within units, where units have both classes.
+    class_offsets : ndarray of shape (n_classes, n_features) or None
+        For three or more classes, each one's mean less the mean of all rows, after any confounds.
     settings : dict
         seed, cv, cv_description, n_folds, n_repeats, permutations, balanced_subsets (the most that a fold
         had, or 0), matched (whether held-out units were matched), left_out_sites (the names of those that
@@ -77,6 +80,7 @@ class Results:
     methods: dict[str, MethodResult]
     effect: np.ndarray
     paired_effect: np.ndarray | None
+    class_offsets: np.ndarray | None = None
     settings: dict[str, Any]
     space: Layout
     record: StudyRecord
@@ -118,7 +122,7 @@ class Results:
     @property
     def main_score(self) -> MainScore:
         """The score that is tested and reported first, with its chance level."""
-        return BALANCED_ACCURACY
+        return main_score_of(self.record.labels)
 
     def summary(self) -> str:
         """The scores and what they mean, as text for a terminal."""

@@ -96,7 +96,7 @@ def _write_figures(
         png, pdf = copies or png_and_pdf(figure.draw, figure.get_figure)
         (folder / f"{figure.name}.png").write_bytes(png)
         (folder / f"{figure.name}.pdf").write_bytes(pdf)
-        saved[figure.name] = SavedFigure(figure.caption, f"{stem}.png", png)
+        saved[figure.name] = SavedFigure(figure.caption, f"{stem}.png", png, figure.folded_under)
     return saved
 
 

@@ -13,6 +13,7 @@ from neuroprct.report.figures.layers import named_layer
 from neuroprct.report.map_notes import map_notes
 from neuroprct.report.methods_text import methods_paragraph
 from neuroprct.report.page import _comparisons
+from neuroprct.report.targets import words_for
 from tests.outputs.made_up import method, results_of, table_space
 from tests.studies import samples
 
@@ -163,7 +164,7 @@ def test_noise_is_not_said_to_beat_the_confounds_of_matched_classes():
 def test_a_tie_is_not_the_clearest_difference():
     pairs = made({"a": 0.6, "b": 0.6, "c": 0.7}).comparisons
     pairs = pairs.assign(only_a_right=[1, 0, 3], only_b_right=1, p_value=[0.48, 1, 0.62])
-    assert _comparisons(pairs)["only A right"].tolist() == [3, 0, 1]
+    assert _comparisons(pairs, words_for(("a", "b")))["only A right"].tolist() == [3, 0, 1]
 
 
 def test_a_rounded_zero_has_no_sign():

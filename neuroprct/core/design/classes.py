@@ -10,7 +10,7 @@ import numpy as np
 
 from neuroprct.core.design import scores
 from neuroprct.core.design.intervals import score_interval
-from neuroprct.core.design.main_score import BALANCED_ACCURACY, MainScore
+from neuroprct.core.design.main_score import MainScore, main_score_of
 from neuroprct.core.design.targets import MANY_CLASSES, TWO_CLASSES, Target
 
 
@@ -41,7 +41,7 @@ class Classes(Target):
 
     @property
     def main_score(self) -> MainScore:
-        return replace(BALANCED_ACCURACY, chance=1 / self.n_classes)
+        return main_score_of(self.labels)
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, values=self.values[rows])

@@ -1,6 +1,8 @@
 """The score that is tested, compared and reported first."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -15,11 +17,14 @@ class MainScore:
         Its name in a sentence.
     chance : float
         What guessing scores.
+    is_share : bool
+        Whether it runs from 0 to 1, and is written as a percentage.
     """
 
     name: str
     title: str
     chance: float
+    is_share: bool = True
 
     @property
     def low(self) -> str:
@@ -38,4 +43,9 @@ class MainScore:
 
 
 BALANCED_ACCURACY = MainScore("balanced_accuracy", "balanced accuracy", 0.5)
-R_SQUARED = MainScore("r2", "R²", 0.0)
+R_SQUARED = MainScore("r2", "R²", 0.0, is_share=False)
+
+
+def main_score_of(labels: Sequence[Any]) -> MainScore:
+    """The main score of a target whose classes have these labels. A number has none."""
+    return replace(BALANCED_ACCURACY, chance=1 / len(labels)) if labels else R_SQUARED

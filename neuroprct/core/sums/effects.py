@@ -5,7 +5,7 @@ from scipy import sparse
 
 from neuroprct.core.adjust.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort, Columns
-from neuroprct.core.design import NUMBER, TWO_CLASSES
+from neuroprct.core.design import MANY_CLASSES, NUMBER, TWO_CLASSES
 from neuroprct.core.diagonal_lda import VARIANCE_FLOOR, lda_weights
 from neuroprct.core.folds import Fold
 from neuroprct.core.row_sets import RowSets
@@ -50,6 +50,21 @@ def effect_sizes(cohort: Cohort, run: Run, columns: np.ndarray | None = None) ->
         return varies * np.sqrt(between / np.maximum(total - between, VARIANCE_FLOOR * total))
 
     return np.concatenate([np.empty(0), *run.map(measure, sets.blocks(columns))])
+
+
+def class_offsets(cohort: Cohort, run: Run) -> np.ndarray | None:
+    """(n_classes, n_features) each class's mean less that of all rows, after confounds.
+
+    It gives the direction that Cohen's f lacks, and is None for targets whose effect has a sign.
+    """
+    if cohort.design.target.kind != MANY_CLASSES:
+        return None
+    sets = RowSets.training(cohort, [Fold.whole(cohort)])
+
+    def measure(block: tuple[slice, Columns]) -> np.ndarray:
+        return sets.class_offsets(sets.moments(block[1]))[:, 0].astype(np.float32)
+
+    return np.hstack(list(run.map(measure, sets.blocks(None))))
 
 
 def paired_d(cohort: Cohort, run: Run) -> np.ndarray | None:

@@ -23,8 +23,8 @@ from neuroprct.validation.baseline import BASELINE
 _ROW = 0.17  # inches, as are the next three
 _FOOT = 0.5
 _HEAD = 0.35
-_LETTER = 0.066
-_CHANCE_LINE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": "--"}
+LETTER = 0.066
+CHANCE_LINE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": "--"}
 _LINE_STYLES = ("-", "--", ":", "-.")
 
 
@@ -44,7 +44,7 @@ def named_rows(figure: Figure, title: str, names: Sequence[str], n_panels: int =
     list of Axes
         Panels side by side, which share the rows.
     """
-    left = 0.35 + _LETTER * max(map(len, names))
+    left = 0.35 + LETTER * max(map(len, names))
     top = _FOOT + _ROW * len(names)
     page = new_page(figure, title, top + _HEAD)
     for row, name in enumerate(names):
@@ -65,18 +65,20 @@ def add_note(axes: Axes, text: str, colour: str = GREY) -> None:
     axes.annotate(text, (1, 1), (0, 3), "axes fraction", "offset points", ha="right", color=colour)
 
 
-def _colours(performance: pd.DataFrame) -> dict[str, str]:
+def method_colours(performance: pd.DataFrame) -> dict[str, str]:
+    """By method in performance.tsv, its colour in every chart."""
     methods = [method for method in performance["method"].unique() if method != BASELINE]
     return {BASELINE: GREY} | {method: SERIES[i % len(SERIES)] for i, method in enumerate(methods)}
 
 
-def _pipeline(method: str, classifier: str) -> str:
+def pipeline_name(method: str, classifier: str) -> str:
+    """What a chart calls a pipeline."""
     return w.shorten(w.pipeline("confounds alone" if method == BASELINE else method, classifier), 28)
 
 
 def draw_scores(figure: Figure, performance: pd.DataFrame, score: MainScore) -> None:
     """Draw each pipeline's main score and its interval, from the rows of performance.tsv."""
-    names = [_pipeline(row.method, row.classifier) for row in performance.itertuples()]
+    names = [pipeline_name(row.method, row.classifier) for row in performance.itertuples()]
     p_corrected = performance.get("p_corrected", pd.Series(np.nan, performance.index))
     failed = p_corrected > ALPHA
     outcome = f"{(p_corrected <= ALPHA).sum()} of {p_corrected.count()} passed at corrected p ≤ {ALPHA}"
@@ -85,11 +87,11 @@ def draw_scores(figure: Figure, performance: pd.DataFrame, score: MainScore) -> 
     title = f"Scores on held-out data: {outcome if p_corrected.count() else 'untested'}"
     (axes,) = named_rows(figure, title, names)
     rows = np.arange(len(performance))
-    colours = performance["method"].map(_colours(performance)).mask(failed, PALE).tolist()
+    colours = performance["method"].map(method_colours(performance)).mask(failed, PALE).tolist()
     fills = np.where(failed, "white", colours)
     low = performance[score.low]
     high = performance[score.high]
-    axes.axvline(score.chance, **_CHANCE_LINE)
+    axes.axvline(score.chance, **CHANCE_LINE)
     axes.text(score.chance, -0.65, "chance", ha="center", color=GREY)
     axes.hlines(rows, low, high, colors=colours, linewidth=1.1)
     axes.scatter(performance[score.name], rows, s=20, c=fills, edgecolors=colours, zorder=3, clip_on=False)
@@ -98,11 +100,14 @@ def draw_scores(figure: Figure, performance: pd.DataFrame, score: MainScore) -> 
         axes.scatter(biased, rows, s=14, c=INK, marker="x", linewidth=0.8, clip_on=False)
         add_note(axes, "x: biased by the leak", INK)
     lowest = performance.filter(like=score.name).fillna(1).min(axis=None)
-    first_tenth = math.floor(10 * min(lowest, score.chance - 0.1))  # chance is always in view
-    ticks = np.arange(first_tenth, 11) / 10
-    axes.set(xlim=(ticks[0], 1), xticks=ticks)
     axes.set_xlabel(f"{w.capitalised(score.title)}, with approximate 95% interval")
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    if score.is_share:
+        first_tenth = max(0, math.floor(10 * min(lowest, score.chance - 0.1)))  # chance is always in view
+        ticks = np.arange(first_tenth, 11) / 10
+        axes.set(xlim=(ticks[0], 1), xticks=ticks)
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    else:
+        axes.set_xlim(min(lowest, score.chance) - 0.05, 1)
 
 
 def roc_points(positive: np.ndarray, decision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -128,10 +133,10 @@ def draw_roc(figure: Figure, performance: pd.DataFrame, predictions: pd.DataFram
     top = _FOOT + max(2.4, _ROW * len(performance))
     page = new_page(figure, "ROC curves of the held-out decisions (descriptive, untested)", top + _HEAD)
     axes = panel(page, 1.2, _FOOT, 3.6, top)
-    axes.plot([0, 1], [0, 1], **_CHANCE_LINE)
+    axes.plot([0, 1], [0, 1], **CHANCE_LINE)
     by_pipeline = predictions.groupby(["method", "classifier"], sort=False)
     classifiers = list(performance["classifier"].unique())
-    colours = _colours(performance)
+    colours = method_colours(performance)
     curves = []
     names = []
     for row in performance.itertuples():
@@ -139,7 +144,7 @@ def draw_roc(figure: Figure, performance: pd.DataFrame, predictions: pd.DataFram
         rates = roc_points((own["truth"] == positive).to_numpy(bool), own["decision"].to_numpy())
         style = _LINE_STYLES[classifiers.index(row.classifier) % len(_LINE_STYLES)]
         curves += axes.plot(*rates, color=colours[row.method], linestyle=style, linewidth=1.1, clip_on=False)
-        names.append(f"{_pipeline(row.method, row.classifier)}, AUC {w.decimal(row.auc)}")
+        names.append(f"{pipeline_name(row.method, row.classifier)}, AUC {w.decimal(row.auc)}")
     axes.legend(curves, names, loc="upper left", bbox_to_anchor=(1.08, 1), frameon=False, borderaxespad=0)
     axes.set(xlim=(0, 1), xticks=[0, 0.5, 1], xlabel="1 - specificity")
     axes.set(ylim=(0, 1), yticks=[0, 0.5, 1], ylabel="Sensitivity")
@@ -157,20 +162,24 @@ def draw_permutations(
         As performance.tsv and permutations.tsv.
     score : MainScore
     largest_class : int
-        The number of rows in the larger class.
+        The number of rows in the largest class, where there are classes.
     """
     by_pipeline = null.groupby(["method", "classifier"])
     tested = [row for row in performance.itertuples() if (row.method, row.classifier) in by_pipeline.groups]
     names = []  # two rows to a pipeline: its name, and its p-values
     for row in tested:
         corrected = "" if math.isnan(row.p_corrected) else f", corrected {w.p_value(row.p_corrected)}"
-        names += [_pipeline(row.method, row.classifier), f"p = {w.p_value(row.p_value)}{corrected}"]
-    (axes,) = named_rows(figure, "Scores with the labels shuffled (grey) and as observed (line)", names)
-    # Balanced accuracy moves in steps, so bins of a whole number of steps keep the histogram from combing.
-    step = 1 / (2 * largest_class)
-    width = step * math.ceil(0.015 / step)
-    bins = np.arange(-step / 2, 1 + width, width)
-    colours = _colours(performance)
+        names += [pipeline_name(row.method, row.classifier), f"p = {w.p_value(row.p_value)}{corrected}"]
+    (axes,) = named_rows(figure, "Scores with the target shuffled (grey) and as observed (line)", names)
+    if score.is_share:
+        # Balanced accuracy moves in steps, so bins of whole steps keep the histogram from combing.
+        step = score.chance / largest_class
+        width = step * math.ceil(0.015 / step)
+        bins = np.arange(-step / 2, 1 + width, width)
+    else:  # R² has no lower limit
+        lowest = min(null[score.name].min(), performance[score.name].min(), score.chance)
+        bins = np.linspace(lowest - 0.05, 1, 80)
+    colours = method_colours(performance)
     for i, row in enumerate(tested):
         scores = by_pipeline.get_group((row.method, row.classifier))[score.name]
         counts = np.histogram(scores, bins)[0]
@@ -179,8 +188,10 @@ def draw_permutations(
         axes.axhline(floor, color=PALE, linewidth=0.5)
         observed = getattr(row, score.name)
         axes.vlines(observed, floor - 1.7, floor, colours[row.method], lw=1.8, clip_on=False)
-    axes.set(xlim=(0, 1), xticks=[0, 0.25, 0.5, 0.75, 1], xlabel=w.capitalised(score.title))
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.set(xlim=(bins[0], 1), xlabel=w.capitalised(score.title))
+    if score.is_share:
+        axes.set(xlim=(0, 1), xticks=[0, 0.25, 0.5, 0.75, 1])
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
 def draw_stability_path(figure: Figure, path: pd.DataFrame, stable: np.ndarray | None, title: str) -> None:

@@ -11,13 +11,15 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from neuroprct.core.design import MANY_CLASSES, NUMBER, TWO_CLASSES
 from neuroprct.layouts import Layout
 from neuroprct.report import wording as w
-from neuroprct.report.figures import charts
+from neuroprct.report.figures import charts, predictions
 from neuroprct.report.figures.planned import Figures, PlannedFigure, map_title
 from neuroprct.report.figures.style import own_style
 from neuroprct.report.figures.tables import TableFigures, draw_ranking
 from neuroprct.report.protocols import ReportedMethod, ReportedResults
+from neuroprct.report.targets import study_words
 
 _FIGURES = {
     "volume": "neuroprct.report.figures.volumes:VolumeFigures",
@@ -44,12 +46,7 @@ def analysis_figures(figures: Figures, results: ReportedResults) -> Iterator[Pla
     caption = "The intervals are approximate, as cross-validated predictions are not independent."
     yield PlannedFigure("scores", draw, caption)
 
-    _, positive = record.labels
-    draw = partial(
-        charts.draw_roc, performance=performance, predictions=results.predictions, positive=positive
-    )
-    caption = "Decisions are pooled over folds, each with a model of its own. The diagonal is guessing."
-    yield PlannedFigure("roc", draw, caption, shows_test=False)
+    yield from _PREDICTION_FIGURES[record.kind](results)
 
     if "permutations" in results.tables:
         draw = partial(
@@ -57,7 +54,7 @@ def analysis_figures(figures: Figures, results: ReportedResults) -> Iterator[Pla
             performance=performance,
             null=results.tables["permutations"],
             score=score,
-            largest_class=max(record.rows_by_class),
+            largest_class=max(record.rows_by_class, default=0),
         )
         caption = (
             "Each permutation repeats the whole analysis. The corrected p allows for trying every pipeline."
@@ -66,6 +63,51 @@ def analysis_figures(figures: Figures, results: ReportedResults) -> Iterator[Pla
 
     any_method = next(iter(results.methods.values()))  # all hold the same effect sizes
     yield from figures.cohort_figures(any_method, adjusted=bool(record.confound_coding))
+
+
+def _roc_figures(results: ReportedResults) -> Iterator[PlannedFigure]:
+    _, positive = results.record.labels
+    draw = partial(
+        charts.draw_roc, performance=results.performance, predictions=results.predictions, positive=positive
+    )
+    caption = "Decisions are pooled over folds, each with a model of its own. The diagonal is guessing."
+    yield PlannedFigure("roc", draw, caption, shows_test=False)
+
+
+def _confusion_figures(results: ReportedResults) -> Iterator[PlannedFigure]:
+    draw = partial(
+        predictions.draw_confusion, confusion=results.tables["confusion"], labels=results.record.labels
+    )
+    caption = (
+        "Numbers count rows. Colour is their share of the true class, which on the diagonal is its recall."
+    )
+    yield PlannedFigure("confusion", draw, caption, shows_test=False)
+
+
+def _number_figures(results: ReportedResults) -> Iterator[PlannedFigure]:
+    tables: dict[str, Any] = {"performance": results.performance, "predictions": results.predictions}
+    name = study_words(results.record).name
+    draw = partial(predictions.draw_predicted, name=name, **tables)
+    caption = "Each point is a held-out row. Perfect predictions would lie on the diagonal."
+    yield PlannedFigure("predicted", draw, caption, shows_test=False)
+
+    draw = partial(predictions.draw_gaps, name=name, **tables)
+    caption = (
+        "Predictions shrink towards the mean, so the gap falls as the true value rises. The corrected gap is "
+        "what is left after a straight line, fitted to the other folds' gaps, is taken away. It uses the "
+        "truth, so no score is based on it."
+    )
+    folded_under = "The gap between predicted and true, before and after correction"
+    yield PlannedFigure("gap", draw, caption, shows_test=False, folded_under=folded_under)
+
+    if "site" in results.predictions:
+        draw = partial(predictions.draw_site_errors, **tables)
+        caption = f"In the units of {name}. On the right, a site above 0 is predicted too high on the whole."
+        yield PlannedFigure("site_errors", draw, caption, shows_test=False)
+
+
+_PREDICTION_FIGURES = {TWO_CLASSES: _roc_figures, MANY_CLASSES: _confusion_figures, NUMBER: _number_figures}
+"""By kind of target, the figures of the held-out predictions."""
 
 
 def method_figures(figures: Figures, method: ReportedMethod) -> Iterator[PlannedFigure]:

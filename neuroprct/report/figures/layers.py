@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap, Normalize
 
-from neuroprct.core.design.main_score import BALANCED_ACCURACY
+from neuroprct.core.design import MANY_CLASSES, NUMBER, kind_of
+from neuroprct.core.design.main_score import main_score_of
 from neuroprct.report import wording as w
 from neuroprct.report.figures.style import has_letters
 from neuroprct.report.outcomes import nothing_passed
 from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
+from neuroprct.report.targets import words_for
 
 TOP_WEIGHTS = 0.02
 """The share of a dense model's weights that its figure shows."""
@@ -100,8 +102,16 @@ def largest(values: np.ndarray, below: float = np.inf) -> float:
     return float(np.abs(values[np.abs(values) < below]).max(initial=0)) or 1.0
 
 
-def effect_label(labels: tuple[Any, Any], statistic: str = "Cohen's d") -> str:
-    """Name the contrast by the classes, unless their names cannot be told apart in a figure."""
+def effect_label(labels: tuple[Any, ...], statistic: str | None = None) -> str:
+    """The `statistic`, by default the effect size, and what it compares.
+
+    Two classes are named, unless their names cannot be told apart in a figure.
+    """
+    statistic = statistic or words_for(labels).effect
+    if kind_of(labels) == NUMBER:
+        return f"{statistic}, with the target"
+    if kind_of(labels) == MANY_CLASSES:
+        return f"{statistic}, among the {len(labels)} classes"
     negative, positive = (w.shorten(label, 20) for label in labels)
     contrast = f"{positive} minus {negative}"
     legible = positive != negative and has_letters(contrast)
@@ -132,9 +142,13 @@ def greyed_if_nothing_passed(layer: Layer, method: ReportedMethod) -> Layer:
 def _model_layer(method: ReportedMethod) -> Layer:
     """The largest weights, or without any, every effect."""
     for classifier, weights in method.weights.items():
+        has_sign = weights.ndim == 1
+        if not has_sign:
+            weights = np.abs(weights).max(axis=0)
         strong = (np.abs(weights) >= np.quantile(np.abs(weights), 1 - TOP_WEIGHTS)) & (weights != 0)
         label = f"Largest {TOP_WEIGHTS:.0%} of the {w.shorten(classifier, 20)} weights"
-        return _signed(weights, strong, _SIGNED, label)
+        layer = _signed(weights, strong, _SIGNED, label)
+        return layer if has_sign else layer.magnitude()
     return named_layer(method, "effect")
 
 
@@ -144,10 +158,10 @@ def named_layer(method: ReportedMethod, name: str | None) -> Layer:
         return main_layer(method)
     values = method.maps[name]
     if name == "stable":
-        return _signed(method.maps["effect"], values, _SIGNED, effect_label(method.labels), PERFECT_EFFECT)
+        return _effects(method.maps["effect"], values, _SIGNED, method.labels, below=PERFECT_EFFECT)
     if name in ("effect", "paired_effect"):
-        label = effect_label(method.labels, "Cohen's d" if name == "effect" else "Cohen's dz")
-        return _signed(values, True, _THROUGH_WHITE, label, PERFECT_EFFECT)
+        statistic = None if name == "effect" else "Cohen's dz"
+        return _effects(values, True, _THROUGH_WHITE, method.labels, statistic, PERFECT_EFFECT)
     label = w.shorten(name.replace("_", " "), 40)
     if (values < 0).any() or name.startswith(("weight", "pattern")):
         return _signed(values, values != 0, _THROUGH_WHITE if values.all() else _SIGNED, label)
@@ -161,17 +175,33 @@ def named_layer(method: ReportedMethod, name: str | None) -> Layer:
         high = len(method.nsel)
     elif name == "accuracy":
         label = "Searchlight accuracy (exploratory)"
-        low = BALANCED_ACCURACY.chance
+        low = main_score_of(method.labels).chance
         high = max(low + 0.1, high)
     return Layer(np.where(values > low, values, np.nan), _RISING, low, high, label, counts=name == "fsel")
 
 
+def class_patterns(method: ReportedMethod) -> dict[Any, Layer]:
+    """By label, the first classifier's pattern of each of many classes, on one scale. Otherwise empty."""
+    if kind_of(method.labels) != MANY_CLASSES or not method.patterns:
+        return {}
+    classifier, patterns = next(iter(method.patterns.items()))
+    # A few extreme features would leave the rest too pale to read.
+    limit = float(np.quantile(np.abs(patterns), 0.999)) or largest(patterns)
+    label = f"Pattern of {w.shorten(classifier, 20)}"
+    layers = (Layer(values, _THROUGH_WHITE, -limit, limit, label) for values in patterns)
+    return dict(zip(method.labels, layers, strict=True))
+
+
 def passed_layers(test: ReportedVoxelwise) -> dict[str, Layer]:
-    """By correction, the t of the features that passed it. There are none without p-values."""
+    """By correction, the statistic of the features that passed it. There are none without p-values."""
     if not test.permutations:
         return {}
-    label = effect_label(test.labels, w.capitalised(test.statistic))
-    return {name: _signed(test.t, passed, _SIGNED, label) for name, passed in test.passed.items()}
+    values = _statistics(test)
+    statistic = w.capitalised(test.statistic)
+    return {
+        name: _effects(values, passed, _SIGNED, test.labels, statistic)
+        for name, passed in test.passed.items()
+    }
 
 
 def voxelwise_layer(test: ReportedVoxelwise, name: str) -> Layer:
@@ -179,10 +209,29 @@ def voxelwise_layer(test: ReportedVoxelwise, name: str) -> Layer:
     values = test.maps[name]
     if name.startswith("logp"):
         return Layer(np.where(values > 0, values, np.nan), _RISING, 0, largest(values), "-log10 corrected p")
-    label = effect_label(test.labels, "TFCE" if name == "tfce" else w.capitalised(test.statistic))
-    # The TFCE of a feature with an infinite t must not set the scale for the rest.
-    limit = largest(values[np.isfinite(test.t)])
-    return Layer(values, _THROUGH_WHITE, -limit, limit, label)
+    statistic = "TFCE" if name == "tfce" else w.capitalised(test.statistic)
+    # The TFCE of a feature with an infinite statistic must not set the scale for the rest.
+    finite = _effects(values, np.isfinite(_statistics(test)), _THROUGH_WHITE, test.labels, statistic)
+    limit = largest(values[np.isfinite(finite.values)])
+    return replace(finite, values=values, low=np.sign(finite.low) * limit, high=limit)
+
+
+def _statistics(test: ReportedVoxelwise) -> np.ndarray:
+    """Each feature's t or F."""
+    return next(iter(test.maps.values()))
+
+
+def _effects(
+    values: np.ndarray,
+    shown: np.ndarray | bool,
+    cmap: Colormap,
+    labels: tuple[Any, ...],
+    statistic: str | None = None,
+    below: float = np.inf,
+) -> Layer:
+    """An effect size or a test statistic. Those of many classes have no sign, and so no use for `cmap`."""
+    layer = _signed(values, shown, cmap, effect_label(labels, statistic), below)
+    return layer if words_for(labels).effect_has_sign else replace(layer, cmap=_RISING, low=0)
 
 
 def _signed(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,13 +13,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
+from neuroprct.report import wording as w
 from neuroprct.report.figures.layers import Layer
 from neuroprct.report.figures.style import WIDTH
 
-MARGIN = 0.1  # inches, as are the next three
+MARGIN = 0.1  # inches, as are the next four
 HEAD = 0.3  # room for the title
 FOOT = 0.7  # room for the captions of the views, and the colour bar
 _GAP = 0.1
+_NAME = 0.2  # room for the name over a view
+_MOST_VIEWS_ACROSS = 8
 
 
 def new_page(figure: Figure, title: str, height: float, within: Axes | None = None) -> Axes:
@@ -108,6 +112,51 @@ def side_by_side(page: Axes, boxes: Sequence[np.ndarray]) -> list[Axes]:
         views.append(view)
         left += width + _GAP
     return views
+
+
+def named_views(
+    figure: Figure, title: str, names: Sequence[str], box: np.ndarray, views_each: int
+) -> tuple[Axes, list[list[Axes]]]:
+    """Start a figure with a grid of equal views, some under each name, and room for a colour bar.
+
+    Parameters
+    ----------
+    figure : Figure
+    title : str
+    names : sequence of str
+    box : ndarray of shape (2, 2)
+        The limits of every view, across and up.
+    views_each : int
+
+    Returns
+    -------
+    page : Axes
+    views : list of list of Axes
+        For each name, its views from left to right.
+    """
+    n_across = min(len(names), max(1, _MOST_VIEWS_ACROSS // views_each))
+    n_down = math.ceil(len(names) / n_across)
+    group_width = (WIDTH - 2 * MARGIN) / n_across
+    width = (group_width - _GAP) / views_each
+    across, up = np.ptp(box, axis=1)
+    height = min(width * up / across, 1.6)
+    top = FOOT + n_down * (height + _NAME)
+    page = new_page(figure, title, top + HEAD)
+    views = []
+    for number, name in enumerate(names):
+        row, column = divmod(number, n_across)
+        left = MARGIN + column * group_width
+        bottom = top - (row + 1) * (height + _NAME)
+        centre = left + views_each * width / 2
+        page.text(
+            centre, bottom + height + 0.03, w.shorten(name, int(group_width / 0.07)), ha="center", va="bottom"
+        )
+        starts = left + width * np.arange(views_each)
+        views.append([panel(page, start, bottom, start + width, bottom + height) for start in starts])
+        for view in views[-1]:
+            view.set(xlim=box[0], ylim=box[1], aspect="equal")
+            view.set_axis_off()
+    return page, views
 
 
 def add_colour_bar(

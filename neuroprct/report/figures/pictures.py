@@ -21,16 +21,17 @@ from neuroprct.report.figures.layers import (
     named_layer,
     voxelwise_layer,
 )
-from neuroprct.report.figures.panels import add_colour_bar, new_page, row_height, side_by_side
+from neuroprct.report.figures.panels import add_colour_bar, named_views, new_page, row_height, side_by_side
 from neuroprct.report.figures.planned import Figures, PlannedFigure
 from neuroprct.report.figures.scene import Scene
 from neuroprct.report.figures.style import WIDTH
-from neuroprct.report.names import safe_names
+from neuroprct.report.names import map_files
 from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
 from neuroprct.report.viewer import viewer_data
 
 _BACKDROP = "Drawn on the mean picture."
-_FIGURE_NAMES = ("overlay", "ranking", "stability_path")  # PNG files too, which a map's must not replace
+_FIGURE_NAMES = ("overlay", "ranking", "stability_path", "class_patterns")
+"""PNG files too, which a map's must not replace."""
 
 
 class PictureFigures(Figures):
@@ -69,9 +70,10 @@ class PictureFigures(Figures):
             caption = f"Left: {caption} The rest shows how often each pixel was selected, which is no test."
         yield PlannedFigure("overlay", draw, f"{caption} {_BACKDROP}")
         yield from planned.own_map_figures(self._draw_layer, method)
+        yield from planned.class_pattern_figures(partial(draw_class_overlays, scene=self.scene), method)
 
     def write_maps(self, method: ReportedMethod, folder: Path) -> None:
-        for name, stem in safe_names(method.maps, _FIGURE_NAMES).items():
+        for name, stem in map_files(method, _FIGURE_NAMES).items():
             pixels = overlay_pixels(self.scene, named_layer(method, name))
             Image.fromarray(pixels).save(folder / f"{stem}.png")
 
@@ -104,6 +106,15 @@ def draw_overlays(figure: Figure, scene: Scene, layers: Sequence[Layer], title: 
             spacing = max(WIDTH * view.get_position().width + 0.1, 2.1)
             centre = WIDTH / 2 + spacing * (i - (len(layers) - 1) / 2)
             add_colour_bar(page, _see_through(layer), centre, width=1.4)
+
+
+def draw_class_overlays(figure: Figure, scene: Scene, layers: dict[Any, Layer], title: str) -> None:
+    """Draw each class over its own copy of the mean picture, given their layers on one scale by label."""
+    box = scene.edges[:2]
+    page, views = named_views(figure, title, list(map(str, layers)), box, views_each=1)
+    for (view,), layer in zip(views, layers.values(), strict=True):
+        view.imshow(overlay_pixels(scene, layer), extent=tuple(box.ravel()))
+    add_colour_bar(page, _see_through(layer))
 
 
 def overlay_pixels(scene: Scene, layer: Layer) -> np.ndarray:

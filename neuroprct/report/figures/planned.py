@@ -17,14 +17,16 @@ from neuroprct.inference.significance import ALPHA
 from neuroprct.report import wording as w
 from neuroprct.report.figures.layers import (
     Layer,
+    class_patterns,
     greyed_if_nothing_passed,
     mask_layer,
     named_layer,
     passed_layers,
 )
-from neuroprct.report.names import safe_names
+from neuroprct.report.names import map_files, safe_names
 from neuroprct.report.outcomes import description_outcome, nothing_passed, selection_outcome
 from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
+from neuroprct.report.targets import words_for
 
 _OWN_MAPS = {
     "accuracy": "From the whole cohort, and untested. The highest of many local scores overstates the truth.",
@@ -32,10 +34,7 @@ _OWN_MAPS = {
     "sign_consistency": "1 where all the models that use it agree on its sign, however few they are.",
 }
 
-_CORRECTIONS = {
-    "max-t": "Each coloured {noun} differs between the classes on its own evidence.",
-    "TFCE": "TFCE lets neighbours support each other. It finds broad, weak effects, but blurs their edges.",
-}
+_TFCE = "TFCE lets neighbours support each other. It finds broad, weak effects, but blurs their edges."
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,8 @@ class PlannedFigure:
         Gives the figure to draw on: by default, a new one.
     shows_test : bool
         False if the figure is the same before and after the test, and so need not be drawn twice.
+    folded_under : str
+        If given, the page hides the figure until these words are clicked.
     """
 
     name: str
@@ -60,6 +61,7 @@ class PlannedFigure:
     caption: str
     get_figure: Callable[[], Figure] = Figure
     shows_test: bool = True
+    folded_under: str = ""
 
 
 class Figures(ABC):
@@ -85,7 +87,7 @@ class Figures(ABC):
 
     def write_maps(self, method: ReportedMethod, folder: Path) -> None:
         """Write a file for each map, if such data have a format for one."""
-        for name, stem in safe_names(method.maps).items():
+        for name, stem in map_files(method).items():
             method.space.save_map(method.maps[name], folder, stem)
 
     def voxelwise_figures(self, test: ReportedVoxelwise) -> Iterable[PlannedFigure]:
@@ -150,6 +152,31 @@ def own_map_figures(draw: DrawLayer, method: ReportedMethod) -> Iterator[Planned
         )
 
 
+def class_pattern_figures(
+    draw: Callable[..., None], method: ReportedMethod, key: str = ""
+) -> Iterator[PlannedFigure]:
+    """For many classes, the figure of all their patterns.
+
+    `draw` takes a figure, and the keywords `layers`, by label, and `title`. `key` adds to the caption.
+    """
+    if layers := class_patterns(method):
+        title = f"{w.shorten(method.name, 40)}: each class's pattern ({description_outcome(method)})"
+        caption = (
+            f"Warm colours show where a {method.space.feature_noun} rises with the decision for that class, "
+            f"and blue where it falls. {key}"
+        )
+        if nothing_passed(method):
+            layers = {label: layer.greyed() for label, layer in layers.items()}
+            caption = f"Nothing here passed a test. A model has a pattern in pure noise too. {key}"
+        yield PlannedFigure(
+            "class_patterns",
+            partial(draw, layers=layers, title=title),
+            caption.strip(),
+            shows_test=nothing_passed(method),
+            folded_under="Each class's pattern",
+        )
+
+
 def descriptive_figure(
     make: Callable[[Layer, str, str], PlannedFigure], method: ReportedMethod, name: str, caption: str
 ) -> PlannedFigure:
@@ -164,10 +191,12 @@ def passed_figures(
 ) -> Iterator[PlannedFigure]:
     """For each correction, the figure that `make` gives from a name, a layer, a title and a caption."""
     noun = test.space.feature_noun
+    on_its_own = f"Each coloured {noun} {words_for(test.labels).differs} on its own evidence."
     for correction, layer in passed_layers(test).items():
         n_passed = w.count(int(test.passed[correction].sum()), noun)
         title = f"{correction}: {n_passed} at corrected p < {ALPHA}"
-        caption = "Nothing passed." if layer.empty else _CORRECTIONS[correction].format(noun=noun)
+        meaning = _TFCE if correction == "TFCE" else on_its_own
+        caption = "Nothing passed." if layer.empty else meaning
         yield make(f"passed_{correction.lower().replace('-', '_')}", layer, title, caption)
 
 
@@ -185,7 +214,7 @@ def map_title(method: ReportedMethod, name: str | None = None) -> str:
 
 def main_caption(method: ReportedMethod) -> str:
     """What the colours of the method's main map mean."""
-    negative, positive = method.labels
+    words = words_for(method.labels)
     noun = method.space.feature_noun
     if method.selects and not method.maps["stable"].any():
         return "Nothing was selected."
@@ -196,12 +225,12 @@ def main_caption(method: ReportedMethod) -> str:
             f"All selected {noun}s, untested" if method.passed is None else "Only what passed is in colour"
         )
         return (
-            f"{shown}. Warm colours are higher in {positive}, blue in {negative}. "
+            f"{shown}. {words.effect_colours} "
             "Effects are overstated where they were selected for being large."
         )
     if method.weights:
         return (
-            f"Warm colours push the decision towards {positive}, blue towards {negative}. A large weight "
+            f"{words.weight_colours} A large weight "
             "may only cancel noise: the saved pattern maps are the ones to interpret."
         )
     return "The model has no linear weights to show, so this is the cohort's effect size."

@@ -2,26 +2,57 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import blended_transform_factory
 
 from neuroprct.report.figures.layers import Layer
-from neuroprct.report.figures.panels import add_colour_bar, image_area, new_page, row_height, side_by_side
+from neuroprct.report.figures.panels import (
+    add_colour_bar,
+    image_area,
+    named_views,
+    new_page,
+    row_height,
+    side_by_side,
+)
 from neuroprct.report.figures.scene import BLANK, Scene, Volume, plane
 from neuroprct.report.figures.style import GREY
 
 N_SLICES = 7
+N_CLASS_SLICES = 4
 
 
 def draw_slices(figure: Figure, scene: Scene, layer: Layer, title: str) -> None:
     """Draw horizontal slices through the places where the layer is strongest."""
     axis = scene.view_axes[-1]
-    strength = np.nan_to_num(np.minimum(np.abs(layer.finite_values), layer.high))
-    by_slice = scene.paint(strength, blank=0).data.sum(axis=plane(axis))
-    positions = _strongest_apart(scene.features.centres(axis), by_slice)
+    positions = _strongest_apart(scene.features.centres(axis), _strength_by_slice(scene, layer), N_SLICES)
     _draw_cuts(figure, scene, layer, title, [(axis, position) for position in positions])
+
+
+def draw_class_slices(figure: Figure, scene: Scene, layers: dict[Any, Layer], title: str) -> None:
+    """Draw the same horizontal slices for each class, given their layers on one scale by label."""
+    axis = scene.view_axes[-1]
+    strength = np.sum([_strength_by_slice(scene, layer) for layer in layers.values()], axis=0)
+    positions = _strongest_apart(scene.features.centres(axis), strength, N_CLASS_SLICES)
+    box = scene.edges[list(plane(axis))]
+    page, views = named_views(figure, title, list(map(str, layers)), box, len(positions))
+    for own_views, layer in zip(views, layers.values(), strict=True):
+        painted = scene.paint(layer.finite_values)
+        for view, position in zip(own_views, positions, strict=True):
+            _show_cut(view, scene, painted, layer, axis, position)
+    for view, position in zip(views[-1], positions, strict=True):
+        write_under(page, view, _coordinate(scene, axis, position))
+    if axis:  # a view from the side has no left and right
+        mark_sides(page, views[-1][0])
+    add_colour_bar(page, layer)
+
+
+def _strength_by_slice(scene: Scene, layer: Layer) -> np.ndarray:
+    strength = np.nan_to_num(np.minimum(np.abs(layer.finite_values), layer.high))
+    return scene.paint(strength, blank=0).data.sum(axis=plane(scene.view_axes[-1]))
 
 
 def draw_middle(figure: Figure, scene: Scene, layer: Layer, title: str) -> None:
@@ -33,12 +64,12 @@ def draw_middle(figure: Figure, scene: Scene, layer: Layer, title: str) -> None:
     _draw_cuts(figure, scene, layer, title, cuts)
 
 
-def _strongest_apart(positions: np.ndarray, strength: np.ndarray) -> list[float]:
+def _strongest_apart(positions: np.ndarray, strength: np.ndarray, n_slices: int) -> list[float]:
     """The strongest positions that lie apart; where nothing is left to show, the most central."""
-    least_distance = np.ptp(positions) / (2 * N_SLICES)
+    least_distance = np.ptp(positions) / (2 * n_slices)
     candidates = positions[np.lexsort((np.abs(positions - positions.mean()), -strength))]
     chosen: list[float] = []
-    while len(candidates) and len(chosen) < N_SLICES:
+    while len(candidates) and len(chosen) < n_slices:
         chosen.append(candidates[0])
         candidates = candidates[np.abs(candidates - candidates[0]) > least_distance]
     return sorted(chosen)
@@ -49,18 +80,23 @@ def _draw_cuts(figure: Figure, scene: Scene, layer: Layer, title: str, cuts: lis
     page = new_page(figure, title, row_height(boxes, tallest=1.6))
     painted = scene.paint(layer.finite_values)
     marked = {0}  # a view from the side has no left and right
-    for view, box, (axis, position) in zip(side_by_side(page, boxes), boxes, cuts, strict=True):
-        if (greys := scene.background.cut(axis, position)) is not None:
-            show_background(view, greys, scene.background, axis)
-        if (values := painted.cut(axis, position)) is not None:
-            show_values(view, values, painted, axis, layer)
-        view.set(xlim=box[0], ylim=box[1])
+    for view, (axis, position) in zip(side_by_side(page, boxes), cuts, strict=True):
+        _show_cut(view, scene, painted, layer, axis, position)
         write_under(page, view, _coordinate(scene, axis, position))
         if axis not in marked:
             mark_sides(page, view)
             marked.add(axis)
     if layer.label:
         add_colour_bar(page, layer)
+
+
+def _show_cut(view: Axes, scene: Scene, painted: Volume, layer: Layer, axis: int, position: float) -> None:
+    if (greys := scene.background.cut(axis, position)) is not None:
+        show_background(view, greys, scene.background, axis)
+    if (values := painted.cut(axis, position)) is not None:
+        show_values(view, values, painted, axis, layer)
+    across, up = scene.edges[list(plane(axis))]
+    view.set(xlim=across, ylim=up)
 
 
 def _coordinate(scene: Scene, axis: int, position: float) -> str:

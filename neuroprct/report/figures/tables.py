@@ -2,26 +2,54 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from neuroprct.inference.significance import ALPHA
 from neuroprct.report import wording as w
-from neuroprct.report.figures.charts import add_note, named_rows
-from neuroprct.report.figures.layers import largest, named_layer
-from neuroprct.report.figures.planned import Figures
-from neuroprct.report.figures.style import BLUE, GREY, PALE, RED
+from neuroprct.report.figures.charts import LETTER, add_note, named_rows
+from neuroprct.report.figures.layers import Layer, largest, named_layer
+from neuroprct.report.figures.panels import HEAD, new_page, panel
+from neuroprct.report.figures.planned import Figures, PlannedFigure, class_pattern_figures
+from neuroprct.report.figures.style import BLUE, GREY, PALE, RED, WIDTH
 from neuroprct.report.protocols import ReportedMethod
 
 N_RANKED = 15
 
 
 class TableFigures(Figures):
-    """A table has only its ranking. Its maps are the columns of features.tsv."""
+    """A table has its ranking, and any classes' patterns. Its maps are the columns of features.tsv."""
 
     def draw_map(self, figure: Figure, method: ReportedMethod, name: str | None, title: str) -> None:
         draw_ranking(figure, method, title, name)
+
+    def map_figures(self, method: ReportedMethod) -> Iterator[PlannedFigure]:
+        key = "These are the leading features. As they may differ in their units, each row has its own scale."
+        return class_pattern_figures(partial(draw_class_grid, method=method), method, key)
+
+
+def draw_class_grid(figure: Figure, method: ReportedMethod, layers: dict[Any, Layer], title: str) -> None:
+    """Draw a row for each of the best-ranked features and a column for each class, given layers by label."""
+    top = method.features.nsmallest(N_RANKED, "rank")
+    patterns = np.column_stack([layer.values[top.index] for layer in layers.values()])
+    scaled = patterns / np.array([[largest(row)] for row in patterns])
+    features = [w.shorten(feature, 28) for feature in top.get("feature", top.index)]
+    classes = [w.shorten(label, 16) for label in layers]
+    left = 0.35 + LETTER * max(map(len, features))
+    foot = 0.3 + LETTER * max(map(len, classes))
+    height = 0.17 * len(features)
+    page = new_page(figure, title, foot + height + HEAD)
+    axes = panel(page, left, foot, min(left + 0.5 * len(classes), WIDTH - 0.3), foot + height)
+    layer = next(iter(layers.values()))
+    axes.imshow(scaled, cmap=layer.cmap, vmin=np.sign(layer.low), vmax=1, aspect="auto")
+    axes.set_xticks(range(len(classes)), classes, rotation=90)
+    axes.set_yticks(range(len(features)), features)
+    axes.spines[:].set_visible(False)
 
 
 def draw_ranking(figure: Figure, method: ReportedMethod, title: str, name: str | None = None) -> None:

@@ -13,7 +13,7 @@ from neuroprct.report.figures.glass_brain import SharedOutline, draw_glass_brain
 from neuroprct.report.figures.layers import Layer, main_layer, named_layer
 from neuroprct.report.figures.planned import Figures, PlannedFigure, layer_figure
 from neuroprct.report.figures.scene import Scene
-from neuroprct.report.figures.slices import draw_middle, draw_slices
+from neuroprct.report.figures.slices import draw_class_slices, draw_middle, draw_slices
 from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
 from neuroprct.report.viewer import viewer_data
 
@@ -67,6 +67,7 @@ class VolumeFigures(Figures):
             glass_brain = partial(self._glass_brain, f"glass_brain_{name}")
             yield planned.descriptive_figure(glass_brain, method, name, caption)
         yield from planned.own_map_figures(slices, method)
+        yield from planned.class_pattern_figures(partial(draw_class_slices, scene=self.scene), method)
 
     def _glass_brain(self, name: str, layer: Layer, title: str, caption: str) -> PlannedFigure:
         if self.in_mni:
