@@ -248,10 +248,11 @@ def _read_checked(plan: Plan, read: Callable[..., Study], run: Run) -> tuple[Stu
             problems += _problems_for_any_target(plan)
         unreported = [problem for problem in problems if problem not in str(error)]
         raise InputError("\n".join([*unreported, str(error)])) from None
-    if study.record.left_out and isinstance(plan.cv, list | tuple):
+    is_renumbered = study.record.left_out or plan.change is not None
+    if is_renumbered and isinstance(plan.cv, list | tuple):
         raise InputError(
-            "cv lists rows by number, but rows are left out for their labels or by where=, which "
-            "renumbers the rest. Drop them before making the splits, or give a splitter."
+            "cv lists rows by number, but rows are left out for their labels, by where= or by change=, "
+            "which renumbers the rest. Drop them before making the splits, or give a splitter."
         )
     return study, analysis
 

@@ -210,6 +210,18 @@ class Plan:
         "that every row is a different person",
         predict_help="participants' ids; any who were in training are not scored",
     )
+    change: Any = option(
+        DATA,
+        "for a longitudinal study: analyse one row for each participant, the scan at AFTER less that at "
+        "BEFORE, as in visit:pre,post",
+        taken_by=EVERYWHERE,
+        metavar="COLUMN:BEFORE,AFTER",
+        given_twice="refuse",
+        python_type="str",
+        per_row_help="(each row's visit, before, after), as in ``(table.visit, 'pre', 'post')``. Each of the "
+        "`groups` becomes one row: its second scan less its first",
+        predict_help="the visits to subtract, if training did so (in a table, by default training's)",
+    )
     confounds: Any = option(
         DATA,
         "regressed out inside every fold: COLUMN, 'log(COLUMN)', or 'C(COLUMN)' for coded categories. A "

@@ -14,6 +14,7 @@ from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
 from neuroprct.core.screening.outliers import Reference
 from neuroprct.inputs import new_rows
+from neuroprct.inputs.change import subtract_visits
 from neuroprct.inputs.listing import counted, listed
 from neuroprct.inputs.loading import load_like
 from neuroprct.inputs.new_sites import sites_to_estimate
@@ -107,10 +108,11 @@ def _apply(
     dataset = load_like(
         results.space,
         study_rows.data,
-        keep=keep[study_rows.in_data],
+        keep=study_rows.scans[study_rows.in_data],
         standardize_within=study_rows.data_ids("standardize_within"),
         run=run,
     )
+    dataset = subtract_visits(study_rows, dataset)
     reference = record.reference or _reference_of_models(results)
     if reference is not None:
         rescaled = results.combat is not None

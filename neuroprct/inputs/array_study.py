@@ -14,6 +14,7 @@ from neuroprct.core.json_values import json_value
 from neuroprct.core.run import Run
 from neuroprct.inputs.arrays import as_matrix
 from neuroprct.inputs.assembly import DesignCheck, assemble
+from neuroprct.inputs.change import compare_visits, pair_visits, share_target, visits_of_values
 from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.kinds import holds_images
 from neuroprct.inputs.listing import listed
@@ -35,6 +36,7 @@ def prepare_study(
     positive: Any = None,
     negative: Any = None,
     groups: Any = None,
+    change: Any = None,
     confounds: Any = None,
     site: Any = None,
     harmonize: str | None = None,
@@ -48,7 +50,7 @@ def prepare_study(
 
     Parameters
     ----------
-    data, y, task, positive, negative, groups, confounds, site, harmonize, standardize_within
+    data, y, task, positive, negative, groups, change, confounds, site, harmonize, standardize_within
         As for `neuroprct.evaluate`.
     sites : array-like of shape (n_rows,), optional
         The values that cross-validation leaves out in turn.
@@ -75,12 +77,14 @@ def prepare_study(
     if site_name is not None:
         columns = {site_name: site} | {name: values for name, values in columns.items() if name != site_name}
     by_role = {"y": y, "groups": groups, "cv": sites, "standardize_within": standardize_within}
-    study_rows = rows_of_values(data, by_role, columns)
+    study_rows = rows_of_values(data, by_role | {"change": change}, columns)
     if task is None and isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
         task = "classify"
+    share_target(study_rows, study_rows.table.cells[:, 0])
     study_rows.read_target(0, task, positive, negative)
     for role in study_rows.table.names[1:]:
-        study_rows.read_ids(role, role)
+        if role != "change":
+            study_rows.read_ids(role, role)
     table = table_beside(study_rows.table, columns)
     terms = [
         f"C({name})" if name == site_name or _is_category(name, values) else name
@@ -89,6 +93,8 @@ def prepare_study(
     defined = define_terms(table, terms, study_rows.keep)
     study_rows.terms = [replace(term, name=term.column, straight=term.column in straight) for term in defined]
     study_rows.confounds = encode(table, study_rows.terms, study_rows.keep, training=True)
+    compare_visits(study_rows, study_rows.table, ["cv"], [])
+    compare_visits(study_rows, table, [site_name], columns)
     if isinstance(data, pd.DataFrame):
         table.problems += [
             f"The column {values.name!r} of the data is {role} itself, and must not be a feature. Drop it."
@@ -103,7 +109,8 @@ def prepare_study(
     if isinstance(groups, str) and groups.lower() == "none":
         options["allow_near_copies"] = True
     given = {"site": site_name, "harmonize": harmonize, "sites": None if sites is None else "site"}
-    study = assemble(study_rows, check, run, given, **options)
+    _, visits = visits_of_values(change)
+    study = assemble(study_rows, check, run, given | {"change": visits}, **options)
     if isinstance(data, pd.DataFrame):
         refuse(_ids_among_features(study.dataset))
     # Labels keep the user's own type where they are single values that JSON can hold.
@@ -120,17 +127,19 @@ def rows_of_values(data: Any, by_role: dict[str, Any], confounds: dict[str, Any]
     data : object
         As for `neuroprct.evaluate`.
     by_role : dict
-        By role, such as "y" or "groups", a value for each row, or None.
+        By role, such as "y" or "groups", a value for each row, or None. "change" also has its two visits.
     confounds : dict
         From `confound_columns`. They are only checked here.
 
     Returns
     -------
     StudyRows
-        Its table has a column for each role that was given, and it keeps every row.
+        Its table has a column for each role that was given. It keeps every row, unless visits are paired.
     """
     if isinstance(by_role.get("groups"), str) and by_role["groups"].lower() == "none":
         by_role = by_role | {"groups": None}
+    visit_of_row, visits = visits_of_values(by_role.get("change"))
+    by_role = by_role | {"change": visit_of_row}
     by_role = {role: values for role, values in by_role.items() if values is not None}
     named = by_role | {f"the confound {name!r}": values for name, values in confounds.items()}
     rows = data.tolist() if isinstance(data, pd.Series) else data
@@ -148,6 +157,9 @@ def rows_of_values(data: Any, by_role: dict[str, Any], confounds: dict[str, Any]
     study_rows = StudyRows(table, np.full(n_rows, "", dtype=object), data=rows)
     if isinstance(data, pd.DataFrame) and _names_rows(data.index):
         study_rows.names = data.index.to_numpy(dtype=object)
+    if visits is not None:  # the pairs decide which rows are kept, so their ids come first
+        study_rows.read_ids("groups", "groups" if "groups" in by_role else None)
+        pair_visits(study_rows, visits)
     return study_rows
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from neuroprct.core.errors import refuse
 from neuroprct.core.json_values import json_value
 from neuroprct.core.run import Run, single_threaded_blas
+from neuroprct.inputs.change import describe_change, subtract_visits
 from neuroprct.inputs.confound_design import site_of_rows, with_splines
 from neuroprct.inputs.dataset import Dataset
 from neuroprct.inputs.loading import load_dataset
@@ -78,28 +79,39 @@ def assemble(
 
     dataset = load_dataset(
         study_rows.data,
-        keep=study_rows.keep[study_rows.in_data],
+        keep=study_rows.scans[study_rows.in_data],
         units=study_rows.data_ids("groups"),
         standardize_within=study_rows.data_ids("standardize_within"),
         run=run,
         **image_options,
     )
-    if dataset.space.preprocessing is None:  # images were compared as they were read
-        refuse(_copied_rows(study_rows, dataset) + check_features(dataset, y, labels))
-    if dataset.row_names is None and study_rows.names is not None:
-        dataset.row_names = study_rows.names[study_rows.keep].tolist()
-
     terms = study_rows.terms
     confounds = study_rows.confounds
     if given["site"] is not None and confounds is not None:
         study_rows.sites = site_of_rows(terms, confounds)
 
+    # Copies show in the scans themselves, and no longer in their changes.
+    each_scan = study_rows.each_scan()
+    is_table = dataset.space.preprocessing is None
+    if is_table:  # images were compared as they were read
+        refuse(_copied_rows(each_scan, dataset))
     declared_different = allow_near_copies or fold(given.get("groups") or "") == "none"
+    rescaled = given["harmonize"] == "combat"
     with single_threaded_blas():
-        reference = describe_rows(dataset, study_rows.sites, rescaled=given["harmonize"] == "combat")
-        outliers = check_outliers(study_rows, dataset, reference, allowed=allow_outliers)
-        near_copies = check_near_copies(study_rows, dataset, reference, allowed=declared_different)
-    refuse(outliers + near_copies)
+        reference = describe_rows(dataset, each_scan.sites, rescaled)
+        problems = check_outliers(each_scan, dataset, reference, allowed=allow_outliers)
+        problems += check_near_copies(each_scan, dataset, reference, allowed=declared_different)
+        if given["change"] is not None and not problems:
+            # Two ordinary scans of different people make an outlying change.
+            dataset = subtract_visits(study_rows, dataset)
+            dataset.space.description += f" {describe_change(given['change'], confounds is not None)}"
+            reference = describe_rows(dataset, study_rows.sites, rescaled)
+            problems = check_outliers(study_rows, dataset, reference, allowed=allow_outliers)
+    refuse(problems)
+    if is_table:
+        refuse(check_features(dataset, y, labels))
+    if dataset.row_names is None and study_rows.names is not None:
+        dataset.row_names = study_rows.names[study_rows.keep].tolist()
 
     allowed = {"allow_outliers": allow_outliers, "allow_near_copies": allow_near_copies}
     options = given | {name: True for name in allowed if allowed[name]} | image_options

@@ -9,6 +9,7 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.array_study import check_missing_codes, confound_columns, rows_of_values, table_beside
+from neuroprct.inputs.change import compare_visits, pair_visits, share_target, visits_of_table
 from neuroprct.inputs.digests import DIGEST_LENGTH
 from neuroprct.inputs.new_sites import other_terms, read_sites
 from neuroprct.inputs.study import StudyRecord
@@ -40,6 +41,7 @@ def from_table(
     target: str | None,
     images: str | os.PathLike[str] | None,
     groups: str | None,
+    change: Any,
     site: str | None,
     where: Several,
     recode: Several,
@@ -53,7 +55,7 @@ def from_table(
     record : StudyRecord
     space : Layout
         Both of the training run.
-    table, target, images, groups, site, where, recode, sheet, standardize_within
+    table, target, images, groups, change, site, where, recode, sheet, standardize_within
         As for `neuroprct.predict_table`.
 
     Returns
@@ -79,9 +81,17 @@ def from_table(
             "id, only exact copies of training rows could be recognised."
         )
     study_rows.read_ids("groups", None if fold(groups) == "none" else groups)
+    change = change or trained.get("change")
+    _check_change(record, change)
+    pair_visits(study_rows, visits_of_table(change))
+    if study_rows.written_labels is not None:
+        share_target(study_rows, study_rows.written_labels)
     study_rows.read_ids("standardize_within", standardize_within or trained.get("standardize_within"))
     study_rows.confounds = encode(cells, other_terms(record), study_rows.keep, training=False)
     read_sites(study_rows, cells, record, site)
+    compare_visits(
+        study_rows, cells, [site or record.site_column], [term.column for term in other_terms(record)]
+    )
 
     # Training's column or pattern carries over; its 4-D file would only give the training rows again.
     usual_images = trained.get("images", "")
@@ -124,13 +134,14 @@ def from_values(
     features : list of str or None
         The names of training's features.
     data, y, confounds, site, **ids
-        As for `neuroprct.predict`. The `ids` are `groups` and `standardize_within`.
+        As for `neuroprct.predict`. The `ids` are `groups`, `change` and `standardize_within`.
 
     Returns
     -------
     StudyRows
         Any problems are noted in its table, and not yet raised.
     """
+    _check_change(record, ids.get("change"))
     terms = other_terms(record)
     columns = confound_columns(confounds)
     if record.site_column in columns:  # as in training, the site may be among the confounds too
@@ -152,14 +163,27 @@ def from_values(
     for role in study_rows.table.names:
         if role == "y":
             study_rows.written_labels = study_rows.table.cells[:, 0]
-        elif role != "site":
+            share_target(study_rows, study_rows.written_labels)
+        elif role not in ("site", "change"):
             study_rows.read_ids(role, role)
     study_rows.confounds = encode(
         table_beside(study_rows.table, columns), terms, study_rows.keep, training=False
     )
     read_sites(study_rows, study_rows.table, record, None if site is None else "site")
+    compare_visits(study_rows, study_rows.table, ["site"], [])
     check_missing_codes(study_rows, features)
     return study_rows
+
+
+def _check_change(record: StudyRecord, change: Any) -> None:
+    """A model of changes cannot judge single scans, nor the other way round."""
+    if "change" in record.options and change is None:
+        raise InputError(
+            "The model was trained on changes between visits, so it needs two rows for each participant: "
+            "give groups= and change=(each row's visit, before, after)."
+        )
+    if "change" not in record.options and change is not None:
+        raise InputError("The model was trained on single scans, so leave out --change (change= in Python).")
 
 
 def in_training(record: StudyRecord, ids: list[str] | None, digests: list[str], by_id: bool) -> np.ndarray:

@@ -157,7 +157,8 @@ def _report_outliers(
         return []
     names = _row_names(study_rows, dataset)
     shown = [f"{names[row]} {found[row]}" for row in sorted(found)]
-    evidence = f"Some data lie far from {others}: {_first_few(shown)}."
+    noun = "data" if study_rows.second_rows is None else "changes between visits"
+    evidence = f"Some {noun} lie far from {others}: {_first_few(shown)}."
     if allowed:
         dataset.notes.append(f"{evidence} They were used, as asked. {harm}")
         return []

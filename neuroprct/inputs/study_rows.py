@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,9 @@ from neuroprct.inputs.tables.ids import ask_for_groups, read_ids, subject_in_sev
 from neuroprct.inputs.tables.labels import why_unlabelled
 from neuroprct.inputs.tables.table import Table
 from neuroprct.inputs.tables.target import TargetColumn, read_target
+
+SECOND_VISIT = "second visit"
+"""The reason of a row that is not analysed by itself, but as part of its unit's change."""
 
 
 @dataclass
@@ -44,6 +47,8 @@ class StudyRows:
         The features, or the images or their paths, which are not yet read.
     in_data : ndarray of bool, or slice
         Which of the table's rows `data` holds.
+    second_rows : ndarray of int, of shape (n_table_rows,), or None
+        Where changes are analysed: for the row of a unit's first visit, that of its second; otherwise -1.
     """
 
     table: Table
@@ -57,6 +62,7 @@ class StudyRows:
     sites: np.ndarray | None = None
     data: Any = None
     in_data: np.ndarray | slice = field(default_factory=lambda: slice(None))
+    second_rows: np.ndarray | None = None
 
     @property
     def keep(self) -> np.ndarray:
@@ -64,10 +70,36 @@ class StudyRows:
         return self.reasons == ""
 
     @property
+    def scans(self) -> np.ndarray:
+        """(n_table_rows,) True for the kept rows, and for their second visits."""
+        scans = self.keep
+        if self.second_rows is not None:
+            scans[self.pairs()[1]] = True
+        return scans
+
+    @property
     def needed(self) -> np.ndarray:
-        """The kept rows, and those that they are standardised with."""
+        """The `scans`, and the rows that they are standardised with."""
         within = self.ids.get("standardize_within")
-        return self.keep if within is None else np.isin(within, within[self.keep])
+        return self.scans if within is None else np.isin(within, within[self.scans])
+
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where changes are analysed, each kept unit's row at the first visit and at the second."""
+        assert self.second_rows is not None
+        first = np.flatnonzero(self.keep)
+        return first, self.second_rows[first]
+
+    def each_scan(self) -> StudyRows:
+        """The same study with both visits kept as rows of their own, for checks of the scans themselves."""
+        if self.second_rows is None:
+            return self
+        sites = None
+        if self.sites is not None:
+            sites = np.empty(len(self.table), object)
+            for rows in self.pairs():
+                sites[rows] = self.sites
+            sites = sites[self.scans]
+        return replace(self, reasons=np.where(self.scans, "", self.reasons), sites=sites, second_rows=None)
 
     def read_target(self, column: int, task: str | None, positive: Any, negative: Any) -> None:
         """Read the target, and leave out the rows that have none, or belong to neither of two classes."""
@@ -83,8 +115,9 @@ class StudyRows:
     def read_ids(self, role: str, name: str | None) -> None:
         """Read the column of "groups", "cv" or "standardize_within", if one is named."""
         if name is not None:
+            rows = self.scans if role == "standardize_within" else self.keep
             with self.table.checking():
-                self.ids[role] = read_ids(self.table, self.table.find(name, role), self.keep)
+                self.ids[role] = read_ids(self.table, self.table.find(name, role), rows)
 
     def check_independent(self) -> None:
         """For rows without groups: ask if their names, or their files', show a participant twice."""
@@ -111,14 +144,18 @@ class StudyRows:
         """The number, id, label and reason of each row that is left out."""
         names = self.ids.get("groups", self.names)
         labels = self.written_labels
+        reasons = self.reasons.copy()
+        if self.second_rows is not None:  # a second visit is kept or left out with its first
+            first = np.flatnonzero(self.second_rows >= 0)
+            reasons[self.second_rows[first]] = reasons[first]
         return [
             {
                 "row": int(self.table.rows[row]),
                 "id": "" if names is None else str(names[row]),
                 "label": "" if labels is None else str(labels[row]),
-                "reason": str(self.reasons[row]),
+                "reason": str(reasons[row]),
             }
-            for row in np.flatnonzero(~self.keep)
+            for row in np.flatnonzero(reasons != "")
         ]
 
     def problems(self) -> list[str]:

@@ -10,13 +10,15 @@ from typing import Any
 from neuroprct.core.errors import InputError
 from neuroprct.core.run import Run
 from neuroprct.inputs.assembly import DesignCheck, assemble
+from neuroprct.inputs.change import compare_visits, pair_visits, share_target, visits_of_table
 from neuroprct.inputs.kinds import is_path
 from neuroprct.inputs.row_count import count_rows
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.study_rows import StudyRows
+from neuroprct.inputs.tables.cells import fold
 from neuroprct.inputs.tables.confounds import define_terms, encode
 from neuroprct.inputs.tables.features import choose_features, read_features
-from neuroprct.inputs.tables.ids import groups_column, naming_column
+from neuroprct.inputs.tables.ids import DEFAULT_GROUPS, groups_column, naming_column
 from neuroprct.inputs.tables.image_paths import DEFAULT_IMAGES, locate_images
 from neuroprct.inputs.tables.reading import read_table
 from neuroprct.inputs.tables.recoding import recode_cells
@@ -36,6 +38,7 @@ def read_study(
     images: str | os.PathLike[str] | None = None,
     features: Several = None,
     groups: str | None = None,
+    change: Any = None,
     where: Several = None,
     recode: Several = (),
     sheet: str | None = None,
@@ -54,7 +57,7 @@ def read_study(
     ----------
     table, target, task, positive, negative, images, features, groups
         As for `neuroprct.evaluate_table`.
-    where, recode, sheet, confounds, site, harmonize, standardize_within
+    change, where, recode, sheet, confounds, site, harmonize, standardize_within
         Likewise.
     sites : str, optional
         The column whose values cross-validation leaves out in turn.
@@ -76,16 +79,25 @@ def read_study(
     images = images_option(images)
     cells = read_table(table, sheet)
     study_rows = rows_of_table(cells, recode, where)
+    visits = visits_of_table(change)
+    if visits is not None:  # the pairs decide which rows are kept, so their ids come first
+        ids = groups or (DEFAULT_GROUPS if cells.matching(DEFAULT_GROUPS) else "none")
+        study_rows.read_ids("groups", None if fold(ids) == "none" else ids)
+        pair_visits(study_rows, visits)
     with cells.checking():
-        study_rows.read_target(cells.find(target, "target"), task, positive, negative)
+        target_column = cells.find(target, "target")
+        share_target(study_rows, cells.cells[:, target_column])
+        study_rows.read_target(target_column, task, positive, negative)
     study_rows.read_ids("cv", sites)
     study_rows.read_ids("standardize_within", standardize_within)
     site_term = [] if site is None else [f"C({site})"]
     study_rows.terms = define_terms(cells, site_term + as_list(confounds), study_rows.keep, target)
     study_rows.confounds = encode(cells, study_rows.terms, study_rows.keep, training=True)
+    compare_visits(study_rows, cells, [site, sites], [term.column for term in study_rows.terms])
 
     # `taken` holds the columns of labels and data. Any other may name or group the rows.
     roles = [target, groups, sites, standardize_within, *(term.column for term in study_rows.terms)]
+    roles += [] if visits is None else [visits.column]
     taken = set(cells.matching(target) + cells.matching(images or DEFAULT_IMAGES))
     with cells.checking():
         if features is None:
@@ -110,6 +122,7 @@ def read_study(
         "images": images,
         "features": as_list(features) or None,
         "groups": groups,
+        "change": visits,
         "where": as_list(where) or None,
         "recode": as_list(recode) or None,
         "sheet": sheet,

@@ -23,7 +23,7 @@ def standardised_apart(study_rows: StudyRows, y: np.ndarray, labels: tuple[str, 
     n_sets = len(set(keys))
     if len(set(zip(keys, y, strict=True))) > n_sets:
         return []
-    if n_sets > max(len(labels), 2) and (study_rows.needed != study_rows.keep).any():
+    if n_sets > max(len(labels), 2) and (study_rows.needed != study_rows.scans).any():
         return []  # rows that are left out, such as rest, give each set a baseline
     apart, held = {
         0: ("each value of the target apart, which erases their differences", "several values of the target"),
