@@ -17,6 +17,8 @@ _HOMES = {
     "Results": "results.results",
     "SCoRS": "estimators.scors",
     "SVMRFE": "estimators.rfe",
+    "ScaledRidgeClassifier": "estimators.ridge",
+    "ScaledRidgeRegressor": "estimators.ridge",
     "Searchlight": "estimators.searchlight",
     "StabilityLasso": "estimators.stability_lasso",
     "StabilityPLDA": "estimators.penalised",

@@ -17,13 +17,14 @@ class Sample:
     groups: np.ndarray | None = None
     confounds: np.ndarray | None = None
     sites: np.ndarray | None = None
+    labels: tuple = (0, 1)
 
     @property
     def cohort(self):
         confounds = self.confounds
         if confounds is not None:
             confounds = Confounds(confounds, np.full(confounds.shape[1], -1))
-        return Cohort.of(self.X, Design.of(self.y, self.groups, confounds=confounds))
+        return Cohort.of(self.X, Design.of(self.y, self.groups, labels=self.labels, confounds=confounds))
 
 
 def straight(confounds):
@@ -131,3 +132,25 @@ KINDS = {
     "missing": lambda seed: _with_gaps(planted(seed=seed), seed),
     "missing and confounded": lambda seed: _with_gaps(_confounded(seed), seed),
 }
+
+
+NEW_TARGETS = {"number": (), "classes": (0, 1, 2)}
+"""The labels of the targets that are not two classes."""
+
+
+def planted_target(target, n=36, p=60, flawed=False, seed=0):
+    """A number, or three unequal classes, told by the first 9 features. `flawed` adds confounds and gaps."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n, p))
+    if target == "number":
+        y = 60 + 10 * random.normal(size=n)
+        X[:, :9] += (y[:, None] - 60) / 10
+    else:
+        y = random.permutation(np.arange(n) % 7 % 3)
+        X[:, :9] += 2.5 * (y[:, None] == np.arange(9) % 3)
+    sample = Sample(X, y, labels=NEW_TARGETS[target])
+    if flawed:
+        sample.confounds = random.normal(size=(n, 2))
+        sample.X += sample.confounds @ random.normal(size=(2, p))
+        return _with_gaps(sample, seed)
+    return sample

@@ -49,6 +49,7 @@ def method_result(
     MethodResult
         Its features are in the order of the cohort's columns, until `with_features_reordered`.
     """
+    kind = validation.cohort.design.target.kind
     extras = _extras(validation)
     perc = extras.maps.pop("perc", None)
     kept = [outcome.kept for outcome in validation.outcomes if outcome.kept is not None]
@@ -67,7 +68,7 @@ def method_result(
 
     return MethodResult(
         name=name,
-        description=validation.method.describe() + _describe_tuning(validation),
+        description=validation.method.describe(kind) + _describe_tuning(validation),
         settings=_final_settings(validation, extras, run),
         space=space,
         labels=labels,
@@ -120,7 +121,8 @@ def describe_classifier(validation: CrossValidation, name: str) -> str:
     """The classifier called `name`, in words that give no tuned value as if every fold had it."""
     classifier = validation.classifiers[name]
     tuned = list(validation.pipelines.classifiers[name].grid[0])
-    return classifier.describe_tuned(tuned) if tuned else classifier.describe()
+    kind = validation.cohort.design.target.kind
+    return classifier.describe_tuned(kind, tuned) if tuned else classifier.describe(kind)
 
 
 def _describe_tuning(validation: CrossValidation) -> str:

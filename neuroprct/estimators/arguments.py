@@ -9,7 +9,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from neuroprct.core.adjust.confounds import Confounds
-from neuroprct.core.errors import InputError
+from neuroprct.core.design.targets import MOST_AMBIGUOUS
+from neuroprct.core.errors import InputError, refuse
+from neuroprct.estimators.parameters import one_of
 
 NO_ID = ["None", "nan", "<NA>"]
 """How Python, NumPy and pandas print a missing value."""
@@ -27,19 +29,47 @@ def as_rows(estimator: BaseEstimator, X: Any, *, fitting: bool, y: Any = "no_val
     return check_array(plain, ensure_min_samples=least, estimator=estimator, input_name="X")
 
 
-def as_classes(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The two labels in order, and True where a row has the second."""
+def as_target(y: Any, n_rows: int, task: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Read `y` as classes or as a number.
+
+    Parameters
+    ----------
+    y : (n_rows,) array-like
+    n_rows : int
+    task : "classify", "regress" or None
+        With None, `y` is a number if it has fractions or many values, and more than two.
+
+    Returns
+    -------
+    classes : (n_classes,) the labels in order. A number has none.
+    values : (n_rows,) each row's place in `classes`, or its number.
+    """
+    refuse(one_of("task", task, None, "classify", "regress"))
     y = y if isinstance(y, np.ndarray) and y.ndim == 1 else column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise InputError(f"y has {len(y)} labels, but X has {n_rows} rows.")
+    if task == "regress" or (task is None and _is_number(y)):
+        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        if not np.ptp(values):
+            raise InputError(f"y is {values[0]:g} in every row, so there is nothing to predict.")
+        return np.empty(0), values
+
     if y.dtype.kind not in "iubU":
-        check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
-    classes = np.unique(y)
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        if task == "classify" or y.dtype.kind != "f":
+            check_classification_targets(y)
+    classes, places = np.unique(y, return_inverse=True)
     if len(classes) == 1:
         raise InputError(f"y has only one class, {classes.tolist()[0]!r}; two are needed.")
-    if len(classes) > 2:
-        raise InputError(f"Only binary classification is supported. y has {len(classes)} classes.")
-    return classes, y == classes[1]
+    return classes, places
+
+
+def _is_number(y: np.ndarray) -> bool:
+    if y.dtype.kind not in "iuf":
+        return False
+    distinct = np.unique(y)
+    has_fractions = (distinct != np.round(distinct)).any()
+    return len(distinct) > MOST_AMBIGUOUS or (len(distinct) > 2 and bool(has_fractions))
 
 
 def as_groups(groups: Any, n_rows: int) -> Any:

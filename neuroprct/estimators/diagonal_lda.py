@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import MANY_CLASSES, TWO_CLASSES
 from neuroprct.core.diagonal_lda import lda_components, lda_folds
 from neuroprct.core.fold_fit import Components, Decisions, Selection
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import LinearClassifier
+from neuroprct.estimators.linear import LinearClassifier
 
 
 class DiagonalLDA(LinearClassifier):
-    """LDA with equal priors and a diagonal covariance, pooled over n - 2: MATLAB's `diaglinear`.
+    """LDA with equal priors and a diagonal covariance, pooled over the classes: MATLAB's `diaglinear`.
 
-    The decision is the log-likelihood ratio of the two classes.
+    The decision is the log-likelihood ratio of the two classes. Each of three or more has its own, against
+    the centre of all classes.
 
     Parameters
     ----------
@@ -22,11 +22,9 @@ class DiagonalLDA(LinearClassifier):
 
     Attributes
     ----------
-    coef_ : (1, n_features)
-    intercept_ : (1,)
+    coef_ : (1, n_features), or (n_classes, n_features) for three or more classes
+    intercept_ : (1,) or (n_classes,)
     """
-
-    takes = (TWO_CLASSES, MANY_CLASSES)
 
     def __init__(self, *, n_jobs: int | None = None) -> None:
         self.n_jobs = n_jobs
@@ -37,5 +35,5 @@ class DiagonalLDA(LinearClassifier):
     def decide_components(self, cohort: Cohort, fits: Sequence[Components], run: Run) -> list[Decisions]:
         return [lda_components(cohort, fit) for fit in fits]
 
-    def describe(self) -> str:
+    def describe(self, kind: str) -> str:
         return "diagonal linear discriminant analysis with equal priors"

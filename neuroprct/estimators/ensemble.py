@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import TWO_CLASSES
 from neuroprct.core.errors import refuse
 from neuroprct.core.fold_fit import Decisions, FoldFit, Selection
 from neuroprct.core.greedy.ensemble import Ensemble, agreement, member_folds
@@ -16,7 +17,8 @@ from neuroprct.core.greedy.l1_svm import extend_l1
 from neuroprct.core.greedy.l2_svm import extend_hinge
 from neuroprct.core.greedy.search import select_forward
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import Extras, LinearClassifier, Method, Notes
+from neuroprct.estimators.base import Extras, Method, Notes
+from neuroprct.estimators.linear import LinearClassifier
 from neuroprct.estimators.parameters import MOST_DRAWS, between, one_of, whole
 
 DEFAULT_CS = tuple(2.0**power for power in range(-8, 9, 2))
@@ -57,6 +59,8 @@ class NestedEnsemble(LinearClassifier):
     weight_ratio_ : (n_features,) its mean weight over the models, divided by its standard deviation.
     sign_consistency_ : (n_features,) 1 where its weights all have one sign; 0 for an even split, or none.
     """
+
+    takes = (TWO_CLASSES,)
 
     def __init__(
         self,
@@ -179,10 +183,10 @@ class NestedEnsemble(LinearClassifier):
             *between("max_share", self.max_share, 0, 1, closed="high"),
         ]
 
-    def describe(self) -> str:
-        kind = "L1 penalty, squared hinge loss" if self.penalty == "l1" else "L2 penalty, hinge loss"
+    def describe(self, kind: str) -> str:
+        loss = "L1 penalty, squared hinge loss" if self.penalty == "l1" else "L2 penalty, hinge loss"
         return (
-            f"the mean decision of an ensemble of linear support vector machines ({kind}, equal class "
+            f"the mean decision of an ensemble of linear support vector machines ({loss}, equal class "
             f"weights), one from each of {self.n_folds} x {self.n_repeats} stratified inner folds: each "
             "scaled the features that varied to 0..1 and added them by greedy forward selection, up to "
             f"{100 * self.max_share:g}% of them, while balanced accuracy on its inner test fold rose (ties "

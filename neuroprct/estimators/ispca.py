@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.adjust.adjustment import adjusted_rows
@@ -137,16 +136,10 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
             f"{fewest_rows} rows; the limit is {most}."
         ]
 
-    def describe(self) -> str:
+    def describe(self, kind: str) -> str:
         """The method, in sentences for a paper."""
         dropped = f" but the {abs(self.m)} {'smallest' if self.m > 0 else 'largest'}" if self.m else ""
         return (
             "Features were reduced by intersubject principal component analysis (isPCA) of each training "
             f"fold, keeping all components{dropped}. They were not whitened."
         )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
-        tags.classifier_tags = None
-        return tags

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import MANY_CLASSES, TWO_CLASSES
+from neuroprct.core.design import MANY_CLASSES
 from neuroprct.core.fold_fit import Components, Decisions, Selection
 from neuroprct.core.run import Run
 from neuroprct.core.svm.linear_svm import svm_components, svm_folds
-from neuroprct.estimators.base import LinearClassifier
+from neuroprct.estimators.linear import LinearClassifier
 from neuroprct.estimators.parameters import between, one_of
 
 
@@ -20,7 +20,8 @@ class LinearSVM(LinearClassifier):
         |w|^2 / 2 + sum_i C n / (2 n_class(i)) max(0, 1 - y_i (w.z_i + b)).
 
     It equals `SVC(kernel="linear", class_weight="balanced")` on the z-scores, except where the intercept
-    is not unique: this one takes the middle of its interval, whatever the class counts are.
+    is not unique: this one takes the middle of its interval, whatever the class counts are. Each of three
+    or more classes has an SVM of its own, against all the others.
 
     Parameters
     ----------
@@ -34,14 +35,12 @@ class LinearSVM(LinearClassifier):
 
     Attributes
     ----------
-    coef_ : (1, n_features) float
+    coef_ : (1, n_features) float, or (n_classes, n_features) for three or more classes
         The weights, on the features' own scale.
-    intercept_ : (1,) float
-    classes_ : (2,)
-        The labels. Decisions above 0 stand for the second.
+    intercept_ : (1,) or (n_classes,) float
+    classes_ : (n_classes,)
+        The labels. Of two, decisions above 0 stand for the second.
     """
-
-    takes = (TWO_CLASSES, MANY_CLASSES)
 
     def __init__(self, C: float = 1.0, *, scaling: str = "auto", n_jobs: int | None = None) -> None:
         self.C = C
@@ -64,12 +63,13 @@ class LinearSVM(LinearClassifier):
         """What is wrong with the parameters, as sentences."""
         return between("C", self.C, 0) + one_of("scaling", self.scaling, "auto", "each", "common")
 
-    def describe(self) -> str:
+    def describe(self, kind: str) -> str:
         """The classifier, as a phrase for a paper."""
-        return self.describe_tuned([])
+        return self.describe_tuned(kind, [])
 
-    def describe_tuned(self, tuned: Sequence[str]) -> str:
+    def describe_tuned(self, kind: str, tuned: Sequence[str]) -> str:
         """`describe`, giving no value for the parameters in `tuned`, which each fold chooses."""
         fixed = [] if "C" in tuned else [f"C = {self.C:g}"]
         details = [*fixed, *(f"{name} tuned in each fold" for name in tuned), "equal class weights"]
-        return f"a linear support vector machine on scaled features ({', '.join(details)})"
+        sides = " for each class against the rest," if kind == MANY_CLASSES else ""
+        return f"a linear support vector machine{sides} on scaled features ({', '.join(details)})"

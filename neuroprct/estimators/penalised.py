@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import EVERY_KIND, MANY_CLASSES, TWO_CLASSES
+from neuroprct.core.design import EVERY_KIND, MANY_CLASSES, NUMBER, TWO_CLASSES
 from neuroprct.core.fold_fit import FoldFit, count_bits
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
@@ -19,13 +19,25 @@ from neuroprct.core.stability.half_samples import HalfSamples
 from neuroprct.core.stability.lam_range import LamRange
 from neuroprct.core.stability.rules import Best, PenalisedLDA, PenalisedRegression, Rule
 from neuroprct.core.stability.votes import stable_selections
-from neuroprct.estimators.base import Extras, Notes, Selector, Setting
+from neuroprct.estimators.base import Extras, Notes, Setting
 from neuroprct.estimators.parameters import MOST_DRAWS, between, whole
+from neuroprct.estimators.selector import Selector
 
-TOO_FEW = (
-    "The half-samples hold at most one row of each class, so the selection means nothing. "
-    "Stability selection needs at least 4 units of each class."
-)
+
+def too_few_rows(cohort: Cohort, n_rows: int) -> str | None:
+    """A warning if half-samples of `n_rows` rows fit any target perfectly."""
+    target = cohort.design.target
+    if n_rows > max(2, len(target.columns)):
+        return None
+    if target.kind == NUMBER:
+        return (
+            "The half-samples hold at most two rows, so the selection means nothing. "
+            "Stability selection needs at least 6 units."
+        )
+    return (
+        "The half-samples hold at most one row of each class, so the selection means nothing. "
+        "Stability selection needs at least 4 units of each class."
+    )
 
 
 def _changes_the_draw(grid: Sequence[Setting]) -> bool:
@@ -37,6 +49,7 @@ class PenalisedSelector(Selector):
 
     fits_half_samples = True
     title: str
+    for_many_classes: str
     default_penalty: float
     default_proviso = ""
     penalty: float | None
@@ -109,8 +122,8 @@ class PenalisedSelector(Selector):
                 )
                 if advice := lam_range.advice(variant.lam, nsel, variant.prob):
                     notes["note"] = advice
-            if halves.members[0] @ halves.pool.counts.sum(axis=1) <= 2:
-                notes["note"] = TOO_FEW
+            if warning := too_few_rows(cohort, halves.members[0] @ halves.pool.counts.sum(axis=1)):
+                notes["note"] = warning
             yield [
                 replace(fit, notes=notes | {"iterations": votes.iterations[which, own]})
                 for fit, own in zip(fits, used, strict=True)
@@ -133,7 +146,7 @@ class PenalisedSelector(Selector):
             + whole("n_pairs", self.n_pairs, most=MOST_DRAWS)
         )
 
-    def describe(self) -> str:
+    def describe(self, kind: str) -> str:
         if self.n_features is not None:
             strength = f"keeping {self.n_features:,} features"
         elif self.lam is not None:
@@ -143,10 +156,12 @@ class PenalisedSelector(Selector):
                 f"with lambda at {self.penalty or self.default_penalty:g} of the least that selects nothing"
             )
             strength += "" if self.penalty else self.default_proviso
+        extension = f" {self.for_many_classes}" if kind == MANY_CLASSES else ""
         return (
             f"Features were chosen by stability selection on {self.n_pairs} complementary pairs of "
             f"half-samples. {self.title} was fitted to each half, {strength}, and a fold kept the features "
             f"selected in at least {100 * self.prob:g}% of its halves, none of which held a test row."
+            f"{extension}"
         )
 
     def merge_notes(self, subsets: Sequence[Notes]) -> Notes:
@@ -161,6 +176,8 @@ class PenalisedSelector(Selector):
 
 class StabilityPLDA(PenalisedSelector):
     """Stability selection by penalised linear discriminant analysis.
+
+    It takes classes, and no number. Three or more classes are an extension of the published method.
 
     Parameters
     ----------
@@ -180,6 +197,8 @@ class StabilityPLDA(PenalisedSelector):
         pLDA stops when the cosine between successive directions is within this of 1.
     random_state : int, RandomState or None
         None takes the seed of `evaluate`, or 0 outside it.
+    task : "classify", "regress" or None
+        Whether the `y` of `fit` holds classes or a number. None tells from its values.
     n_jobs : int or None
         Threads for `fit`; None takes every core.
 
@@ -191,6 +210,10 @@ class StabilityPLDA(PenalisedSelector):
 
     takes = (TWO_CLASSES, MANY_CLASSES)
     title = "Penalised linear discriminant analysis (pLDA)"
+    for_many_classes = (
+        "pLDA is defined for two classes; neuroprct extends it to more by scoring each feature by the square "
+        "root of its between-class over its within-class sum of squares."
+    )
     default_penalty = 0.9
     default_proviso = " (or lower, where that left only the few strongest features)"
 
@@ -204,6 +227,7 @@ class StabilityPLDA(PenalisedSelector):
         n_pairs: int = 100,
         thresh: float = 1e-7,
         random_state: Any = None,
+        task: str | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
@@ -213,6 +237,7 @@ class StabilityPLDA(PenalisedSelector):
         self.n_pairs = n_pairs
         self.thresh = thresh
         self.random_state = random_state
+        self.task = task
         self.n_jobs = n_jobs
 
     def threshold(self, strength: float, relative: bool) -> PenalisedLDA:
@@ -228,12 +253,14 @@ class StabilityPLDA(PenalisedSelector):
 class StabilityPLR(PenalisedSelector):
     """Stability selection by penalised linear regression, which thresholds each correlation with y.
 
-    The parameters and attributes are those of `StabilityPLDA`, without `thresh`. The default `penalty`
-    is 0.5, and `prob` 0.8.
+    It takes classes or a number. With three or more classes, the correlation is the multiple one. The
+    parameters and attributes are those of `StabilityPLDA`, without `thresh`. The default `penalty` is 0.5,
+    and `prob` 0.8.
     """
 
     takes = EVERY_KIND
     title = "Penalised linear regression (pLR)"
+    for_many_classes = "Each feature was judged by its multiple correlation with the classes."
     default_penalty = 0.5
 
     def __init__(
@@ -245,6 +272,7 @@ class StabilityPLR(PenalisedSelector):
         prob: float = 0.8,
         n_pairs: int = 100,
         random_state: Any = None,
+        task: str | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
@@ -253,6 +281,7 @@ class StabilityPLR(PenalisedSelector):
         self.prob = prob
         self.n_pairs = n_pairs
         self.random_state = random_state
+        self.task = task
         self.n_jobs = n_jobs
 
     def threshold(self, strength: float, relative: bool) -> PenalisedRegression:

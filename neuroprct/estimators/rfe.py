@@ -27,6 +27,8 @@ class SVMRFE(RankedSelector):
         How many features each round drops, or what share of their original number.
     C : float
         As in `LinearSVM`.
+    task : "classify", "regress" or None
+        Whether the `y` of `fit` holds classes or a number. None tells from its values.
     n_jobs : int or None
         Threads for `fit`; None takes every core.
 
@@ -39,11 +41,18 @@ class SVMRFE(RankedSelector):
     """
 
     def __init__(
-        self, n_features: float = 0.05, *, step: float = 0.1, C: float = 1.0, n_jobs: int | None = None
+        self,
+        n_features: float = 0.05,
+        *,
+        step: float = 0.1,
+        C: float = 1.0,
+        task: str | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_features = n_features
         self.step = step
         self.C = C
+        self.task = task
         self.n_jobs = n_jobs
 
     def select(
@@ -70,7 +79,7 @@ class SVMRFE(RankedSelector):
         amounts = count_or_share("n_features", self.n_features) + count_or_share("step", self.step)
         return amounts + between("C", self.C, 0)
 
-    def describe(self) -> str:
+    def describe(self, kind: str) -> str:
         """The method, in sentences for a paper."""
         return (
             "Features were selected in each training fold by recursive feature elimination: a linear "

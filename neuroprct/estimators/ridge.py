@@ -3,29 +3,24 @@
 from collections.abc import Sequence
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import EVERY_KIND
+from neuroprct.core.design import EVERY_KIND, MANY_CLASSES, NUMBER, TWO_CLASSES
 from neuroprct.core.fold_fit import Components, Decisions, Selection
 from neuroprct.core.ridge.folds import ridge_components, ridge_folds
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import LinearClassifier
+from neuroprct.estimators.linear import LinearClassifier, LinearRegressor, LinearStep
 from neuroprct.estimators.parameters import between
 
+CODING = {
+    TWO_CLASSES: " of the classes, coded -1 and 1 and with equal priors,",
+    MANY_CLASSES: " of each class against the rest, coded 1 and -1 and with equal priors,",
+    NUMBER: "",
+}
 
-class Ridge(LinearClassifier):
-    """Least squares on z-scored features, with a penalty on the squared weights.
 
-    Classes are coded -1 and 1, each of many against the rest, and have equal priors.
+class Ridge(LinearStep):
+    """The loop's `ridge`, which serves every kind of target. See `ScaledRidgeRegressor`."""
 
-    Parameters
-    ----------
-    alpha : float
-        The penalty, as a multiple of the mean diagonal of the z-scores' Gram matrix. That is about the number
-        of features, so one value suits few features and many.
-    n_jobs : int or None
-        Threads for `fit`; None takes every core.
-    """
-
-    takes = EVERY_KIND
+    takes: tuple[str, ...] = EVERY_KIND
 
     def __init__(self, alpha: float = 1.0, *, n_jobs: int | None = None) -> None:
         self.alpha = alpha
@@ -40,9 +35,53 @@ class Ridge(LinearClassifier):
     def problems(self) -> list[str]:
         return between("alpha", self.alpha, 0)
 
-    def describe(self) -> str:
-        return self.describe_tuned([])
+    def describe(self, kind: str) -> str:
+        return self.describe_tuned(kind, [])
 
-    def describe_tuned(self, tuned: Sequence[str]) -> str:
+    def describe_tuned(self, kind: str, tuned: Sequence[str]) -> str:
         multiple = "a multiple, tuned in each fold, of" if tuned else f"{self.alpha:g} times"
-        return f"ridge regression on scaled features (penalty: {multiple} the Gram matrix's mean diagonal)"
+        penalty = f"penalty: {multiple} the Gram matrix's mean diagonal"
+        return f"ridge regression{CODING[kind]} on scaled features ({penalty})"
+
+
+class ScaledRidgeRegressor(LinearRegressor, Ridge):
+    """Least squares on z-scored features, with a penalty on the squared weights that scales with the data.
+
+    For z-scores Z of n rows, it equals scikit-learn's `Ridge(alpha * (Z**2).sum() / n)` on Z.
+
+    Parameters
+    ----------
+    alpha : float
+        The penalty, as a multiple of the mean diagonal of the z-scores' Gram matrix. That is about the number
+        of features, so one value suits few features and many.
+    n_jobs : int or None
+        Threads for `fit`; None takes every core.
+
+    Attributes
+    ----------
+    coef_ : (n_features,) float
+        The weights, on the features' own scale.
+    intercept_ : float
+    """
+
+
+class ScaledRidgeClassifier(LinearClassifier, Ridge):
+    """`ScaledRidgeRegressor` for classes, which are coded -1 and 1 and have equal priors.
+
+    Each of three or more classes is fitted against all the others. The intercepts put the mean of the
+    classes' mean decisions at 0, whatever the classes' sizes are.
+
+    Parameters
+    ----------
+    alpha : float
+        The penalty, as a multiple of the mean diagonal of the z-scores' Gram matrix.
+    n_jobs : int or None
+        Threads for `fit`; None takes every core.
+
+    Attributes
+    ----------
+    coef_ : (1, n_features) float, or (n_classes, n_features) for three or more classes
+        The weights, on the features' own scale.
+    intercept_ : (1,) or (n_classes,) float
+    classes_ : (n_classes,)
+    """

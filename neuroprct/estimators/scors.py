@@ -20,7 +20,7 @@ from neuroprct.core.stability.half_samples import HalfSamples
 from neuroprct.core.stability.votes import counted_selections
 from neuroprct.estimators.base import Extras, Notes, Setting
 from neuroprct.estimators.parameters import between, one_of, whole
-from neuroprct.estimators.penalised import TOO_FEW
+from neuroprct.estimators.penalised import too_few_rows
 from neuroprct.estimators.sharing import SharingSelector
 
 DEFAULT_DRAWS = 40
@@ -63,6 +63,8 @@ class SCoRS(SharingSelector):
         Fit each subspace on a pair of half-samples, instead of on all rows (B-SCoRS).
     random_state : int, RandomState or None
         None takes the seed of `evaluate`, or 0 outside it.
+    task : "classify", "regress" or None
+        Whether the `y` of `fit` holds classes or a number. None tells from its values.
     n_jobs : int or None
         Threads for `fit`; None takes every core.
 
@@ -84,6 +86,7 @@ class SCoRS(SharingSelector):
         prob: float = 0.5,
         resample_units: bool = False,
         random_state: Any = None,
+        task: str | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.subspace = subspace
@@ -91,6 +94,7 @@ class SCoRS(SharingSelector):
         self.prob = prob
         self.resample_units = resample_units
         self.random_state = random_state
+        self.task = task
         self.n_jobs = n_jobs
 
     @property
@@ -151,13 +155,14 @@ class SCoRS(SharingSelector):
             "n_iterations": sampling.n_partitions * math.ceil(cohort.n_features / sampling.subspace),
             "draws_per_feature": sampling.n_partitions,
         }
-        note = self._caveat(sampling, cohort.n_features, chance)
+        note = self._caveat(sampling, cohort, chance)
         return {"facts": facts, "note": note} if note else {"facts": facts}
 
-    def _caveat(self, sampling: _Sampling, n_features: int, chance: float) -> str | None:
+    def _caveat(self, sampling: _Sampling, cohort: Cohort, chance: float) -> str | None:
         """Why these scores say little, if they do."""
-        if sampling.rows <= 2:
-            return TOO_FEW
+        n_features = cohort.n_features
+        if warning := too_few_rows(cohort, sampling.rows):
+            return warning
         if n_features <= sampling.rows:
             return _too_few_features(n_features, sampling.rows)
         if sampling.subspace == n_features and not self.resample_units:
@@ -207,7 +212,7 @@ class SCoRS(SharingSelector):
             f"keep every feature in it. Make subspace larger, such as {10 * rows}, or leave it out."
         ]
 
-    def describe(self) -> str:
+    def describe(self, kind: str) -> str:
         size = f"of {self.subspace:,} features " if self.subspace else ""
         rows = "a random half of the training units" if self.resample_units else "the training rows"
         share = f"at least {100 * self.prob:g}%" if self.prob else "any"

@@ -48,6 +48,8 @@ class Searchlight(RankedSelector):
         The mean over those folds. Where classes are unequal, only the second has 0.5 as chance.
     n_features : int, or float in (0, 1)
         How many centres to keep, or what share. In `evaluate`, a list is tuned among for the price of one.
+    task : "classify", "regress" or None
+        Whether the `y` of `fit` holds classes or a number. None tells from its values.
     n_jobs : int or None
         Threads for `fit`; None takes every core.
 
@@ -66,6 +68,7 @@ class Searchlight(RankedSelector):
         cv: Any = 5,
         scoring: str = "accuracy",
         n_features: float = 0.05,
+        task: str | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.coords = coords
@@ -74,6 +77,7 @@ class Searchlight(RankedSelector):
         self.cv = cv
         self.scoring = scoring
         self.n_features = n_features
+        self.task = task
         self.n_jobs = n_jobs
 
     def select(
@@ -179,11 +183,11 @@ class Searchlight(RankedSelector):
             )
         InnerSplits.of(cohort, [Fold.whole(cohort)], self.cv)  # raises if the splits do not fit
 
-    def describe(self) -> str:
+    def describe(self, kind: str) -> str:
         folds = f"stratified {self.cv}-fold" if isinstance(self.cv, int | np.integer) else "a custom"
         return (
             f"A searchlight scored a sphere of radius {self.radius:g} mm (pixels, in pictures) about each "
-            f"feature by the {self.scoring.replace('_', ' ')} of {self._classifier().describe()}, in "
+            f"feature by the {self.scoring.replace('_', ' ')} of {self._classifier().describe(kind)}, in "
             f"{folds} cross-validation within each training fold, and kept the best "
             f"{in_words(self.n_features)} centres. Where a single unit was held out, its whole inner fold "
             "was left out of the spheres' training rows."

@@ -20,7 +20,7 @@ from neuroprct.core.stability.half_samples import HalfSamples
 from neuroprct.core.stability.votes import counted_selections
 from neuroprct.estimators.base import Extras, Notes
 from neuroprct.estimators.parameters import MOST_DRAWS, between, whole
-from neuroprct.estimators.penalised import TOO_FEW
+from neuroprct.estimators.penalised import too_few_rows
 from neuroprct.estimators.sharing import SharingSelector
 
 HIGHEST_PROB = 0.9
@@ -55,6 +55,8 @@ class StabilityLasso(SharingSelector):
         Pairs of complementary half-samples.
     random_state : int, RandomState or None
         None takes the seed of `evaluate`, or 0 outside it.
+    task : "classify", "regress" or None
+        Whether the `y` of `fit` holds classes or a number. None tells from its values.
     n_jobs : int or None
         Threads for `fit`; None takes every core.
 
@@ -80,6 +82,7 @@ class StabilityLasso(SharingSelector):
         false_selections: float | None = None,
         n_pairs: int = 100,
         random_state: Any = None,
+        task: str | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
@@ -89,6 +92,7 @@ class StabilityLasso(SharingSelector):
         self.false_selections = false_selections
         self.n_pairs = n_pairs
         self.random_state = random_state
+        self.task = task
         self.n_jobs = n_jobs
 
     def _penalties(self) -> np.ndarray:
@@ -120,8 +124,8 @@ class StabilityLasso(SharingSelector):
         selections = []
         for index, fit in enumerate(fits):
             notes: Notes = {"q": votes.q[index], "prob": thresholds[index]}
-            if votes.rows_per_half <= 2:
-                notes["note"] = TOO_FEW
+            if warning := too_few_rows(cohort, votes.rows_per_half):
+                notes["note"] = warning
             if fit.fold.final:
                 notes["path"] = votes.probabilities(index)
             selections.append(replace(fit, notes=notes))
@@ -143,7 +147,7 @@ class StabilityLasso(SharingSelector):
             *whole("n_pairs", self.n_pairs, most=MOST_DRAWS),
         ]
 
-    def describe(self) -> str:
+    def describe(self, kind: str) -> str:
         penalties = f"at {self.n_penalties} penalties down to" if self.n_penalties > 1 else "at a penalty of"
         randomised = ""
         if self.weakness < 1:

@@ -1,4 +1,4 @@
-"""Selection by the two-sample t-test."""
+"""Selection by the t-test, or by the F-test for three or more classes."""
 
 from __future__ import annotations
 
@@ -8,23 +8,35 @@ import numpy as np
 from scipy import special
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import EVERY_KIND
+from neuroprct.core.design import EVERY_KIND, MANY_CLASSES, NUMBER, TWO_CLASSES
+from neuroprct.core.diagonal_lda import VARIANCE_FLOOR
 from neuroprct.core.fold_fit import FoldFit, Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.stability.rules import Best, FalseDiscoveryRate, Rule, Significant, apply_rules
-from neuroprct.core.sums.effects import cohens_d
+from neuroprct.core.sums.effects import effect_sizes
 from neuroprct.core.sums.unit_means import t_test_sets
-from neuroprct.estimators.base import Selector, Setting
+from neuroprct.estimators.base import Setting
 from neuroprct.estimators.parameters import between, one_of, whole
+from neuroprct.estimators.selector import Selector
+
+TESTS = {
+    TWO_CLASSES: (
+        "a t-test (paired where at least half of the units had both labels, and otherwise with pooled "
+        "variances)"
+    ),
+    MANY_CLASSES: "the F-test of a one-way analysis of variance (a unit's rows of one class being averaged)",
+    NUMBER: "the t-test of their slope on the target (a unit's rows with one value being averaged)",
+}
 
 
 class TTestSelector(Selector):
     """Keep the features that a two-sided t-test favours.
 
     Where units have several rows of one label, their means are tested. The test is paired if at least half of
-    the units have both labels, and otherwise pools the two classes' variances.
+    the units have both labels, and otherwise pools the two classes' variances. For a number it is the
+    test of the slope, and for three or more classes the F-test; neither is ever paired.
 
     Parameters
     ----------
@@ -34,12 +46,15 @@ class TTestSelector(Selector):
         Keep this many, with the smallest p, whatever `alpha` is.
     fdr : bool
         Take `alpha` as a false discovery rate (Benjamini-Hochberg).
+    task : "classify", "regress" or None
+        Whether the `y` of `fit` holds classes or a number. None tells from its values.
     n_jobs : int or None
         Threads for `fit`; None takes every core.
 
     Attributes
     ----------
-    scores_ : (n_features,) t, positive where `classes_[1]` is higher; 0 for a constant feature.
+    scores_ : (n_features,) t, positive where `classes_[1]` is higher; 0 for a constant feature. For a
+        number or more classes it is F, as from scikit-learn's `f_regression` and `f_classif`.
     pvalues_ : (n_features,) uncorrected.
     n_selected_ : features that passed. If 0, the support is the feature with the smallest p.
     """
@@ -52,11 +67,13 @@ class TTestSelector(Selector):
         *,
         n_features: int | None = None,
         fdr: bool = False,
+        task: str | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.alpha = alpha
         self.n_features = n_features
         self.fdr = fdr
+        self.task = task
         self.n_jobs = n_jobs
 
     def rule(self) -> Rule:
@@ -78,13 +95,23 @@ class TTestSelector(Selector):
     def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
         sets = RowSets(*t_test_sets(cohort, [fit.fold]))
         dof = max(sets.dof[0], 1)
-        # t = z sqrt(h dof), and Cohen's d is z sqrt(n - 2).
-        self.scores_ = cohens_d(sets.cohort, run) * np.sqrt(sets.balance[0] * dof / max(sets.size[0] - 2, 1))
+        effects = effect_sizes(sets.cohort, run)
+        kind = cohort.design.target.kind
+        if kind == TWO_CLASSES:  # t = z sqrt(h dof), and Cohen's d is z sqrt(n - 2)
+            self.scores_ = effects * np.sqrt(sets.balance[0] * dof / max(sets.size[0] - 2, 1))
+        elif kind == NUMBER:  # the effect is Pearson's r
+            self.scores_ = dof * effects**2 / np.maximum(1 - effects**2, VARIANCE_FLOOR)
+        else:  # the square of Cohen's f is the explained sum of squares over the residual one
+            self.scores_ = dof * effects**2 / sets.n_contrasts
+        self._kind = kind
+        self._n_contrasts = sets.n_contrasts
         self._dof = dof
 
     @property
     def pvalues_(self) -> np.ndarray:
-        return 2 * special.stdtr(self._dof, -np.abs(self.scores_))
+        if self._kind == TWO_CLASSES:
+            return 2 * special.stdtr(self._dof, -np.abs(self.scores_))
+        return special.fdtrc(self._n_contrasts, self._dof, self.scores_)
 
     def problems(self) -> list[str]:
         found = between("alpha", self.alpha, 0, 1, closed="high") + one_of("fdr", self.fdr, True, False)
@@ -93,15 +120,11 @@ class TTestSelector(Selector):
             found += ["Give n_features or fdr, not both."] if self.fdr else []
         return found
 
-    def describe(self) -> str:
+    def describe(self, kind: str) -> str:
         if self.n_features is not None:
             kept = f"the {self.n_features:,} with the smallest p"
         elif self.fdr:
             kept = f"those passing a false discovery rate of {self.alpha:g} (Benjamini-Hochberg)"
         else:
             kept = f"those with p < {self.alpha:g}, uncorrected"
-        return (
-            "Features were tested in each training fold by a t-test (paired where at least half of the "
-            "units had "
-            f"both labels, and otherwise with pooled variances), which kept {kept}."
-        )
+        return f"Features were tested in each training fold by {TESTS[kind]}, which kept {kept}."

@@ -6,8 +6,8 @@ import numpy as np
 
 from neuroprct.core.design.scores import confusion
 from neuroprct.core.errors import InputError
-from neuroprct.estimators.base import LinearClassifier
 from neuroprct.estimators.diagonal_lda import DiagonalLDA
+from neuroprct.estimators.linear import LinearClassifier
 from neuroprct.estimators.linear_svm import LinearSVM
 from neuroprct.inference.comparisons import compare
 from neuroprct.toolbox.arguments import Subjects, as_array, counted, identifiers, matrix, patients, settings

@@ -7,7 +7,7 @@ import pytest
 import sklearn
 from nilearn.maskers import NiftiMasker
 from scipy import stats
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -39,6 +39,7 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 ON_MATRICES = [each for each in exported() if get_tags(each).input_tags.two_d_array]
+FOR_CLASSES = [each for each in ON_MATRICES if not is_regressor(each)]
 SELECTORS = [each for each in ON_MATRICES if hasattr(each, "get_support")]
 SHAPE = (3, 4, 5)
 SAMPLE = planted(15, 15, effect=2.5)
@@ -56,7 +57,7 @@ def steps_with(estimator):
     return [clone(estimator)] if is_classifier(estimator) else [clone(estimator), DiagonalLDA()]
 
 
-@each_of(ON_MATRICES)
+@each_of(FOR_CLASSES)
 def test_cross_val_score_is_the_same_after_either_masker(estimator):
     ours, theirs = (
         cross_val_score(
@@ -221,7 +222,7 @@ def test_groups_and_confounds_reach_a_step_fold_by_fold(routing):
 )
 def test_bad_groups_and_confounds_are_named(estimator, argument, value, message):
     with pytest.raises(InputError, match=message):
-        clone(estimator).fit(SAMPLE.X, LABELS, **{argument: value})
+        clone(estimator).fit(SAMPLE.X, SAMPLE.y, **{argument: value})
 
 
 def test_an_empty_selection_warns_and_lets_the_pipeline_go_on():

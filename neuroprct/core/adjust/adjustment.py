@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import TWO_CLASSES
 from neuroprct.core.folds import Fold
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.core.row_sets import RowSets
@@ -46,7 +47,9 @@ def collapse(cohort: Cohort, fold: Fold, weights: np.ndarray, intercept: float) 
     return LinearModel(weights, if_missing, confound_weights, if_unseen, intercept - if_unseen.sum())
 
 
-def blind_to_confounds(cohort: Cohort, weights: np.ndarray) -> tuple[np.ndarray, float] | None:
+def blind_to_confounds(
+    cohort: Cohort, weights: np.ndarray, intercept: float
+) -> tuple[np.ndarray, float] | None:
     """The weights nearest to `weights` that no confound can move, and their intercept.
 
     They serve new rows whose confounds are unknown. None if the confounds reach every direction.
@@ -65,7 +68,10 @@ def blind_to_confounds(cohort: Cohort, weights: np.ndarray) -> tuple[np.ndarray,
         return None
     blind = np.zeros(len(weights))
     blind[varies] = (standardised - slopes @ explained) / spread[varies]
-    decisions = cohort.stored(slice(None)) @ blind
+    rows = cohort.stored(slice(None))
+    if cohort.design.target.kind != TWO_CLASSES:  # the mean row keeps its output
+        return blind, intercept + float(rows.mean(axis=0, dtype=np.float64) @ (weights - blind))
+    decisions = rows @ blind
     midpoint = (decisions[cohort.design.y].mean() + decisions[~cohort.design.y].mean()) / 2
     return blind, -float(midpoint)
 

@@ -20,6 +20,9 @@ NUMBER = "a number"
 EVERY_KIND = (TWO_CLASSES, MANY_CLASSES, NUMBER)
 """The kinds of target, in words that fit a sentence."""
 
+MOST_AMBIGUOUS = 10
+"""Up to this many distinct whole numbers may be codes for classes as well as a scale."""
+
 
 class Target(ABC):
     """The value to predict for each row.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neuroprct.core.design.targets import MOST_AMBIGUOUS
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.inputs.listing import counted, listed
 from neuroprct.inputs.tables.cells import by_value, fold, is_missing, one_spelling
@@ -14,9 +15,6 @@ from neuroprct.inputs.tables.ids import is_category_name, is_id_name
 from neuroprct.inputs.tables.labels import choose_classes, choose_pair, label_key, places_in, why_unlabelled
 from neuroprct.inputs.tables.quantities import number_problems
 from neuroprct.inputs.tables.table import Table
-
-MOST_AMBIGUOUS = 10
-"""Up to this many distinct whole numbers may be codes for classes as well as a scale."""
 
 _DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/. ])(\d\d?|[a-z]{3,9})\3\d\d(\d\d)?)([ t].*)?")
 
