@@ -128,7 +128,8 @@ def voxelwise_test(
     Returns
     -------
     VoxelwiseResult
-        With `t`, `p_max_t`, `tfce` and `p_max_tfce`, each of shape (n_features,).
+        With `t`, `p_max_t`, `tfce` and `p_max_tfce`, each of shape (n_features,). Three or more classes have
+        `f` in place of `t`.
     """
     plan = Plan.of("voxelwise_test", options)
     run = Run.start(plan.random_state, plan.n_jobs, progress)

@@ -1,16 +1,24 @@
-"""The voxelwise test: a t for each feature, corrected by the largest over the map in each permutation."""
+"""The voxelwise test: a t or F for each feature, corrected by the map's largest in each permutation."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import MANY_CLASSES, NUMBER, TWO_CLASSES
 from neuroprct.core.design.exchangeability import Exchangeability
-from neuroprct.core.design.shuffles import ReorderBlocks, TradeUnits
+from neuroprct.core.design.shuffles import ReorderBlocks
 from neuroprct.core.run import Run, single_threaded_blas
-from neuroprct.core.univariate.maps import FeatureModels, is_binary, largest_statistics, t_map
+from neuroprct.core.univariate.f_statistics import OrdinaryF, WelchF
+from neuroprct.core.univariate.maps import (
+    FeatureModels,
+    StatisticType,
+    first_maps,
+    is_binary,
+    largest_statistics,
+)
 from neuroprct.core.univariate.t_statistics import OrdinaryT, WelchT
 from neuroprct.core.univariate.tfce import Tfce
 from neuroprct.inference.significance import p_values
@@ -24,7 +32,25 @@ LABEL_CELLS = 2**20
 TIE = 4e-6
 """Maps are float32, so a permutation that comes within this share of a value has equalled it."""
 
-STATISTICS = {"Welch's t": WelchT, "Student's t": OrdinaryT, "paired t": OrdinaryT}
+
+class Choice(NamedTuple):
+    """A statistic, and its name in a sentence."""
+
+    name: str
+    statistic: StatisticType
+
+
+WITHIN_UNITS = {
+    TWO_CLASSES: Choice("paired t", OrdinaryT),
+    MANY_CLASSES: Choice("repeated-measures F", OrdinaryF),
+    NUMBER: Choice("within-unit slope's t", OrdinaryT),
+}
+ONE_VARIANCE = {
+    TWO_CLASSES: Choice("Student's t", OrdinaryT),
+    MANY_CLASSES: Choice("Fisher's F", OrdinaryF),
+    NUMBER: Choice("slope's t", OrdinaryT),
+}
+A_VARIANCE_EACH = {TWO_CLASSES: Choice("Welch's t", WelchT), MANY_CLASSES: Choice("Welch's F", WelchF)}
 
 
 @single_threaded_blas()
@@ -54,27 +80,27 @@ def voxelwise(
         With the features in the order of the cohort's columns.
     """
     design = cohort.design
-    name = _choose_statistic(cohort)
-    if design.is_paired(design.class_counts):
-        # Units with one label take no part, so their shuffles must not count as distinct ones.
-        within_units = [one for one in exchangeability.shuffles if not isinstance(one, TradeUnits)]
-        exchangeability = replace(exchangeability, shuffles=within_units)
+    name, statistic = _choose_statistic(cohort)
+    # Shuffles that the statistic does not notice must not count as distinct ones.
+    within = design.compares_within_units
+    exchangeability = exchangeability.within_units() if within else exchangeability.between_units()
     adjacency = cohort.layout.adjacency if tfce else None
     enhance = None if adjacency is None else Tfce(adjacency)
     observed_run, null_run = run.split(1, 20)
 
-    models = FeatureModels(cohort, STATISTICS[name], design.y[None])
-    t, degrees_of_freedom = t_map(cohort, models, observed_run)
-    tested = models.as_tested(t, degrees_of_freedom)
+    models = FeatureModels(cohort, statistic, design.y[None])
+    values, degrees_of_freedom, tested = first_maps(cohort, models, observed_run)
     enhanced = None if enhance is None else enhance(tested)
 
     obstacle = exchangeability.obstacle or _model_obstacle(models)
     count = 0 if obstacle else permutations
-    null_max_t, null_max_tfce = _null_maxima(cohort, exchangeability, name, enhance, count, null_run)
+    null_max_t, null_max_tfce = _null_maxima(cohort, exchangeability, statistic, enhance, count, null_run)
     run.report(1)
+    is_f = design.target.kind == MANY_CLASSES
     return VoxelwiseStatistics(
         statistic=name,
-        t=t,
+        t=None if is_f else values,
+        f=values if is_f else None,
         degrees_of_freedom=degrees_of_freedom,
         p_max_t=_corrected_p(tested, null_max_t),
         null_max_t=null_max_t,
@@ -88,24 +114,30 @@ def voxelwise(
     )
 
 
-def _choose_statistic(cohort: Cohort) -> str:
-    if cohort.design.is_paired(cohort.design.class_counts):
-        return "paired t"
-    # A rare lesion often has no variance in one class, and Welch's t then loses most of its power.
-    return "Student's t" if is_binary(cohort) else "Welch's t"
+def _choose_statistic(cohort: Cohort) -> Choice:
+    kind = cohort.design.target.kind
+    if cohort.design.compares_within_units:
+        return WITHIN_UNITS[kind]
+    # A rare lesion often has no variance in one class, and Welch's test then loses most of its power.
+    return ONE_VARIANCE[kind] if kind == NUMBER or is_binary(cohort) else A_VARIANCE_EACH[kind]
 
 
 def _model_obstacle(models: FeatureModels) -> str | None:
     if models.complete.x.any():
         return None
     return (
-        "No t can be computed, so there are no p-values. Either the confounds or sites fix the target, or "
-        "there are too few units to estimate a variance."
+        "No statistic can be computed, so there are no p-values. Either the confounds or sites fix the "
+        "target, or there are too few units to estimate a variance."
     )
 
 
 def _null_maxima(
-    cohort: Cohort, exchangeability: Exchangeability, name: str, enhance: Tfce | None, count: int, run: Run
+    cohort: Cohort,
+    exchangeability: Exchangeability,
+    statistic: StatisticType,
+    enhance: Tfce | None,
+    count: int,
+    run: Run,
 ) -> np.ndarray:
     """(2, count) each permutation's largest statistic, and its largest TFCE or else 0."""
     y = cohort.design.y
@@ -115,7 +147,7 @@ def _null_maxima(
     def maxima_of(numbers: range, step: Run) -> np.ndarray:
         labellings = np.array([exchangeability.shuffle(y, step.stream("voxelwise", i)) for i in numbers])
         alike = np.split(labellings, len(numbers) if regroups_rows else 1)
-        models = [FeatureModels(cohort, STATISTICS[name], some) for some in alike]
+        models = [FeatureModels(cohort, statistic, some) for some in alike]
         maxima = np.zeros((2, len(numbers)))
         if enhance is None:
             maxima[0] = largest_statistics(cohort, models, step)

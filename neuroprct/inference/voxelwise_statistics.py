@@ -9,24 +9,28 @@ import numpy as np
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class VoxelwiseStatistics:
-    """What the voxelwise test found. All p-values are two-sided, and corrected for the whole map.
+    """What the voxelwise test found. All p-values are corrected for the whole map, and two-sided for a t.
 
     Attributes
     ----------
-    statistic : {"Welch's t", "Student's t", "paired t"}
-    t : ndarray of shape (n_features,)
-        Positive where the positive class is higher. It is 0 for a feature that does not vary, and infinite
-        for one that varies only with the label.
+    statistic : str
+        Its name, such as "Welch's t", "paired t", "slope's t" or "Welch's F".
+    t : ndarray of shape (n_features,), or None
+        Positive where the positive class is higher, or where a feature rises with a number. It is 0 for a
+        feature that does not vary, and infinite for one that varies only with the target.
+    f : ndarray of shape (n_features,), or None
+        It takes the place of `t` for three or more classes.
     degrees_of_freedom : ndarray of shape (n_features,)
+        Those of the error. The numerator of an F has one less than there are classes.
     p_max_t : ndarray of shape (n_features,)
         NaN if there is an `obstacle`.
     tfce, p_max_tfce : ndarray of shape (n_features,), or None
         None for tables, or if TFCE was switched off.
     null_max_t, null_max_tfce : ndarray of shape (permutations,), or None
         Each permutation's largest absolute value. Where the degrees of freedom differ between features, as
-        with Welch's t or missing cells, t is turned into z before these and `tfce` are taken.
+        with Welch's t or missing cells, t is turned into z before these and `tfce` are taken. So is any F.
     n_observations : int
-        The pairs, or else the means by unit and label, that were compared.
+        The pairs, means or rows that were compared.
     shuffling : str
         How the labels were shuffled, in sentences.
     obstacle : str or None
@@ -36,7 +40,8 @@ class VoxelwiseStatistics:
     """
 
     statistic: str
-    t: np.ndarray
+    t: np.ndarray | None = None
+    f: np.ndarray | None = None
     degrees_of_freedom: np.ndarray
     p_max_t: np.ndarray
     null_max_t: np.ndarray

@@ -17,21 +17,21 @@ from neuroprct.layouts import Layout
 from neuroprct.report.voxelwise_text import findings
 from neuroprct.results.destination import staged
 
-_BY_FEATURE = ("t", "degrees_of_freedom", "p_max_t", "tfce", "p_max_tfce")
+_BY_FEATURE = ("t", "f", "degrees_of_freedom", "p_max_t", "tfce", "p_max_tfce")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class VoxelwiseResult(VoxelwiseStatistics):
     """What `voxelwise_test` returns, and `Results.voxelwise` holds.
 
-    It has the attributes of `VoxelwiseStatistics`, such as `t`, `p_max_t`, `tfce` and `p_max_tfce`.
+    It has the attributes of `VoxelwiseStatistics`, such as `t` or `f`, `p_max_t`, `tfce` and `p_max_tfce`.
 
     Attributes
     ----------
     space : Layout
         Where the features lie.
     labels : tuple
-        The negative class, then the positive.
+        The classes; of two, the negative and then the positive. Empty for a number.
     notes : list of str
         From `voxelwise_test`, what was noticed in the data. An analysis has them in `Results.record`.
     input_paths : list of Path
@@ -39,12 +39,12 @@ class VoxelwiseResult(VoxelwiseStatistics):
     """
 
     space: Layout
-    labels: tuple[Any, Any]
+    labels: tuple[Any, ...]
     notes: list[str] = field(default_factory=list)
     input_paths: list[Path] = field(default_factory=list)
 
     @classmethod
-    def of(cls, statistics: VoxelwiseStatistics, space: Layout, labels: tuple[Any, Any]) -> VoxelwiseResult:
+    def of(cls, statistics: VoxelwiseStatistics, space: Layout, labels: tuple[Any, ...]) -> VoxelwiseResult:
         """Add the layout and the labels to what `inference.voxelwise.voxelwise` returned."""
         found = {part.name: getattr(statistics, part.name) for part in fields(VoxelwiseStatistics)}
         return cls(**found, space=space, labels=labels)
@@ -59,9 +59,14 @@ class VoxelwiseResult(VoxelwiseStatistics):
         return replace(self, **{name: values[order] for name, values in arrays.items() if values is not None})
 
     @property
+    def _statistics(self) -> dict[str, np.ndarray]:
+        """Whichever of `t` and `f` there is, by name."""
+        return {name: values for name, values in (("t", self.t), ("f", self.f)) if values is not None}
+
+    @property
     def maps(self) -> dict[str, np.ndarray]:
         """Each array by feature, under the name of its saved file. "logp" is -log10 of the corrected p."""
-        maps = {"t": self.t, "logp_max_t": np.log10(1 / self.p_max_t)}
+        maps = self._statistics | {"logp_max_t": np.log10(1 / self.p_max_t)}
         if self.tfce is not None and self.p_max_tfce is not None:
             maps |= {"tfce": self.tfce, "logp_max_tfce": np.log10(1 / self.p_max_tfce)}
         return maps
@@ -74,16 +79,16 @@ class VoxelwiseResult(VoxelwiseStatistics):
 
     @property
     def features(self) -> pd.DataFrame:
-        """As voxelwise/features.tsv: each feature's `t`, and its `p_max_t` as "p_value"."""
+        """As voxelwise/features.tsv: each feature's `t` or `f`, and its `p_max_t` as "p_value"."""
         names = self.space.feature_names or np.arange(self.space.n_features)
-        return pd.DataFrame({"feature": names, "t": self.t, "p_value": self.p_max_t})
+        return pd.DataFrame({"feature": names, **self._statistics, "p_value": self.p_max_t})
 
     def image(self, name: str) -> Any:
         """Paint one map back into an image.
 
         Parameters
         ----------
-        name : {"t", "logp_max_t", "tfce", "logp_max_tfce"}
+        name : {"t", "f", "logp_max_t", "tfce", "logp_max_tfce"}
 
         Returns
         -------

@@ -176,7 +176,7 @@ def test_ratings_keep_their_link_with_motion():
 def test_the_deviations_of_few_units_are_shifted_too():
     y = np.random.default_rng(0).normal(size=(3, 12))
     exchangeability = of_a_number(y.ravel(), np.arange(36) // 12).within_units()
-    first_unit = draws(exchangeability)[:, :12] - y[0].mean()
+    first_unit = draws(exchangeability, 400)[:, :12] - y[0].mean()
     expected = [sign * np.roll(y[0] - y[0].mean(), step) for sign in (1, -1) for step in range(12)]
     np.testing.assert_allclose(np.unique(first_unit.round(9), axis=0), np.unique(expected, axis=0), atol=1e-8)
     assert exchangeability.obstacle is None

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.run import Run
 from neuroprct.core.univariate.observations import Observations
-from neuroprct.core.univariate.t_statistics import PERFECT, OrdinaryT, WelchT, t_to_z
+from neuroprct.core.univariate.t_statistics import PERFECT, Statistic
 
 CACHED_CELLS = 2**15
 """Observations x columns in a block. It stays in a core's cache while every labelling passes over it."""
 LABELLINGS_AT_ONCE = 64
 """So that a product stays in the cache too."""
+
+StatisticType = Callable[[np.ndarray, np.ndarray], Statistic]
+"""A class such as `WelchT`, which takes the targets and the nuisance."""
 
 
 class FeatureModels:
@@ -23,41 +26,46 @@ class FeatureModels:
     Parameters
     ----------
     cohort : Cohort
-    statistic : type
-        `OrdinaryT` or `WelchT`.
+    statistic : StatisticType
     labellings : ndarray of shape (n_labellings, n_rows)
     """
 
-    def __init__(self, cohort: Cohort, statistic: type[OrdinaryT], labellings: np.ndarray) -> None:
+    def __init__(self, cohort: Cohort, statistic: StatisticType, labellings: np.ndarray) -> None:
         self.observations = Observations.of(cohort.design, labellings[0])
         self._targets = self.observations.targets(labellings)
         self._nuisance = self.observations.nuisance(cohort.design)
         self._has_missing = cohort.has_missing
         self.complete = statistic(self._targets, self._nuisance)
-        self._degrees_vary = statistic is WelchT or cohort.has_missing
+        self._statistic = statistic
+        self._uses_z = self.complete.needs_z or cohort.has_missing
 
     def __len__(self) -> int:
         return len(self._targets)
 
-    def t(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each column's t and degrees of freedom under the first labelling, from a block of all rows."""
-        t = np.zeros(block.shape[1])
-        degrees_of_freedom = np.ones(block.shape[1])
-        for columns, statistic, residuals in self._by_known_observations(block):
-            found = np.empty((1, residuals.shape[1]))
-            degrees_of_freedom[columns] = np.ravel(statistic.compute(residuals, slice(0, 1), found))
-            t[columns] = found[0]
-        return np.where(np.abs(t) < PERFECT, t, np.copysign(np.inf, t)), degrees_of_freedom
+    def first(self, block: np.ndarray) -> np.ndarray:
+        """Test a block of all rows under the first labelling.
 
-    def as_tested(self, t: np.ndarray, degrees_of_freedom: np.ndarray) -> np.ndarray:
-        """What `largest` would make of the results of `t`."""
-        values = np.clip(t, -PERFECT, PERFECT)
-        if self._degrees_vary:
-            t_to_z(values, degrees_of_freedom)
-        return values
+        Returns
+        -------
+        ndarray of shape (3, n_columns)
+            Each column's statistic, its degrees of freedom, and what `largest` would make of them.
+        """
+        first = slice(0, 1)
+        found = np.zeros((3, block.shape[1]))
+        values, degrees_of_freedom, tested = found
+        degrees_of_freedom[:] = 1
+        for columns, statistic, residuals in self._by_known_observations(block):
+            own = np.empty((1, residuals.shape[1]))
+            own_degrees = statistic.compute(residuals, first, own)
+            values[columns] = np.where(np.abs(own[0]) < PERFECT, own[0], np.copysign(np.inf, own[0]))
+            degrees_of_freedom[columns] = np.ravel(own_degrees)
+            if self._uses_z:
+                statistic.to_z(own, own_degrees, first)
+            tested[columns] = own[0]
+        return found
 
     def largest(self, block: np.ndarray, maps: np.ndarray | None) -> np.ndarray:
-        """Compute what the test compares: t, or z where the features' degrees of freedom differ.
+        """Compute what the test compares: t, or z for an F and where degrees of freedom differ.
 
         Parameters
         ----------
@@ -77,8 +85,8 @@ class FeatureModels:
                 some = slice(start, min(start + at_once, len(self)))
                 values = np.empty((some.stop - start, residuals.shape[1]), np.float32)
                 degrees_of_freedom = statistic.compute(residuals, some, values)
-                if self._degrees_vary:
-                    t_to_z(values, degrees_of_freedom)
+                if self._uses_z:
+                    statistic.to_z(values, degrees_of_freedom, some)
                 if maps is not None:
                     maps[some, columns] = values
                 largest[some] = np.maximum(largest[some], np.abs(values, out=values).max(axis=1))
@@ -86,7 +94,7 @@ class FeatureModels:
 
     def _by_known_observations(
         self, block: np.ndarray
-    ) -> Iterator[tuple[slice | np.ndarray, OrdinaryT, np.ndarray]]:
+    ) -> Iterator[tuple[slice | np.ndarray, Statistic, np.ndarray]]:
         """Columns that lack the same observations, with the statistic and the residuals of the others."""
         values = self.observations.values(block)
         if not self._has_missing:
@@ -102,15 +110,14 @@ class FeatureModels:
                 continue
             statistic = self.complete
             if not known.all():
-                statistic = type(statistic)(self._targets[:, known], self._nuisance[known])
+                statistic = self._statistic(self._targets[:, known], self._nuisance[known])
             yield np.array(columns), statistic, statistic.residuals(values[np.ix_(known, columns)])
 
 
-def t_map(cohort: Cohort, models: FeatureModels, run: Run) -> tuple[np.ndarray, np.ndarray]:
-    """Every feature's t and degrees of freedom, each of shape (n_features,), under the first labelling."""
-    by_block = run.map(lambda columns: models.t(cohort.block(columns)), _blocks(cohort, models))
-    t, degrees_of_freedom = np.hstack(list(by_block))
-    return t, degrees_of_freedom
+def first_maps(cohort: Cohort, models: FeatureModels, run: Run) -> np.ndarray:
+    """(3, n_features) `FeatureModels.first` for all features."""
+    by_block = run.map(lambda columns: models.first(cohort.block(columns)), _blocks(cohort, models))
+    return np.hstack(list(by_block))
 
 
 def largest_statistics(

@@ -1,4 +1,4 @@
-"""From a cohort's rows to the observations that a t-test counts as independent."""
+"""From a cohort's rows to the observations that a test counts as independent."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from neuroprct.core.adjust.confounds import NEGLIGIBLE
 from neuroprct.core.compiled import kernel
-from neuroprct.core.design import Design
+from neuroprct.core.design import NUMBER, TWO_CLASSES, Design
 
 
 @dataclass(frozen=True, eq=False)
 class Observations:
     """The mean of each unit's rows of each label, or the difference between a unit's two means.
+
+    For a number, they are the units' means, or else the single rows where it is tested within units.
 
     Attributes
     ----------
@@ -23,25 +25,35 @@ class Observations:
         Where each mean's rows start in `rows`.
     paired : bool
         If so, means 2i and 2i + 1 are the negative and positive ones of a unit, and observation i is their
-        difference. Units with one label are left out.
+        difference.
+    blocked : bool
+        If so, each unit has its own intercept, which extends pairing to a number and to more classes. Both
+        leave out the units whose target does not vary.
+    of_a_number : bool
     """
 
     rows: np.ndarray
     starts: np.ndarray
     paired: bool
+    blocked: bool
+    of_a_number: bool
 
     @classmethod
     def of(cls, design: Design, y: np.ndarray) -> Observations:
         """Group the rows by unit, and by the labels `y` of shape (n_rows,), which may be shuffled ones."""
-        paired = design.is_paired(design.class_counts)
+        within = design.compares_within_units
+        paired = within and design.target.kind == TWO_CLASSES
+        of_a_number = design.target.kind == NUMBER
         rows = design.row_order
-        if paired:
-            has_both = design.class_counts.min(axis=1) > 0
-            rows = rows[has_both[design.units[rows]]]
-        mean_of_row = 2 * design.units[rows] + y[rows]
+        if within:
+            rows = rows[design.varying_units[design.units[rows]]]
+        if of_a_number:
+            mean_of_row = np.arange(len(rows)) if within else design.units[rows]
+        else:
+            mean_of_row = design.target.n_classes * design.units[rows] + y[rows]
         order = np.argsort(mean_of_row, kind="stable")
         _, starts = np.unique(mean_of_row[order], return_index=True)
-        return cls(rows[order], np.append(starts, len(rows)), paired)
+        return cls(rows[order], np.append(starts, len(rows)), paired, within and not paired, of_a_number)
 
     def __len__(self) -> int:
         n_means = len(self.starts) - 1
@@ -57,13 +69,16 @@ class Observations:
         Returns
         -------
         ndarray of shape (n_labellings, n_observations)
-            1 for the positive class and 0 for the other. For pairs, 1, or -1 where the labels are swapped.
+            The number of the class, which is 1 for the positive one, or a number's mean. For pairs, 1, or -1
+            where the labels are swapped.
         """
+        if self.of_a_number:
+            return self.values(np.ascontiguousarray(labellings.T)).T
         by_mean = labellings[:, self.rows[self.starts[:-1]]].astype(float)
         return by_mean[:, 1::2] - by_mean[:, ::2] if self.paired else by_mean
 
     def values(self, by_row: np.ndarray) -> np.ndarray:
-        """The observations of some columns, each less a constant that no t-test notices.
+        """The observations of some columns, each less a constant that no test notices.
 
         Parameters
         ----------
@@ -81,7 +96,7 @@ class Observations:
         """(n_observations, n_columns) what the model holds besides the target.
 
         That is the intercept, the confounds and the sites. Differences lose the intercept, and with it any
-        confound that is constant within units.
+        confound that is constant within units. Blocks have an intercept each.
         """
         columns = [np.empty((design.n_rows, 0))]
         if design.confounds is not None:
@@ -89,7 +104,11 @@ class Observations:
         if design.sites is not None and not design.has_site_term:
             columns.append(design.sites[:, None] == np.unique(design.sites))
         observed = self.values(np.ascontiguousarray(np.hstack(columns), np.float64))
-        return observed if self.paired else np.column_stack([np.ones(len(self)), observed])
+        if self.paired:
+            return observed
+        units = design.units[self.rows[self.starts[:-1]]]
+        intercepts = units[:, None] == np.unique(units) if self.blocked else np.ones(len(self))
+        return np.column_stack([intercepts, observed])
 
 
 @kernel

@@ -12,34 +12,27 @@ from neuroprct.core.adjust.confounds import NEGLIGIBLE
 from neuroprct.core.compiled import kernel
 
 PERFECT = 1e6
-"""The t of a feature that the target explains entirely. It is finite so that TFCE can integrate up to it."""
+"""The t or F of a feature that the target fully explains. It is finite, so that TFCE can integrate to it."""
 
 
-class OrdinaryT:
-    """The t of least squares, which assumes one variance for all observations.
-
-    Another statistic needs only its own `compute`.
-
-    Parameters
-    ----------
-    targets : ndarray of shape (n_labellings, n_observations)
-    nuisance : ndarray of shape (n_observations, n_regressors)
+class Statistic:
+    """A test of the target in each feature's linear model. Each is made from `targets` and `nuisance`.
 
     Attributes
     ----------
     basis : ndarray of shape (n_observations, rank)
         Orthonormal columns that span the nuisance regressors.
-    x : ndarray of shape (n_labellings, n_observations)
-        Zero under a labelling that cannot be tested, which makes its t zero.
-    degrees_of_freedom : int
+    x : ndarray of shape (n_labellings, ..., n_observations)
+        Zero under a labelling that cannot be tested, which makes its statistic zero.
+    needs_z : bool
+        Whether the test must compare z in its place, even where no cell is missing.
     """
 
-    def __init__(self, targets: np.ndarray, nuisance: np.ndarray) -> None:
+    x: np.ndarray
+    needs_z = False
+
+    def __init__(self, nuisance: np.ndarray) -> None:
         self.basis = _orthonormal_basis(nuisance)
-        self.degrees_of_freedom = len(nuisance) - self.basis.shape[1] - 1
-        self.x = np.ascontiguousarray(self.residuals(targets.T.copy()).T)
-        if self.degrees_of_freedom < 1:
-            self.x[:] = 0
 
     def residuals(self, columns: np.ndarray) -> np.ndarray:
         """Residualise the columns of an (n_observations, n_columns) array in place, and scale them to 1."""
@@ -53,25 +46,57 @@ class OrdinaryT:
         columns *= 1 / np.sqrt(np.where(varies, squares, np.inf))
         return columns
 
-    def compute(self, residuals: np.ndarray, labellings: slice, t: np.ndarray) -> np.ndarray | float:
-        """Work out t.
+    def compute(self, residuals: np.ndarray, labellings: slice, values: np.ndarray) -> np.ndarray | float:
+        """Work out the statistic.
 
         Parameters
         ----------
         residuals : ndarray of shape (n_observations, n_features)
             From `residuals`.
         labellings : slice
-        t : ndarray of shape (n_labellings, n_features)
+        values : ndarray of shape (n_labellings, n_features)
             It is filled in.
 
         Returns
         -------
-        float, or ndarray of the shape of `t`
-            The degrees of freedom.
+        float, or ndarray that broadcasts against `values`
+            The degrees of freedom of the error.
         """
+        raise NotImplementedError
+
+    def to_z(self, values: np.ndarray, degrees_of_freedom: np.ndarray | float, labellings: slice) -> None:
+        """Turn the results of `compute`, in place, into normal deviates with about the same tails.
+
+        Features whose degrees of freedom differ can then share one threshold.
+        """
+        raise NotImplementedError
+
+
+class OrdinaryT(Statistic):
+    """The t of least squares, which assumes one variance for all observations.
+
+    Parameters
+    ----------
+    targets : ndarray of shape (n_labellings, n_observations)
+    nuisance : ndarray of shape (n_observations, n_regressors)
+    """
+
+    def __init__(self, targets: np.ndarray, nuisance: np.ndarray) -> None:
+        super().__init__(nuisance)
+        self.degrees_of_freedom = len(nuisance) - self.basis.shape[1] - 1
+        self.x = np.ascontiguousarray(self.residuals(targets.T.copy()).T)
+        if self.degrees_of_freedom < 1:
+            self.x[:] = 0
+
+    def compute(self, residuals: np.ndarray, labellings: slice, values: np.ndarray) -> np.ndarray | float:
         degrees_of_freedom = float(max(self.degrees_of_freedom, 1))
-        _ordinary_t(self.x[labellings] @ residuals, degrees_of_freedom, t)
+        _ordinary_t(self.x[labellings] @ residuals, degrees_of_freedom, values)
         return degrees_of_freedom
+
+    def to_z(self, values: np.ndarray, degrees_of_freedom: np.ndarray | float, labellings: slice) -> None:
+        """By Wallace's approximation."""
+        z_squared = (degrees_of_freedom - 0.5) * np.log1p(values * values / degrees_of_freedom)
+        np.copysign(np.sqrt(z_squared), values, out=values)
 
 
 class WelchT(OrdinaryT):
@@ -81,6 +106,8 @@ class WelchT(OrdinaryT):
     v = sum(w e²) to the variance of b, on k = sum(w)² / sum(w²) - 1 degrees of freedom. Without confounds,
     these are the textbook's s² / n, up to the scale of b, and n - 1.
     """
+
+    needs_z = True
 
     def __init__(self, targets: np.ndarray, nuisance: np.ndarray) -> None:
         super().__init__(targets, nuisance)
@@ -97,8 +124,8 @@ class WelchT(OrdinaryT):
         self._k = np.maximum(effective_size - 1, 1)
         self._largest_w = self._w.max(axis=2)
 
-    def compute(self, residuals: np.ndarray, labellings: slice, t: np.ndarray) -> np.ndarray | float:
-        """As `OrdinaryT.compute`. Expanding e² gives v = sum(w E²) - 2 b sum(w x E) + b² sum(w x²)."""
+    def compute(self, residuals: np.ndarray, labellings: slice, values: np.ndarray) -> np.ndarray | float:
+        """Expanding e² gives v = sum(w E²) - 2 b sum(w x E) + b² sum(w x²)."""
         b = self.x[labellings] @ residuals
         squares = residuals**2
         wxx = self._wxx[:, labellings].copy()  # kernels are quickest on contiguous arrays
@@ -109,18 +136,9 @@ class WelchT(OrdinaryT):
             variances = _variances(
                 b, self._w[:, labellings] @ squares, self._wx[:, labellings] @ residuals, wxx
             )
-        degrees_of_freedom = np.empty_like(t)
-        _welch_t(b, variances, self._k[:, labellings].copy(), t, degrees_of_freedom)
+        degrees_of_freedom = np.empty_like(values)
+        _welch_t(b, variances, self._k[:, labellings].copy(), values, degrees_of_freedom)
         return degrees_of_freedom
-
-
-def t_to_z(t: np.ndarray, degrees_of_freedom: np.ndarray | float) -> None:
-    """Turn t, in place, into the normal deviate with about the same tail, by Wallace's approximation.
-
-    Features whose degrees of freedom differ can then share one threshold.
-    """
-    z_squared = (degrees_of_freedom - 0.5) * np.log1p(t * t / degrees_of_freedom)
-    np.copysign(np.sqrt(z_squared), t, out=t)
 
 
 def _orthonormal_basis(columns: np.ndarray) -> np.ndarray:

@@ -1,0 +1,202 @@
+"""The F of many features under many labellings of three or more classes.
+
+As for t, each feature E is residualised on the nuisance regressors and scaled to length 1. The classes'
+indicators, so residualised, span q contrasts, with orthonormal rows x. The slopes of the full model are then
+b = x E, and its residuals are e = E - x'b.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from neuroprct.core.compiled import kernel
+from neuroprct.core.univariate.t_statistics import PERFECT, Statistic
+
+LEAST_VARIANCE = 1e-13
+"""Of a feature of length 1. Anything less is rounding error."""
+
+
+class OrdinaryF(Statistic):
+    """The F of least squares, which assumes one variance for all observations.
+
+    Parameters
+    ----------
+    targets : ndarray of shape (n_labellings, n_observations)
+        The number of each observation's class.
+    nuisance : ndarray of shape (n_observations, n_regressors)
+
+    Attributes
+    ----------
+    x : ndarray of shape (n_labellings, n_classes - 1, n_observations)
+        The rows of any contrasts that the nuisance explains are zero.
+    n_contrasts : ndarray of shape (n_labellings,)
+        q, the numerator's degrees of freedom.
+    """
+
+    needs_z = True  # an F is on no scale that suits TFCE
+
+    def __init__(self, targets: np.ndarray, nuisance: np.ndarray) -> None:
+        super().__init__(nuisance)
+        self._classes = np.unique(targets, return_inverse=True)[1].reshape(targets.shape)
+        n_classes = max(self._classes.max() + 1, 2)
+        # The axes are labelling, class and observation.
+        self._in_class = (self._classes[:, None] == np.arange(n_classes)[:, None]).astype(float)
+        indicators = self._in_class - self._in_class @ self.basis @ self.basis.T
+        # The indicators sum to the intercept, so the smallest eigenvalue is always 0.
+        eigenvalues, eigenvectors = np.linalg.eigh(indicators @ indicators.mT)
+        eigenvalues = np.where(eigenvalues > 1e-8, eigenvalues, np.inf)[:, 1:]
+        self.x = eigenvectors.mT[:, 1:] @ indicators / np.sqrt(eigenvalues)[:, :, None]
+
+        n_contrasts = np.isfinite(eigenvalues).sum(axis=1)
+        error_degrees = len(nuisance) - self.basis.shape[1] - n_contrasts
+        self.x[error_degrees < 1] = 0
+        self.n_contrasts = np.maximum(n_contrasts, 1).astype(float)
+        self._error_degrees = np.maximum(error_degrees, 1).astype(float)
+
+    def compute(self, residuals: np.ndarray, labellings: slice, values: np.ndarray) -> np.ndarray | float:
+        x = self.x[labellings]
+        b = (x.reshape(-1, len(residuals)) @ residuals).reshape(*x.shape[:2], -1)
+        explained = np.einsum("lqf,lqf->lf", b, b)
+        error_degrees = self._error_degrees[labellings, None]
+        variance = np.maximum(1 - explained, LEAST_VARIANCE) / error_degrees
+        values[:] = np.minimum(explained / self.n_contrasts[labellings, None] / variance, PERFECT)
+        return error_degrees
+
+    def to_z(self, values: np.ndarray, degrees_of_freedom: np.ndarray | float, labellings: slice) -> None:
+        """F becomes chi-squared by Bartlett's approximation, and that z by Wilson and Hilferty's.
+
+        The test is one-sided, so a z below 0 counts as 0.
+        """
+        q = self.n_contrasts[labellings, None].astype(values.dtype)
+        degrees = np.asarray(degrees_of_freedom, values.dtype)
+        chi_squared = (degrees + q / 2 - 1) * np.log1p(q * values / degrees)
+        variance = 2 / (9 * q)
+        np.maximum((np.cbrt(chi_squared / q) - 1 + variance) / np.sqrt(variance), 0, out=values)
+
+
+class WelchF(OrdinaryF):
+    """Welch's F, which lets each class have its own variance.
+
+    Class k has the variance s² = sum(e²) / d, on d = sum(1 - h) degrees of freedom, where h is the full
+    model's leverage. With G the product x x' over its observations, b has the covariance V = sum(s² G). Then
+
+        F = b' inverse(V) b / (q + 2 (q - 1) L / (q + 2)),  on q and q (q + 2) / (3 L) degrees of freedom,
+
+    where L = sum((1 - w / sum(w))² / d) and w = n / s². Without confounds, this is the textbook's statistic.
+    """
+
+    def __init__(self, targets: np.ndarray, nuisance: np.ndarray) -> None:
+        super().__init__(targets, nuisance)
+        self._sizes = self._in_class.sum(axis=2)
+        leverage = np.sum(self.basis**2, axis=1) + np.sum(self.x**2, axis=1)
+        self._degrees = np.maximum(np.einsum("lkn,ln->lk", self._in_class, 1 - leverage), 1e-3)
+        self.x[(self._sizes == 1).any(axis=1)] = 0  # a class of one has no variance
+        by_class = [(self.x * inside[:, None]) @ self.x.mT for inside in self._in_class.transpose(1, 0, 2)]
+        self._products = np.stack(by_class, axis=1)
+
+    def compute(self, residuals: np.ndarray, labellings: slice, values: np.ndarray) -> np.ndarray | float:
+        residuals = np.ascontiguousarray(residuals)
+        degrees_of_freedom = np.empty_like(values)
+        _welch_f(
+            residuals,
+            self.x[labellings],
+            self._classes[labellings],
+            self._products[labellings],
+            self._sizes[labellings],
+            self._degrees[labellings],
+            self.n_contrasts[labellings],
+            values,
+            degrees_of_freedom,
+        )
+        return degrees_of_freedom
+
+
+@kernel
+def _welch_f(
+    residuals: np.ndarray,
+    x: np.ndarray,
+    classes: np.ndarray,
+    products: np.ndarray,
+    sizes: np.ndarray,
+    degrees: np.ndarray,
+    n_contrasts: np.ndarray,
+    f: np.ndarray,
+    degrees_of_freedom: np.ndarray,
+) -> None:
+    """All but `residuals` have a first axis over labellings. Inner loops run over features, to be SIMD."""
+    for i in range(len(x)):
+        b = x[i] @ residuals
+        variances = _class_variances(residuals, x[i], b, classes[i], degrees[i])
+        imbalance = _imbalance(variances, sizes[i], degrees[i])
+        wald = _wald_statistic(b, variances, products[i])
+        q = n_contrasts[i]
+        for feature in range(f.shape[1]):
+            value = wald[feature] / (q + 2 * (q - 1) * imbalance[feature] / (q + 2))
+            f[i, feature] = min(value, PERFECT)
+            degrees_of_freedom[i, feature] = max(q * (q + 2) / (3 * imbalance[feature]), 1.0)
+
+
+@kernel
+def _class_variances(
+    residuals: np.ndarray, x: np.ndarray, b: np.ndarray, classes: np.ndarray, degrees: np.ndarray
+) -> np.ndarray:
+    """(n_classes, n_features) s²."""
+    fitted = x.T @ b
+    variances = np.zeros((len(degrees), b.shape[1]))
+    for row in range(len(residuals)):
+        squares = variances[classes[row]]
+        for feature in range(len(squares)):
+            squares[feature] += (residuals[row, feature] - fitted[row, feature]) ** 2
+    for label in range(len(degrees)):
+        for feature in range(b.shape[1]):
+            variances[label, feature] = max(variances[label, feature] / degrees[label], LEAST_VARIANCE)
+    return variances
+
+
+@kernel
+def _imbalance(variances: np.ndarray, sizes: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """(n_features,) Welch's L."""
+    n_features = variances.shape[1]
+    total_weight = np.zeros(n_features)
+    for label in range(len(sizes)):
+        for feature in range(n_features):
+            total_weight[feature] += sizes[label] / variances[label, feature]
+    imbalance = np.full(n_features, 1e-12)
+    for label in range(len(sizes)):
+        if sizes[label] > 0:
+            for feature in range(n_features):
+                share = sizes[label] / (variances[label, feature] * total_weight[feature])
+                imbalance[feature] += (1 - share) ** 2 / degrees[label]
+    return imbalance
+
+
+@kernel
+def _wald_statistic(b: np.ndarray, variances: np.ndarray, products: np.ndarray) -> np.ndarray:
+    """(n_features,) b' inverse(V) b, by Gaussian elimination on the lower triangle of V. It overwrites b."""
+    q, n_features = b.shape
+    covariance = np.zeros((q, q, n_features))
+    for row in range(q):
+        for column in range(row + 1):
+            entry = covariance[row, column]
+            for label in range(len(variances)):
+                product = products[label, row, column]
+                for feature in range(n_features):
+                    entry[feature] += product * variances[label, feature]
+
+    wald = np.zeros(n_features)
+    inverse = np.empty(n_features)
+    factor = np.empty(n_features)
+    for pivot in range(q):
+        for feature in range(n_features):
+            inverse[feature] = 1 / max(covariance[pivot, pivot, feature], LEAST_VARIANCE)
+            wald[feature] += b[pivot, feature] ** 2 * inverse[feature]
+        for row in range(pivot + 1, q):
+            for feature in range(n_features):
+                factor[feature] = covariance[row, pivot, feature] * inverse[feature]
+                b[row, feature] -= factor[feature] * b[pivot, feature]
+            for column in range(pivot + 1, row + 1):
+                entry = covariance[row, column]
+                above = covariance[column, pivot]
+                for feature in range(n_features):
+                    entry[feature] -= factor[feature] * above[feature]
+    return wald
