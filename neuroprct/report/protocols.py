@@ -60,7 +60,6 @@ class ReportedVoxelwise(Protocol):
     """The part of `VoxelwiseResult` that is drawn or described."""
 
     statistic: str
-    t: np.ndarray
     n_observations: int
     obstacle: str | None
     space: Layout
