@@ -35,7 +35,7 @@ def refine(folds: ScaledFolds, mean_gram: np.ndarray, alpha: float, run: Run) ->
     indices = [index for index, fit in enumerate(folds.fits) if not fit.fold.final]
     by_fold = run.silent().for_items_of(folds.cohort.n_rows**3)
     active = list(by_fold.map(lambda index: _RefinedFold(folds, index, mean_gram, alpha), indices))
-    solved = {}
+    solved: dict[int, RidgeFit] = {}
     while active:
         this_round, run = run.split(2, 3)  # the number of rounds is not known beforehand
         steps = np.array([fold.residualiser.to_raw(fold.step.betas) for fold in active])
@@ -60,7 +60,7 @@ class _RefinedFold:
         self.n_rows = folds.cohort.n_rows
         self.residualiser = Residualiser.of(folds.sets, index)
         # Each feature's z-scores have a sum of squares of n - 1.
-        trace = (len(self.train) - 1) * np.count_nonzero(folds.relative_scales[index])
+        trace = (len(self.train) - 1) * int(np.count_nonzero(folds.relative_scales[index]))
         self.solver = RidgeSolver(self.residualiser.gram(mean_gram), self.train, alpha, trace)
         self.wanted = centred_target(folds.cohort.design.target, self.train)
         self.step = self.solver.solve(self.wanted, self.n_rows)
