@@ -20,6 +20,10 @@ _RUN_EXAMPLES = """examples:
         --negative house --groups run --standardize-within run --out results
   features in the table itself:
     neuroprct run samples.xlsx --features M1:M149 --target Class --positive GC --out results
+  a number, or three or more classes:
+    neuroprct run participants.tsv --target age --out results
+  each participant's change between two visits:
+    neuroprct run scans.tsv --target group --positive treated --change visit:pre,post --out results
 """
 
 
@@ -86,8 +90,8 @@ def build_parser() -> argparse.ArgumentParser:
     _add_option(demo, OPTIONS["n_jobs"])
     _add_quiet(demo)
 
-    usage = "TABLE --target COLUMN --positive LABEL --out DIR [options]"
-    run = command("run", usage, "select features, classify, and write maps and a report", _RUN_EXAMPLES)
+    usage = "TABLE --target COLUMN [--positive LABEL] --out DIR [options]"
+    run = command("run", usage, "select features, predict, and write maps and a report", _RUN_EXAMPLES)
     running = _add_options(run, "evaluate_table")
     _add_destination(running, "DIR", required=False)
     running.add_argument("--dry-run", action="store_true", help="check and describe the inputs, then stop")

@@ -74,6 +74,8 @@ def pair_visits(study_rows: StudyRows, visits: Visits | None) -> None:
     if visits is None:
         return
     table = study_rows.table
+    if "groups" not in study_rows.ids and table.problems:
+        return  # the ids may be what could not be read, and then they have their own message
     with table.checking():
         if "groups" not in study_rows.ids:
             raise InputError(
