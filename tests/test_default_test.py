@@ -126,6 +126,18 @@ def test_the_same_command_finishes_a_stopped_run(drawn, tmp_path, capsys, task, 
     assert {path.name for path in tmp_path.iterdir()} == {"t.tsv", "whole", "out"}
 
 
+@pytest.mark.parametrize("task", ["regress", "classify"])
+def test_a_stopped_run_goes_on_with_the_defaults_of_its_target(drawn, tmp_path, monkeypatch, capsys, task):
+    write(TABLE.assign(grade=TABLE["M1"].rank() // 8.1), tmp_path / "t.tsv")
+    command = ["run", "t.tsv", "--target", "grade", "--task", task, "--features", "M*", "--cv", "3"]
+    monkeypatch.setitem(globals(), "COMMAND", [*command, "--permutations", "9", "--jobs", "1"])
+    assert run(out="whole") == 0
+    stop_in("Permutations", 0.2)
+    assert run() == 0
+    assert "Going on with the stopped run" in capsys.readouterr().out
+    pd.testing.assert_frame_equal(load_results("out").performance, load_results("whole").performance)
+
+
 @pytest.mark.parametrize(
     ("options", "table", "named"),
     [
