@@ -55,16 +55,16 @@ class RowsToPredict:
             self.matrix = MendedMatrix(matrix, self._filled_within_sites).copy(allocate)
 
     def decide(self, model: LinearModel) -> np.ndarray:
-        """(n_rows,) the model's decisions.
+        """(n_rows,) or (n_rows, n_classes) the model's decisions.
 
         It is linear, so moving a site's features and confounds to the training means moves the site's mean
         decision to the decision there. A row of missing values gets just that decision.
         """
         decisions = model.decide(self.matrix, self._confounds)
-        no_features = np.full((1, len(model.weights)), np.nan)
-        no_confounds = np.full((1, len(model.confound_weights)), np.nan)
+        no_features = np.full((1, model.weights.shape[-1]), np.nan)
+        no_confounds = np.full((1, model.confound_weights.shape[-1]), np.nan)
         for rows in self._to_centre:
-            decisions[rows] += model.decide(no_features, no_confounds) - decisions[rows].mean()
+            decisions[rows] += model.decide(no_features, no_confounds) - decisions[rows].mean(axis=0)
         return decisions
 
     def _filled_within_sites(self, values: np.ndarray, columns: Columns) -> np.ndarray:
