@@ -8,22 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuroprct.analysis.new_predictions import NewTarget
 from neuroprct.core.adjust.new_sites import RowsToPredict
-from neuroprct.core.design import TwoClasses
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Progress, Run, no_progress, single_threaded_blas
 from neuroprct.core.screening.outliers import Reference
 from neuroprct.inputs import new_rows
 from neuroprct.inputs.change import subtract_visits
-from neuroprct.inputs.listing import counted, listed
+from neuroprct.inputs.listing import listed
 from neuroprct.inputs.loading import load_like
 from neuroprct.inputs.new_sites import sites_to_estimate
 from neuroprct.inputs.screening import check_new_rows
 from neuroprct.inputs.storage import allocate
 from neuroprct.inputs.study_rows import StudyRows
-from neuroprct.inputs.tables.cells import as_text
-from neuroprct.inputs.tables.labels import has_label
 from neuroprct.plan import CHECKS, DATA, Plan
+from neuroprct.report import wording as w
 from neuroprct.results.predictions import Predictions
 from neuroprct.results.results import Results, load_results
 from neuroprct.signatures import shows_options
@@ -44,7 +43,7 @@ def predict(
     data : array or DataFrame of shape (n_rows, n_features), list of paths or images, or 4-D image
         Of the kind that `evaluate` was given. A DataFrame's columns are matched to training's by name.
     y : array-like of shape (n_rows,), optional
-        The true labels, if the predictions are to be scored.
+        The true labels or numbers, if the predictions are to be scored.
     **options
     progress : callable, optional
         Called with a task's name and the share of it that is done.
@@ -56,8 +55,9 @@ def predict(
     """
     plan = Plan.of("predict", options)
     loaded = _loaded(results)
-    study_rows = new_rows.from_values(loaded.record, loaded.space.feature_names, data, y, **plan.values(DATA))
-    return _apply(results, loaded, study_rows, plan, progress)
+    features = loaded.space.feature_names
+    study_rows, truth = new_rows.from_values(loaded.record, features, data, y, **plan.values(DATA))
+    return _apply(results, loaded, study_rows, truth, plan, progress)
 
 
 @shows_options
@@ -83,8 +83,8 @@ def predict_table(
     """
     plan = Plan.of("predict_table", {"table": table, **options})
     loaded = _loaded(results)
-    study_rows = new_rows.from_table(loaded.record, loaded.space, **plan.values(DATA))
-    return _apply(results, loaded, study_rows, plan, progress)
+    study_rows, truth = new_rows.from_table(loaded.record, loaded.space, **plan.values(DATA))
+    return _apply(results, loaded, study_rows, truth, plan, progress)
 
 
 def _loaded(results: Saved) -> Results:
@@ -96,14 +96,13 @@ def _loaded(results: Saved) -> Results:
 
 @single_threaded_blas()
 def _apply(
-    source: Saved, results: Results, study_rows: StudyRows, plan: Plan, progress: Progress
+    source: Saved, results: Results, study_rows: StudyRows, truth: np.ndarray, plan: Plan, progress: Progress
 ) -> Predictions:
     refuse(plan.problems())
     run = Run.start(0, plan.n_jobs, progress)
     record = results.record
     keep = study_rows.keep
-    truth, labelled = _truth(study_rows, record.labels)
-    estimated = sites_to_estimate(study_rows, record.site_names, plan.new_site, truth, labelled)
+    estimated = sites_to_estimate(study_rows, record, plan.new_site, truth)
     refuse(study_rows.problems())
     dataset = load_like(
         results.space,
@@ -126,7 +125,7 @@ def _apply(
     # Scoring anyone who was in training would flatter the model.
     ids = study_rows.participants()
     seen = new_rows.in_training(record, ids, dataset.row_digests, by_id=not plan.new_participants)
-    scored = labelled & (seen == "")
+    scored = ~np.isnan(truth) & (seen == "")
     if scored.any() and not (plan.new_participants or (ids and record.participant_ids)):
         notes.append("Without ids on both sides, only exact copies of training rows could be recognised.")
     numbers = np.arange(len(seen))
@@ -136,25 +135,26 @@ def _apply(
     if dataset.row_names:
         rows["image"] = np.array(dataset.row_names)
 
-    labels = pd.Series(list(record.labels)).to_numpy()  # pandas keeps mixed types, where NumPy makes text
-    true_labels = labels[truth.astype(int)]
-    if not scored.all():
-        true_labels = np.where(scored, true_labels.astype(object), None)
+    target = NewTarget.of(record, np.where(scored, truth, np.nan), units)
+    held_out = results.predictions.groupby(["method", "classifier"])
     predictions = []
     performance = []
+    uninformed = []
     for method in results:
         for classifier, model in results[method].models.items():
             pipeline = {"method": method, "classifier": classifier}
-            decisions = to_predict.decide(model)
-            predicted = labels[(decisions > 0).astype(int)]
-            outcome = {"truth": true_labels, "predicted": predicted, "decision": decisions}
-            predictions.append(pd.DataFrame({"row": numbers, **who, **pipeline, **outcome}))
-            if scored.any():
-                target = TwoClasses(truth[scored])
-                scores = target.scores(decisions[scored]) | target.unit_scores(
-                    decisions[scored], units[scored]
-                )
-                performance.append(pipeline | scores)
+            applied = target.apply(to_predict.decide(model), held_out.get_group((method, classifier)))
+            predictions.append(pd.DataFrame({"row": numbers, **who, **pipeline, **applied.columns}))
+            if applied.scores:
+                performance.append(pipeline | applied.scores)
+            if applied.is_uninformed:
+                uninformed.append(w.pipeline(method, classifier))
+    notes += target.notes()
+    if uninformed:
+        notes.append(
+            f"With {listed(uninformed)}, the run's held-out decisions did not tell the classes apart, so all "
+            "classes get the same probability."
+        )
     unsaved = _unsaved_pipelines(results)
     if unsaved:
         notes.append(f"Not linear, so not saved and not applied: {listed(unsaved)}.")
@@ -171,6 +171,7 @@ def _apply(
             "left_out": study_rows.left_out(),
             "notes": notes,
         },
+        record.labels,
     )
 
 
@@ -188,30 +189,8 @@ def _reference_of_models(results: Results) -> Reference | None:
     if results.record.facts.get("lesion_maps"):
         return None  # their means say how often a voxel is lesioned, and not how large its values are
     models = [model for name in results for model in results[name].models.values()]
-    widest = max(models, key=lambda model: np.count_nonzero(model.weights))
+    outputs = [output for model in models for output in model.by_output()]
+    widest = max(outputs, key=lambda model: np.count_nonzero(model.weights))
     used = np.flatnonzero(widest.weights)
     # A missing cell counts as its weight times the training mean.
     return Reference.of_means(widest.if_missing[used] / widest.weights[used], used)
-
-
-def _truth(study_rows: StudyRows, labels: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Of the kept rows, which are positive, and which have either of training's labels."""
-    table = study_rows.table
-    keep = study_rows.keep
-    if study_rows.written_labels is None:
-        return np.zeros(keep.sum(), dtype=bool), np.zeros(keep.sum(), dtype=bool)
-    cells = study_rows.written_labels[keep]
-    negative = has_label(cells, as_text(labels[0]))
-    positive = has_label(cells, as_text(labels[1]))
-    labelled = negative | positive
-    if not labelled.any():
-        table.problems.append(
-            f"The model tells {labels[1]!r} from {labels[0]!r}, but the labels here are {counted(cells)}. "
-            + ("Translate them with --recode COLUMN:OLD=NEW." if table.path else "Give y in those terms.")
-        )
-    elif not labelled.all():
-        table.notes.append(
-            f"Predicted but not scored, having neither of training's labels: {counted(cells[~labelled])}, "
-            f"in {table.at(np.flatnonzero(keep)[~labelled])}."
-        )
-    return positive, labelled

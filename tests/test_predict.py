@@ -53,7 +53,7 @@ def test_decisions_and_scores_are_the_textbooks(plain):
     truth = NEW["group"] == "patient"
     assert found.performance["auc"][0] == pytest.approx(roc_auc_score(truth, expected))
     assert found.performance["accuracy"][0] == np.mean((expected > 0) == truth)
-    assert found.predictions.columns.tolist() == plain.predictions.columns.drop("fold").tolist()
+    assert found.predictions.columns.tolist() == [*plain.predictions.columns.drop("fold"), "probability"]
 
 
 def test_confounds_are_removed_with_trainings_slopes(adjusted, tmp_path):

@@ -155,8 +155,19 @@ def assemble(
         site_column=site_column,
         harmonization=harmonization,
         site_names=[] if sites is None else study_rows.terms[0].levels,
+        target_summary={} if labels else _summary_of(y),
     )
     return Study(dataset, y, groups, sites, confounds, record, cv_keys)
+
+
+def _summary_of(values: np.ndarray) -> dict[str, float]:
+    summary = {
+        "mean": values.mean(),
+        "sd": values.std(ddof=1),
+        "lowest": values.min(),
+        "highest": values.max(),
+    }
+    return {name: float(value) for name, value in summary.items()}
 
 
 def _copied_rows(study_rows: StudyRows, dataset: Dataset) -> list[str]:

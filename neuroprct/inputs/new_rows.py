@@ -9,9 +9,10 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.array_study import check_missing_codes, confound_columns, rows_of_values, table_beside
-from neuroprct.inputs.change import compare_visits, pair_visits, share_target, visits_of_table
+from neuroprct.inputs.change import compare_visits, pair_visits, visits_of_table
 from neuroprct.inputs.digests import DIGEST_LENGTH
 from neuroprct.inputs.new_sites import other_terms, read_sites
+from neuroprct.inputs.new_truth import read_truth
 from neuroprct.inputs.study import StudyRecord
 from neuroprct.inputs.study_rows import StudyRows
 from neuroprct.inputs.table_study import (
@@ -47,7 +48,7 @@ def from_table(
     recode: Several,
     sheet: str | None,
     standardize_within: str | None,
-) -> StudyRows:
+) -> tuple[StudyRows, np.ndarray]:
     """Choose the rows of a table to predict. Columns that are not named default to training's.
 
     Parameters
@@ -60,17 +61,20 @@ def from_table(
 
     Returns
     -------
-    StudyRows
+    study_rows : StudyRows
         Any problems are noted in its table, and not yet raised.
+    truth : ndarray of shape (n_kept_rows,)
+        As `read_truth` gives it.
     """
     images = images_option(images)
     cells = read_table(table, sheet)
     trained = record.options
     check_recoded_alike(cells, as_list(recode), trained.get("recode", []))
     study_rows = rows_of_table(cells, recode, where)
+    target_column = None
     if target is not None:
         with cells.checking():
-            study_rows.written_labels = cells.cells[:, cells.find(target, "target")]
+            target_column = cells.find(target, "target")
     if groups is None:
         usual = (trained.get("groups", ""), DEFAULT_GROUPS)
         groups = next((name for name in usual if name and cells.matching(name)), "none")
@@ -84,8 +88,6 @@ def from_table(
     change = change or trained.get("change")
     _check_change(record, change)
     pair_visits(study_rows, visits_of_table(change))
-    if study_rows.written_labels is not None:
-        share_target(study_rows, study_rows.written_labels)
     study_rows.read_ids("standardize_within", standardize_within or trained.get("standardize_within"))
     study_rows.confounds = encode(cells, other_terms(record), study_rows.keep, training=False)
     read_sites(study_rows, cells, record, site)
@@ -112,7 +114,7 @@ def from_table(
             taken.update(columns)
             attach_features(study_rows, columns)
     name_rows(study_rows, [column for column in range(len(cells.names)) if column not in taken])
-    return study_rows
+    return study_rows, read_truth(study_rows, target_column, record)
 
 
 def from_values(
@@ -124,7 +126,7 @@ def from_values(
     confounds: Any,
     site: Any = None,
     **ids: Any,
-) -> StudyRows:
+) -> tuple[StudyRows, np.ndarray]:
     """Match values given in Python to the rows to predict.
 
     Parameters
@@ -138,8 +140,10 @@ def from_values(
 
     Returns
     -------
-    StudyRows
+    study_rows : StudyRows
         Any problems are noted in its table, and not yet raised.
+    truth : ndarray of shape (n_kept_rows,)
+        As `read_truth` gives it.
     """
     _check_change(record, ids.get("change"))
     terms = other_terms(record)
@@ -161,10 +165,7 @@ def from_values(
         columns = dict(zip(names, columns.values(), strict=True))
     study_rows = rows_of_values(data, {"y": y, "site": site, **ids}, columns)
     for role in study_rows.table.names:
-        if role == "y":
-            study_rows.written_labels = study_rows.table.cells[:, 0]
-            share_target(study_rows, study_rows.written_labels)
-        elif role not in ("site", "change"):
+        if role not in ("y", "site", "change"):
             study_rows.read_ids(role, role)
     study_rows.confounds = encode(
         table_beside(study_rows.table, columns), terms, study_rows.keep, training=False
@@ -172,7 +173,7 @@ def from_values(
     read_sites(study_rows, study_rows.table, record, None if site is None else "site")
     compare_visits(study_rows, study_rows.table, ["site"], [])
     check_missing_codes(study_rows, features)
-    return study_rows
+    return study_rows, read_truth(study_rows, None if y is None else 0, record)
 
 
 def _check_change(record: StudyRecord, change: Any) -> None:

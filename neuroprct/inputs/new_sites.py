@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from neuroprct.core.errors import InputError
@@ -18,6 +16,8 @@ from neuroprct.inputs.tables.table import Table
 
 FEWEST_ROWS = 10
 """A new site is estimated only from this many rows or more."""
+_TELLING_ROWS = 4
+"""With this many known labels for each class, a class is unlikely to be absent by chance."""
 
 
 def other_terms(record: StudyRecord) -> list[ConfoundTerm]:
@@ -66,18 +66,18 @@ def read_sites(study_rows: StudyRows, table: Table, record: StudyRecord, column:
 
 
 def sites_to_estimate(
-    study_rows: StudyRows, known: Sequence[str], new_site: str | None, truth: np.ndarray, labelled: np.ndarray
+    study_rows: StudyRows, record: StudyRecord, new_site: str | None, truth: np.ndarray
 ) -> list[np.ndarray]:
     """Settle what happens to the sites that training did not see. Notes and problems go to the table.
 
     Parameters
     ----------
     study_rows : StudyRows
-    known : sequence of str
-        Training's sites.
+    record : StudyRecord
+        Of the training run.
     new_site : {"estimate", "as-is"} or None
-    truth, labelled : ndarray of shape (n_kept_rows,)
-        Each row's class, and whether that is known. They serve only to refuse a site of one class.
+    truth : ndarray of shape (n_kept_rows,)
+        As `read_truth` gives it. It serves only to refuse a site that is plainly unlike training.
 
     Returns
     -------
@@ -86,6 +86,8 @@ def sites_to_estimate(
     """
     table = study_rows.table
     sites = study_rows.sites
+    known = record.site_names
+    alike = "mix of classes" if record.labels else "mean of the target"
     estimate = table.option("new_site", "estimate")
     as_is = table.option("new_site", "as-is")
     if sites is None:
@@ -101,14 +103,14 @@ def sites_to_estimate(
         table.problems.append(
             f"Some rows come from sites that training did not see: {counted(unseen)}. It saw "
             f"{listed(known)}. Give {estimate} to estimate each new site from its own rows, which needs "
-            f"{FEWEST_ROWS} or more with a mix of classes like training's. Or give {as_is} to leave its "
+            f"{FEWEST_ROWS} or more with a {alike} like training's. Or give {as_is} to leave its "
             "shift in the predictions."
         )
         return []
     if new_site == "as-is":
         table.notes.append(
             f"The new sites {counted(unseen)} were taken as they are, so any shift of theirs moves their "
-            "predictions towards one class."
+            f"predictions {'towards one class' if record.labels else 'up or down together'}."
         )
         return []
 
@@ -119,14 +121,48 @@ def sites_to_estimate(
                 f"Estimating the new site {name!r} needs {FEWEST_ROWS} rows or more, and it has {len(rows)}. "
                 f"Add rows of that site, leave it out, or give {as_is}."
             )
-        elif len(np.unique(truth[rows][labelled[rows]])) == 1:
-            table.problems.append(
-                f"The known labels of the new site {name!r} are all of one class, so estimating the site "
-                f"would remove that class's effect too. Add rows of the other class, or give {as_is}."
-            )
+        else:
+            why_not = _unlike_classes if record.labels else _unlike_number
+            if reason := why_not(name, truth[rows], record):
+                table.problems.append(f"{reason}, or give {as_is}.")
     table.notes.append(
-        f"The new sites {counted(unseen)} were estimated from their own rows, without the labels. So each "
-        "prediction depends on the other rows of its site in this batch, and assumes that their mix of "
-        "classes is like the one that the model was fitted on."
+        f"The new sites {counted(unseen)} were estimated from their own rows, without the "
+        f"{'labels' if record.labels else 'true values'}. So each prediction depends on the other rows of "
+        f"its site in this batch, and assumes that their {alike} is like the one that the model was fitted on."
     )
     return list(rows_by_site.values())
+
+
+def _unlike_classes(site: str, truth: np.ndarray, record: StudyRecord) -> str | None:
+    """Why a site's known labels rule out a mix of classes like training's, if they do."""
+    labels = record.labels
+    absent = [label for place, label in enumerate(labels) if place not in truth]
+    if len(absent) == len(labels) - 1:
+        return (
+            f"The known labels of the new site {site!r} are all of one class, so estimating the site would "
+            f"remove that class's effect too. Add rows of the other class{'es' * (len(absent) > 1)}"
+        )
+    if absent and np.isfinite(truth).sum() >= _TELLING_ROWS * len(labels):
+        return (
+            f"The known labels of the new site {site!r} lack {listed(map(repr, absent))}, so estimating the "
+            "site would remove some of the other classes' effects too. Add rows of every class"
+        )
+    return None
+
+
+def _unlike_number(site: str, truth: np.ndarray, record: StudyRecord) -> str | None:
+    """Why a site's known values rule out a mean within one SD of training's, if they do."""
+    known = truth[np.isfinite(truth)]
+    if not len(known):
+        return None
+    mean = record.target_summary["mean"]
+    sd = record.target_summary["sd"]
+    # The error with which the known values tell the mean of all the site's rows. It is 0 if all are known.
+    standard_error = sd * np.sqrt(1 / len(known) - 1 / len(truth))
+    if abs(known.mean() - mean) <= sd + 2 * standard_error:
+        return None
+    return (
+        f"The known values of the new site {site!r} have a mean of {known.mean():.4g}, and training's had "
+        f"{mean:.4g} (SD {sd:.3g}). Estimating the site would remove that difference too, and move its "
+        "predictions to training's mean. Add rows that cover training's range"
+    )

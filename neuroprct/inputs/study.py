@@ -50,6 +50,7 @@ class StudyRecord:
     site_column, harmonization : what the sites are called, and whether their "means" were removed (they are
         then the first of `confound_coding`) or "combat" was used. Both are None without `site`.
     site_names : the sites that were seen.
+    target_summary : for a number, its "mean", "sd", "lowest" and "highest" over the rows.
     reference : what the rows were like, so that prediction can recognise outliers. Older folders have none.
     """
 
@@ -73,6 +74,7 @@ class StudyRecord:
     site_column: str | None = None
     harmonization: str | None = None
     site_names: list[str] = field(default_factory=list)
+    target_summary: dict[str, float] = field(default_factory=dict)
 
     @property
     def kind(self) -> str:

@@ -3,26 +3,41 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from neuroprct.core.design.main_score import BALANCED_ACCURACY, MainScore
+from neuroprct.core.design.main_score import BALANCED_ACCURACY, R_SQUARED, MainScore
+from neuroprct.core.design.probabilities import calibration_curve
+from neuroprct.core.errors import InputError
 from neuroprct.inputs.listing import listed
 from neuroprct.report.input_summary import describe_left_out
 from neuroprct.report.score_table import score_table
 from neuroprct.report.summary import aligned
 from neuroprct.report.terminal import printable
-from neuroprct.report.wording import count
+from neuroprct.report.wording import count, number
 from neuroprct.results.archive import write_run
 from neuroprct.results.destination import staged
 from neuroprct.results.tsv import write_tsv
 from neuroprct.results.versions import FORMAT_VERSION, installed_versions
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _ADVICE = {"same data": "", "same id": " If these are other people under reused ids, add --new-participants."}
 """By the way in which a row was found to be in the training data."""
+
+
+def probability_columns(labels: tuple[Any, ...]) -> dict[str, int]:
+    """The columns of probabilities in predictions.tsv, each with the place of its class among `labels`."""
+    if len(labels) == 2:
+        return {"probability": 1}
+    return {f"probability_{label}": place for place, label in enumerate(labels)}
 
 
 @dataclass(repr=False)
@@ -32,13 +47,16 @@ class Predictions:
     Attributes
     ----------
     predictions : DataFrame
-        As predictions.tsv. `truth` is empty for the rows that are not scored.
+        As predictions.tsv, with the probabilities of classes or the gaps of a number. `truth` is empty for
+        the rows that are not scored.
     performance : DataFrame or None
         A row of scores for each pipeline; None if no row could be scored.
     rows : DataFrame
         For each `row`: its `table_row`, `group` and `image`, and whether it was `in_training` and `scored`.
     record : dict
         The model's folder, the files read, the rows left out, and notes.
+    labels : tuple
+        Training's classes. A number has none.
     input_paths : list of Path
         The model's folder and the files that were read, which `save` never replaces.
     """
@@ -47,6 +65,7 @@ class Predictions:
     performance: pd.DataFrame | None
     rows: pd.DataFrame
     record: dict[str, Any]
+    labels: tuple[Any, ...]
 
     def __post_init__(self) -> None:
         paths = [self.record["model"], *(file["path"] for file in self.record["files"])]
@@ -58,7 +77,7 @@ class Predictions:
     @property
     def main_score(self) -> MainScore:
         """The score that is reported first, with its chance level."""
-        return BALANCED_ACCURACY
+        return replace(BALANCED_ACCURACY, chance=1 / len(self.labels)) if self.labels else R_SQUARED
 
     @property
     def in_training(self) -> list[Any]:
@@ -75,7 +94,7 @@ class Predictions:
             if self.record["has_ids"]:
                 names = list(rows["group"].unique())
             else:
-                names = [f"row {number}" for number in rows["table_row"]]
+                names = [f"row {row}" for row in rows["table_row"]]
             lines.append(
                 f"In the training data ({how}), so predicted too favourably and not scored: "
                 f"{listed(names, 20)}.{advice}"
@@ -83,17 +102,64 @@ class Predictions:
         return "\n".join(filter(None, lines))
 
     def summary(self) -> str:
-        """The scores, or else the counts of predicted labels, as text for a terminal."""
-        if self.performance is None:
-            by_pipeline = self.predictions.groupby(["method", "classifier"], sort=False)["predicted"]
+        """The scores, or else an outline of the predictions, as text for a terminal."""
+        by_pipeline = self.predictions.groupby(["method", "classifier"], sort=False)["predicted"]
+        if self.performance is not None:
+            table = score_table(self.performance, self.main_score)
+        elif self.labels:
             table = by_pipeline.value_counts().unstack(fill_value=0).reset_index(allow_duplicates=True)
         else:
-            table = score_table(self.performance, self.main_score)
+            table = by_pipeline.agg(mean="mean", lowest="min", highest="max").map(number).reset_index()
         opening = f"Rows predicted: {len(self.rows)}. Scored: {self.rows['scored'].sum()}."
         notes = [f"Note: {note}" for note in self.record["notes"]]
         lines = [opening, self.exclusions(), *notes]
         text = "\n".join(line for line in lines if line)
         return printable(f"{text}\n\n{aligned(table)}")
+
+    def plot(self, *, output_file: str | os.PathLike[str] | None = None) -> Figure:
+        """Draw the scored rows: the calibration of the probabilities, or a number's predicted against true.
+
+        Parameters
+        ----------
+        output_file : path, optional
+            Where to save the figure, in the format that the name ends with.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            It is pyplot's, ready for `plt.show()`, unless it went to `output_file`.
+        """
+        from neuroprct.report.figures.gallery import plot
+
+        planned = self._figure()
+        if planned is None:
+            needed = "of two classes or more" if self.labels else "with a true value"
+            raise InputError(f"There is nothing to draw without scored rows {needed}.")
+        return plot(planned[1], output_file)
+
+    def _figure(self) -> tuple[str, Callable[[Figure], None]] | None:
+        """The figure's name and what draws it, if there is one. Only then is matplotlib loaded."""
+        scored = self.predictions.dropna(subset="truth")
+        if self.performance is None or (self.labels and scored["truth"].nunique() < 2):
+            return None
+        if not self.labels:
+            return None
+
+        from neuroprct.report.figures.calibration import draw_calibration
+
+        by_pipeline = scored.groupby(["method", "classifier"])
+        curves = {}
+        for method, classifier, brier in self.performance[["method", "classifier", "brier"]].to_numpy():
+            own = by_pipeline.get_group((method, classifier))
+            classes = np.array([self.labels.index(label) for label in own["truth"]])
+            probabilities = own[list(probability_columns(self.labels))].to_numpy()
+            if len(self.labels) == 2:
+                probabilities = np.hstack([1 - probabilities, probabilities])
+            curves[method, classifier] = (
+                calibration_curve(classes, probabilities, own["group"].to_numpy()),
+                brier,
+            )
+        return "calibration", partial(draw_calibration, curves=curves, labels=self.labels)
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
         """Write the folder that `neuroprct predict` writes, whole or not at all.
@@ -115,5 +181,18 @@ class Predictions:
             for name in ("predictions", "performance", "rows"):
                 if (table := getattr(self, name)) is not None:
                     write_tsv(table, new / f"{name}.tsv")
+            if planned := self._figure():
+                _write_figure(new / "figures", *planned)
             write_run(new, run)
         return Path(folder).expanduser()
+
+
+def _write_figure(folder: Path, name: str, draw: Callable[[Figure], None]) -> None:
+    from matplotlib.figure import Figure
+
+    from neuroprct.report.figures.style import png_and_pdf
+
+    png, pdf = png_and_pdf(draw, Figure)
+    folder.mkdir()
+    (folder / f"{name}.png").write_bytes(png)
+    (folder / f"{name}.pdf").write_bytes(pdf)

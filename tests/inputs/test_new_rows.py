@@ -30,7 +30,7 @@ def test_features_are_found_in_another_case_or_spacing(tmp_path, respell):
 def test_a_true_or_false_confound_may_come_back_as_1_or_0():
     data, smoker = samples().filter(like="M"), np.arange(20) % 3 == 0
     study = prepare_study(data, np.arange(20) % 2, confounds={"smoker": smoker})
-    study_rows = new_rows.from_values(
+    study_rows, _ = new_rows.from_values(
         study.record, None, data, None, confounds={"smoker": smoker.astype(int)}
     )
     np.testing.assert_array_equal(study_rows.confounds, np.column_stack([~smoker, smoker]))

@@ -14,7 +14,6 @@ from neuroprct.inputs.tables.cells import (
     as_text,
     by_value,
     fold,
-    has_value,
     is_missing,
     one_spelling,
     to_number,
@@ -39,10 +38,6 @@ def places_in(labels: Sequence[str], cells: np.ndarray) -> np.ndarray:
     """Each cell's place among the labels, or -1."""
     places = {label_key(label): place for place, label in enumerate(labels)}
     return by_value(lambda cell: places.get(label_key(cell), -1), cells, int)
-
-
-def has_label(cells: np.ndarray, label: str) -> np.ndarray:
-    return has_value(cells, label, label_key)
 
 
 def choose_pair(

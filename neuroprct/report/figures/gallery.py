@@ -155,6 +155,12 @@ def plot_map(
     -------
     Figure
     """
+    title = map_title(method, name) if title is None else title
+    return plot(lambda figure, **given: draw(figure, method, name, title, **given), output_file, **options)
+
+
+def plot(draw: Callable[..., None], output_file: str | os.PathLike[str] | None, **options: Any) -> Figure:
+    """Call `draw(figure, **options)` on a figure for the user. The other arguments are as for `plot_map`."""
     from matplotlib import pyplot
 
     figure = options.pop("figure", None)
@@ -175,7 +181,7 @@ def plot_map(
         if axes is not None:
             options["axes"] = axes if isinstance(axes, Axes) else figure.add_axes(axes)
         try:
-            draw(figure, method, name, map_title(method, name) if title is None else title, **options)
+            draw(figure, **options)
         except Exception:
             if for_pyplot:
                 pyplot.close(figure)  # or it would appear, blank, with the user's next figure
