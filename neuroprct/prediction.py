@@ -23,6 +23,7 @@ from neuroprct.inputs.storage import allocate
 from neuroprct.inputs.study_rows import StudyRows
 from neuroprct.plan import CHECKS, DATA, Plan
 from neuroprct.report import wording as w
+from neuroprct.report.targets import study_words
 from neuroprct.results.predictions import Predictions
 from neuroprct.results.results import Results, load_results
 from neuroprct.signatures import shows_options
@@ -139,6 +140,7 @@ def _apply(
     held_out = results.predictions.groupby(["method", "classifier"])
     predictions = []
     performance = []
+    confusion = []
     uninformed = []
     for method in results:
         for classifier, model in results[method].models.items():
@@ -147,6 +149,7 @@ def _apply(
             predictions.append(pd.DataFrame({"row": numbers, **who, **pipeline, **applied.columns}))
             if applied.scores:
                 performance.append(pipeline | applied.scores)
+            confusion += [pipeline | row for row in applied.confusion]
             if applied.is_uninformed:
                 uninformed.append(w.pipeline(method, classifier))
     notes += target.notes()
@@ -171,7 +174,8 @@ def _apply(
             "left_out": study_rows.left_out(),
             "notes": notes,
         },
-        record.labels,
+        study_words(record),
+        pd.DataFrame(confusion) if confusion else None,
     )
 
 

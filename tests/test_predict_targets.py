@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics
 from sklearn.utils.class_weight import compute_sample_weight
 
-from neuroprct import evaluate, load_results, predict
+from neuroprct import evaluate, evaluate_table, predict, predict_table
 from neuroprct.cli import main
 from tests.studies import refusal, write
 
@@ -43,7 +43,7 @@ def ageing():
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_probabilities_come_true_on_new_rows_and_agree_with_the_prediction(n_classes):
     positive = {"positive": "control"} if n_classes == 2 else {}
-    results = evaluate(*classes(200, n_classes, 0), classifiers=["lda", "svm", "ridge"], **positive, **QUICK)
+    results = evaluate(*classes(800, n_classes, 0), classifiers=["lda", "svm", "ridge"], **positive, **QUICK)
     rows, labels = classes(1200, n_classes, 1)
     found = predict(results, rows, labels)
     assert "equally common" in found.summary()
@@ -89,6 +89,8 @@ def test_many_classes_are_scored_as_scikit_learn_does(staging):
     weights = compute_sample_weight("balanced", labels[3:])
     expected = metrics.brier_score_loss(labels[3:], scored.filter(like="probability"), sample_weight=weights)
     assert scores["brier"] == pytest.approx(expected)
+    counts = found.confusion.pivot(index="truth", columns="predicted", values="count")
+    np.testing.assert_array_equal(counts, metrics.confusion_matrix(labels[3:], scored["predicted"]))
     assert found.main_score.chance == 0.25
     assert "tells apart 'control', 'dementia'" in refusal(predict, staging, rows, np.arange(60) % 4)
 
@@ -184,7 +186,9 @@ def test_a_new_site_of_another_age_is_not_estimated(harmonize):
     rows, age = ages(20, seed=1, low=70)
     site = ["c"] * 20
     assert "mean of the target like training's" in refusal(predict, results, rows, site=site)
-    assert "have a mean of 75" in refusal(predict, results, rows, age, site=site, new_site="estimate")
+    assert f"have a mean of {age.mean():.4g}" in refusal(
+        predict, results, rows, age, site=site, new_site="estimate"
+    )
     assert "up or down together" in predict(results, rows, age, site=site, new_site="as-is").summary()
     one_known = [age[0]] + [None] * 19  # says little of the site's mean
     found = predict(results, rows, one_known, site=site, new_site="estimate")
@@ -197,3 +201,47 @@ def test_a_new_site_that_lacks_a_class_is_not_estimated():
     options = {"site": ["c"] * 18, "new_site": "estimate"}
     assert "lack 'other'" in refusal(predict, results, rows, labels, **options)
     assert predict(results, rows, [*labels[:3]] + [None] * 15, **options).rows["scored"].sum() == 3
+
+
+@pytest.mark.parametrize(
+    ("study", "options", "files"),
+    [
+        (ages, {}, {"predicted.png"}),
+        (lambda n, seed: classes(n, 2, seed), {"positive": "control"}, {"calibration.png"}),
+        (lambda n, seed: classes(n, 3, seed), {}, {"calibration.png", "confusion.tsv"}),
+    ],
+    ids=["number", "two classes", "three classes"],
+)
+def test_the_command_gives_from_a_folder_what_the_results_give(study, options, files, tmp_path):
+    def table(n, seed):
+        rows, known = at_sites(study(n, seed)[0])
+        columns = {"outcome": study(n, seed)[1], "site": known["site"], "motion": known["linear(motion)"]}
+        return write(
+            rows.rename(columns=lambda name: f"roi_{name}").assign(**columns), tmp_path / f"{seed}.tsv"
+        )
+
+    adjusted = {"features": "roi*", "site": "site", "harmonize": "combat", "confounds": "motion"}
+    results = evaluate_table(
+        table(54, 0), target="outcome", classifiers="ridge", **adjusted, **options, **QUICK
+    )
+    model = results.save(tmp_path / "model")
+    new = table(18, 1)
+    assert main(["predict", str(model), str(new), "--target", "outcome", "--out", str(tmp_path / "out")]) == 0
+    found = predict_table(results, new, target="outcome")
+    for name in ("predictions", "performance"):
+        saved = pd.read_csv(tmp_path / "out" / f"{name}.tsv", sep="\t")
+        pd.testing.assert_frame_equal(saved, getattr(found, name), check_dtype=False)
+    written = {path.name for path in (tmp_path / "out").rglob("*")}
+    assert written & {"predicted.png", "calibration.png", "confusion.tsv"} == files
+
+
+def test_the_plots_show_the_scored_rows(ageing, staging, tmp_path):
+    rows, age = ages(12, seed=1)
+    found = predict(ageing, rows, [None, *age[1:]])
+    points = found.plot(output_file=tmp_path / "age.png").axes[-1].collections[0].get_offsets()
+    np.testing.assert_allclose(points, found.predictions[["truth", "predicted"]][1:])
+
+    figure = predict(staging, *classes(800, 4, seed=1)).plot(output_file=tmp_path / "stages.png")
+    given, came_true = figure.axes[-1].lines[-1].get_data()
+    assert len(given) == 5
+    np.testing.assert_allclose(came_true, given, atol=0.15)

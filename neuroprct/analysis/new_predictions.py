@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,12 +28,15 @@ class Applied:
         Those of predictions.tsv, from `truth` on.
     scores : dict
         Those of performance.tsv. Empty if no row is scored.
+    confusion : list of dict
+        The rows of confusion.tsv, for three or more classes.
     is_uninformed : bool
         Whether its probabilities are the same for every class and row.
     """
 
     columns: dict[str, np.ndarray]
     scores: dict[str, float]
+    confusion: list[dict[str, Any]] = field(default_factory=list)
     is_uninformed: bool = False
 
 
@@ -102,7 +105,8 @@ class NewClasses(NewTarget):
         target = _target(np.nan_to_num(self.truth).astype(int), labels)  # rows not scored are masked below
         true_labels = target.truth()
         if not self.scored.all():
-            true_labels = np.where(self.scored, true_labels.astype(object), None)
+            true_labels = true_labels.astype(object)
+            true_labels[~self.scored] = None
         decision_columns = target.decision_columns(outputs)
 
         held_out_decisions = held_out[list(decision_columns)].to_numpy(float).reshape(-1, *outputs.shape[1:])
@@ -114,11 +118,14 @@ class NewClasses(NewTarget):
         columns = {"truth": true_labels, "predicted": target.predicted(outputs), **decision_columns}
         columns |= {name: probabilities[:, place] for name, place in probability_columns(labels).items()}
         scores = {}
+        confusion = []
         if self.scored.any():
             scored = target.take(self.scored)
             scores = _scores(scored, outputs[self.scored], self.scored_units)
             scores["brier"] = brier_score(scored.classes, probabilities[self.scored])
-        return Applied(columns, scores, calibration.slope == 0)
+            if isinstance(scored, ManyClasses):
+                confusion = scored.confusion_rows(outputs[self.scored])
+        return Applied(columns, scores, confusion, calibration.slope == 0)
 
     def notes(self) -> list[str]:
         notes = ["The probabilities assume that the classes are equally common."]

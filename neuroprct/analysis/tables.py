@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -147,9 +147,7 @@ def confusion(pipelines: Sequence[ScoredPipeline]) -> pd.DataFrame:
     for pipeline in pipelines:
         target = pipeline.target
         assert isinstance(target, Classes)
-        counts = target.confusion(pipeline.decisions).ravel()
-        for (truth, predicted), count in zip(product(target.labels, repeat=2), counts, strict=True):
-            table.append(pipeline.names | {"truth": truth, "predicted": predicted, "count": count})
+        table += [pipeline.names | row for row in target.confusion_rows(pipeline.decisions)]
     return pd.DataFrame(table)
 
 

@@ -128,7 +128,8 @@ def sites_to_estimate(
     table.notes.append(
         f"The new sites {counted(unseen)} were estimated from their own rows, without the "
         f"{'labels' if record.labels else 'true values'}. So each prediction depends on the other rows of "
-        f"its site in this batch, and assumes that their {alike} is like the one that the model was fitted on."
+        f"its site in this batch, and assumes that their {alike} is like the one that the model was "
+        "fitted on."
     )
     return list(rows_by_site.values())
 

@@ -52,6 +52,7 @@ def score_table(performance: pd.DataFrame, score: MainScore) -> pd.DataFrame:
         ("specificity", "spec.", w.percent),
         ("auc", "AUC", w.decimal),
         ("auc_within_sites", "AUC within sites", w.decimal),
+        ("brier", "Brier score", w.decimal),
         ("forced_choice", "forced choice", w.percent),
         ("n_features", "features", w.number),
         ("empty_folds", "empty folds", w.number),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from neuroprct.core.design.main_score import BALANCED_ACCURACY, R_SQUARED, MainScore
+from neuroprct.core.design.main_score import MainScore, main_score_of
 from neuroprct.core.design.probabilities import calibration_curve
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.listing import listed
 from neuroprct.report.input_summary import describe_left_out
 from neuroprct.report.score_table import score_table
 from neuroprct.report.summary import aligned
+from neuroprct.report.targets import TargetWords
 from neuroprct.report.terminal import printable
 from neuroprct.report.wording import count, number
 from neuroprct.results.archive import write_run
@@ -55,8 +56,10 @@ class Predictions:
         For each `row`: its `table_row`, `group` and `image`, and whether it was `in_training` and `scored`.
     record : dict
         The model's folder, the files read, the rows left out, and notes.
-    labels : tuple
-        Training's classes. A number has none.
+    target : TargetWords
+        Training's target, with its `name` and `labels`.
+    confusion : DataFrame or None
+        As confusion.tsv, where rows of three or more classes were scored.
     input_paths : list of Path
         The model's folder and the files that were read, which `save` never replaces.
     """
@@ -65,7 +68,8 @@ class Predictions:
     performance: pd.DataFrame | None
     rows: pd.DataFrame
     record: dict[str, Any]
-    labels: tuple[Any, ...]
+    target: TargetWords
+    confusion: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         paths = [self.record["model"], *(file["path"] for file in self.record["files"])]
@@ -75,9 +79,14 @@ class Predictions:
         return f"<Predictions for {count(len(self.rows), 'row')}: {self.rows['scored'].sum()} scored>"
 
     @property
+    def labels(self) -> tuple[Any, ...]:
+        """Training's classes. Of two, the positive one comes last. A number has none."""
+        return self.target.labels
+
+    @property
     def main_score(self) -> MainScore:
         """The score that is reported first, with its chance level."""
-        return replace(BALANCED_ACCURACY, chance=1 / len(self.labels)) if self.labels else R_SQUARED
+        return main_score_of(self.labels)
 
     @property
     def in_training(self) -> list[Any]:
@@ -142,10 +151,12 @@ class Predictions:
         scored = self.predictions.dropna(subset="truth")
         if self.performance is None or (self.labels and scored["truth"].nunique() < 2):
             return None
-        if not self.labels:
-            return None
+        from neuroprct.report.figures.predictions import draw_calibration, draw_predicted
 
-        from neuroprct.report.figures.calibration import draw_calibration
+        if not self.labels:
+            tables: dict[str, Any] = {"performance": self.performance, "predictions": scored}
+            title = "Predictions of the new rows against the truth"
+            return "predicted", partial(draw_predicted, name=self.target.name, title=title, **tables)
 
         by_pipeline = scored.groupby(["method", "classifier"])
         curves = {}
@@ -178,7 +189,7 @@ class Predictions:
         run = {"format_version": FORMAT_VERSION, "versions": installed_versions(), **self.record}
         run["in_training"] = self.in_training
         with staged(folder, overwrite, kind="predictions", inputs=self.input_paths) as new:
-            for name in ("predictions", "performance", "rows"):
+            for name in ("predictions", "performance", "confusion", "rows"):
                 if (table := getattr(self, name)) is not None:
                     write_tsv(table, new / f"{name}.tsv")
             if planned := self._figure():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -67,6 +68,11 @@ class Classes(Target):
         """(n_classes, n_classes) the rows of each true class, by the class that was predicted."""
         cells = self.n_classes * self.classes.astype(int) + self.chosen(decisions)
         return np.bincount(cells, minlength=self.n_classes**2).reshape(self.n_classes, -1)
+
+    def confusion_rows(self, decisions: np.ndarray) -> list[dict[str, Any]]:
+        """`confusion` as rows of confusion.tsv: each true label with each predicted one, and its count."""
+        cells = zip(product(self.labels, repeat=2), self.confusion(decisions).ravel(), strict=True)
+        return [{"truth": truth, "predicted": predicted, "count": n} for (truth, predicted), n in cells]
 
     def partial_score(self, decisions: np.ndarray, rows: np.ndarray, among: np.ndarray) -> float:
         class_sizes = np.bincount(self.classes[among], minlength=self.n_classes)

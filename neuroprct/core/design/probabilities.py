@@ -159,5 +159,6 @@ def calibration_curve(classes: np.ndarray, probabilities: np.ndarray, units: np.
         share = min(float(own_weights @ came_true[inside]), 1.0)
         # Kish's effective sample size, in which the rows of a unit count as one.
         by_unit = np.bincount(np.unique(units[rows], return_inverse=True)[1], own_weights)
-        points.append([own_weights @ given[inside], share, *wilson_interval(share, 1 / (by_unit @ by_unit))])
+        n_effective = 1 / float(by_unit @ by_unit)
+        points.append([own_weights @ given[inside], share, *wilson_interval(share, n_effective)])
     return np.array(points)

@@ -1,16 +1,16 @@
-"""Charts of the held-out predictions of many classes, and of a number."""
+"""Charts of predictions: of many classes, of a number, and of probabilities."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from neuroprct.core.design.gap import GapLine
 from neuroprct.report import wording as w
@@ -22,7 +22,7 @@ from neuroprct.report.figures.charts import (
     pipeline_name,
 )
 from neuroprct.report.figures.panels import HEAD, new_page, panel
-from neuroprct.report.figures.style import INK, PALE, WIDTH
+from neuroprct.report.figures.style import BLUE, INK, PALE, WIDTH
 from neuroprct.validation.baseline import BASELINE
 
 _PIPELINE = ["method", "classifier"]
@@ -87,13 +87,49 @@ def draw_confusion(figure: Figure, confusion: pd.DataFrame, labels: Sequence[Any
         axes.spines[:].set_visible(False)
 
 
-def draw_predicted(figure: Figure, performance: pd.DataFrame, predictions: pd.DataFrame, name: str) -> None:
+def draw_calibration(
+    figure: Figure, curves: Mapping[tuple[str, str], tuple[np.ndarray, float]], labels: Sequence[Any]
+) -> None:
+    """Draw how often each pipeline's probabilities came true.
+
+    Parameters
+    ----------
+    figure : Figure
+    curves : mapping
+        By method and classifier, what `calibration_curve` gave, and the Brier score.
+    labels : sequence
+        The classes. Of two, the positive one comes last.
+    """
+    names = [
+        f"{pipeline_name(*pipeline)}\nBrier score {brier:.3f}" for pipeline, (_, brier) in curves.items()
+    ]
+    title = "Calibration on the new rows, for equally common classes (bars: approximate 95% intervals)"
+    panels = _square_panels(figure, title, names, most_across=4, left=0.7, foot=0.5)
+    of_what = w.shorten(labels[1], 12) if len(labels) == 2 else "a class"
+    limits = (-0.04, 1.04)
+    for axes, (curve, _) in zip(panels, curves.values(), strict=True):
+        given, came_true, low, high = curve.T
+        axes.plot([0, 1], [0, 1], **CHANCE_LINE)
+        axes.vlines(given, low, high, PALE, linewidth=1.1)
+        axes.plot(given, came_true, "o-", color=BLUE, linewidth=1.1, markersize=3.5)
+        axes.set(xlim=limits, xticks=[0, 0.5, 1], xlabel=f"Probability of {of_what}")
+        axes.set(ylim=limits, yticks=[0, 0.5, 1], ylabel="Share that came true")
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
+def draw_predicted(
+    figure: Figure,
+    performance: pd.DataFrame,
+    predictions: pd.DataFrame,
+    name: str,
+    title: str = "Held-out predictions against the truth",
+) -> None:
     """Draw predicted against true values, from performance.tsv, predictions.tsv and the target's name."""
     names = [
         f"{pipeline_name(row.method, row.classifier)}\nR² {w.decimal(row.r2)}, MAE {w.number(row.mae)}"
         for row in performance.itertuples()
     ]
-    title = "Held-out predictions against the truth"
     panels = _square_panels(figure, title, names, most_across=4, left=0.7, foot=0.5)
     by_pipeline = predictions.groupby(_PIPELINE, sort=False)
     colours = method_colours(performance)
