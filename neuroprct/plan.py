@@ -346,8 +346,8 @@ class Plan:
 
     new_site: str | None = option(
         CHECKS,
-        "for a site that training did not see: estimate its effects from its own rows (ten or more, of people "
-        "like training's), or take it as-is",
+        "for a site that training did not see: estimate its effects from its own rows (ten or more, of "
+        "people like training's), or take it as-is",
         taken_by=PREDICTING,
         metavar="estimate|as-is",
         check=lambda name, value: [] if value is None else one_of(name, value, "estimate", "as-is"),

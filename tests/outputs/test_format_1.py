@@ -70,6 +70,15 @@ def test_the_models_decide_as_they_did():
     np.testing.assert_allclose(decisions, np.loadtxt(FOLDER / "new_decisions.txt"), atol=1e-4)
 
 
+def test_its_held_out_decisions_give_probabilities():
+    images, y, confounds = cohort(16)
+    found = predict(FOLDER, images, y, confounds=confounds)
+    probability = found.predictions["probability"]
+    np.testing.assert_array_equal(probability > 0.5, found.predictions["predicted"] == "patient")
+    assert probability.between(1 / 18, 17 / 18).all()  # sixteen people were held out
+    assert (found.performance["brier"] < 0.15).all()
+
+
 def test_the_manifest_shows_a_part_from_elsewhere(tmp_path):
     folder = shutil.copytree(FOLDER, tmp_path / "copy")
     write_manifest(folder, "results")
