@@ -145,7 +145,11 @@ def _describe_tuning(validation: CrossValidation) -> str:
 
 
 def haufe_patterns(cohort: Cohort, models: list[LinearModel], run: Run) -> np.ndarray:
-    """(models, features) each feature's covariance with the decision, over the decision's variance."""
+    """(models, features) each feature's covariance with the decision, over the decision's variance.
+
+    Many classes have a model each, one after another, and share the mean of their variances. A class that
+    stands out has a decision that varies widely, so its own variance would make its pattern the weakest.
+    """
     if not models:
         return np.empty((0, cohort.n_features))
     weights = np.array([model.weights for model in models])
@@ -163,6 +167,8 @@ def haufe_patterns(cohort: Cohort, models: list[LinearModel], run: Run) -> np.nd
         decisions += np.array([model.confound_weights for model in models]) @ cohort.design.confounds.values.T
     decisions -= decisions.mean(axis=1, keepdims=True)
     squares = (decisions**2).sum(axis=1, keepdims=True)
+    n_outputs = len(cohort.design.target.columns)
+    squares = np.repeat(squares.reshape(-1, n_outputs).mean(axis=1), n_outputs)[:, None]
     return combine_rows(cohort, decisions / np.where(squares > 0, squares, 1), run)
 
 

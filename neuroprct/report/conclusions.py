@@ -156,12 +156,12 @@ def _errors(results: ReportedResults) -> str:
     if results.record.kind != NUMBER:
         return ""
     errors = feature_pipelines(results)["mae"]
-    span = " to ".join(dict.fromkeys(map(w.number, (errors.min(), errors.max()))))
+    span = w.span(w.error(errors.min()), w.error(errors.max()))
     rows = results.predictions
     of_the_mean = (rows["training_mean"] - rows["truth"]).abs().mean()
     return (
         f"In the units of {study_words(results.record).name}, the mean absolute error was {span}, against "
-        f"{w.number(of_the_mean)} for predicting the mean."
+        f"{w.error(of_the_mean)} for predicting the mean."
     )
 
 
@@ -173,7 +173,7 @@ def _recalls(results: ReportedResults) -> str:
     opening = f"The share of each class that {w.pipeline(best['method'], best['classifier'])} recognised"
     recalls = {label: best[f"recall_{label}"] for label in results.record.labels}
     if len(recalls) > MOST_LISTED_CLASSES:
-        shares = f"{w.percent(min(recalls.values()))} to {w.percent(max(recalls.values()))}"
+        shares = w.span(w.percent(min(recalls.values())), w.percent(max(recalls.values())))
     else:
         shares = w.listing(f"{w.percent(recall)} for {label}" for label, recall in recalls.items())
     return f"{opening} (its recall) was {shares}. A score above chance need not hold for every class."

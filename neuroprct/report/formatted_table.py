@@ -16,6 +16,7 @@ _FORMATS: dict[str, Callable[[float], str]] = {
     "p_value": w.p_value,
     **dict.fromkeys(("weight_ratio", "sign_consistency"), w.decimal),
     **dict.fromkeys(("volume_mm3", "n_features"), w.number),
+    **dict.fromkeys(("mae", "rmse"), w.error),
     **dict.fromkeys("xyz", lambda place: f"{place:z.1f}".removesuffix(".0")),
     **dict.fromkeys(("accuracy", BALANCED_ACCURACY.name, "sensitivity", "specificity"), w.percent),
     **dict.fromkeys(("effect", "paired_effect", "peak d", "peak f", "peak r", "perc"), w.decimal),

@@ -19,6 +19,7 @@ from neuroprct.report.figures.layers import (
 )
 from neuroprct.report.figures.scene import Scene, Volume
 from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
+from neuroprct.report.targets import MOST_LISTED_CLASSES
 
 _MOST_BACKGROUND_CELLS = 1_000_000
 
@@ -39,8 +40,9 @@ def viewer_data(
         for name in ("perc", "fsel", *method.own_maps):
             if name in method.maps:
                 layers.append(_layer(f"{method.name}: {name}, untested", named_layer(method, name), scene))
-        for label, layer in class_patterns(method).items():
-            layers.append(_layer(f"{method.name}: pattern of {label}, untested", layer, scene))
+        if len(method.labels) <= MOST_LISTED_CLASSES:  # each dense map adds to the page's size
+            for label, layer in class_patterns(method).items():
+                layers.append(_layer(f"{method.name}: pattern of {label}, untested", layer, scene))
     if test is not None:
         for correction, layer in passed_layers(test).items():
             layers.append(_layer(f"voxelwise: passed {correction}", layer, scene))

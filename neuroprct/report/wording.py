@@ -36,6 +36,11 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def error(value: float) -> str:
+    """As `number`, but with trailing zeros, so that errors can be compared down a column."""
+    return f"{value:#.3g}".removesuffix(".") if abs(value) < 100 else number(value)
+
+
 def p_value(p: float) -> str:
     """Three decimals, or more where rounding would give 0 or hide which side of 0.05 it is on."""
     if math.isnan(p):
@@ -56,6 +61,11 @@ def listing(items: Iterable[Any]) -> str:
     """One or more items as "a, b and c"."""
     *most, last = map(str, items)
     return f"{', '.join(most)} and {last}" if most else last
+
+
+def span(lowest: str, highest: str) -> str:
+    """Such as "5.1 to 5.9", or one value if the two are written alike."""
+    return lowest if lowest == highest else f"{lowest} to {highest}"
 
 
 def shorten(text: Any, width: int) -> str:

@@ -70,7 +70,7 @@ def corner(place):
 
 def test_nothing_speaks_of_classes_for_a_number(number):
     results, folder = number
-    for text in results.summary(), page_text(folder).partition("Features A selection")[0]:
+    for text in results.summary(), page_text(folder):
         assert not re.findall(
             r".{0,30}(?:class|positive|accura|cohen|label|guess|decision).{0,30}", text.lower()
         )
@@ -85,8 +85,8 @@ def test_the_errors_are_told_in_the_targets_units(number):
     results, _ = number
     rows = results.predictions.query("method == 'ttest'")
     text = " ".join(results.summary().split())
-    assert f"{(rows['predicted'] - rows['truth']).abs().mean():.3g}" in text
-    assert f"against {(rows['training_mean'] - rows['truth']).abs().mean():.3g} for predicting" in text
+    assert f"{(rows['predicted'] - rows['truth']).abs().mean():#.3g}" in text
+    assert f"against {(rows['training_mean'] - rows['truth']).abs().mean():#.3g} for predicting" in text
 
 
 def test_each_pipelines_gap_is_corrected_by_its_other_folds(number):
@@ -161,6 +161,19 @@ def test_each_class_has_a_pattern_in_a_file_that_tells_whose_it_is(classes):
         np.testing.assert_array_equal(pattern, stack[..., number])
         np.testing.assert_array_equal(pattern, found.image(f"pattern_lda_{label}").get_fdata())
         assert pattern[corner(LABELS.index(label))].max() == pattern.max()
+
+
+def test_the_classes_patterns_share_one_scale():
+    """Over its own variance, the pattern of the class that stands out most would be the weakest."""
+    random = np.random.default_rng(4)
+    y = np.repeat(["a", "b", "c"], 10)
+    rows = random.normal(size=(30, 6))
+    rows[:10, 0] += 5
+    found = evaluate(rows, y, methods=["none"], classifiers=["lda"], cv=3)["none"]
+    decisions = found.models["lda"].decide(rows)
+    covariances = (decisions - decisions.mean(axis=0)).T @ rows / 30
+    np.testing.assert_allclose(found.patterns["lda"], covariances / decisions.var(axis=0).mean(), atol=1e-5)
+    assert np.abs(found.patterns["lda"][:, 0]).argmax() == 0
 
 
 def test_clusters_say_which_class_is_highest(classes):

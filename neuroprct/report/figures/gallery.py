@@ -78,9 +78,7 @@ def _confusion_figures(results: ReportedResults) -> Iterator[PlannedFigure]:
     draw = partial(
         predictions.draw_confusion, confusion=results.tables["confusion"], labels=results.record.labels
     )
-    caption = (
-        "Numbers count rows. Colour is their share of the true class, which on the diagonal is its recall."
-    )
+    caption = "Colour is the share of the true class's rows, which on the diagonal is its recall."
     yield PlannedFigure("confusion", draw, caption, shows_test=False)
 
 

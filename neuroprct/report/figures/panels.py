@@ -134,7 +134,9 @@ def named_views(
     views : list of list of Axes
         For each name, its views from left to right.
     """
-    n_across = min(len(names), max(1, _MOST_VIEWS_ACROSS // views_each))
+    most_across = max(1, _MOST_VIEWS_ACROSS // views_each)
+    # More than four single views take two rows or more, so that they stay large enough to read.
+    n_across = min(most_across, len(names), max(4, math.ceil(len(names) / 2)))
     n_down = math.ceil(len(names) / n_across)
     group_width = (WIDTH - 2 * MARGIN) / n_across
     width = (group_width - _GAP) / views_each

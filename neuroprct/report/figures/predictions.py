@@ -26,25 +26,29 @@ from neuroprct.report.figures.style import BLUE, INK, PALE, WIDTH
 from neuroprct.validation.baseline import BASELINE
 
 _PIPELINE = ["method", "classifier"]
-_LARGEST_PANEL = 2.2  # inches, as are the next three
-_PANEL_GAP = 0.2
+_PANEL_GAP = 0.2  # inches, as are the next two
 _PANEL_TITLE = 0.35
-_SMALLEST_CELL = 0.17  # that holds a count
+_SMALLEST_CELL = 0.15  # that holds a count
 _MARKERS = "osD^v"
 
 
 def _square_panels(
-    figure: Figure, title: str, names: Sequence[str], most_across: int, left: float, foot: float
+    figure: Figure,
+    title: str,
+    names: Sequence[str],
+    most_across: int,
+    left: float,
+    foot: float,
+    largest: float = 2.2,
 ) -> list[Axes]:
-    """A grid with a square panel under each name. `left` and `foot` are inches for the axes' labels.
+    """A grid with a square panel under each name.
 
+    `left` and `foot` are the room for the axes' labels, and `largest` limits a panel's side, all in inches.
     The panels must share their scales, since only the outer ones are labelled.
     """
     n_down = math.ceil(len(names) / most_across)
     n_across = min(len(names), most_across)
-    side = (WIDTH - left) / n_across - _PANEL_GAP
-    if most_across > 1:
-        side = min(side, _LARGEST_PANEL)
+    side = min((WIDTH - left) / n_across - _PANEL_GAP, largest)
     height = foot + n_down * (side + _PANEL_TITLE) + HEAD
     page = new_page(figure, title, height)
     panels = []
@@ -68,21 +72,25 @@ def draw_confusion(figure: Figure, confusion: pd.DataFrame, labels: Sequence[Any
     by_pipeline = confusion.groupby(_PIPELINE, sort=False)["count"]
     ticks = [w.shorten(label, 16) for label in labels]
     room = 0.45 + LETTER * max(map(len, ticks))
-    # Up to three across, while a cell still holds its count.
-    most_across = int(np.clip((WIDTH - room) // (n_classes * _SMALLEST_CELL + _PANEL_GAP), 1, 3))
+    # Up to four across, while a cell still holds its count.
+    most_across = int(np.clip((WIDTH - room) // (n_classes * _SMALLEST_CELL + _PANEL_GAP), 2, 4))
     names = [pipeline_name(*pipeline) for pipeline, _ in by_pipeline]
     title = "Confusion matrices of the held-out predictions (descriptive, untested)"
-    panels = _square_panels(figure, title, names, most_across, left=room, foot=room)
+    panels = _square_panels(
+        figure, title, names, most_across, left=room, foot=room, largest=max(1.6, 0.25 * n_classes)
+    )
     for axes, (_, own) in zip(panels, by_pipeline, strict=True):
         counts = own.to_numpy().reshape(n_classes, n_classes)
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        for truth, predicted in np.argwhere(counts):
+        cell = WIDTH * axes.get_position().width / n_classes  # in inches
+        for truth, predicted in np.argwhere((counts > 0) & (cell >= _SMALLEST_CELL)):
             colour = "white" if shares[truth, predicted] > 0.55 else INK
             count = str(counts[truth, predicted])
-            axes.text(predicted, truth, count, size=6, color=colour, ha="center", va="center_baseline")
+            axes.text(predicted, truth, count, size=5.5, color=colour, ha="center", va="center_baseline")
         axes.set_xticks(range(n_classes), ticks, rotation=90)
         axes.set_yticks(range(n_classes), ticks)
+        axes.tick_params(labelsize=min(7, 65 * cell))  # in points, so that the names do not overlap
         axes.set(xlabel="Predicted class", ylabel="True class")
         axes.spines[:].set_visible(False)
 
@@ -127,7 +135,7 @@ def draw_predicted(
 ) -> None:
     """Draw predicted against true values, from performance.tsv, predictions.tsv and the target's name."""
     names = [
-        f"{pipeline_name(row.method, row.classifier)}\nR² {w.decimal(row.r2)}, MAE {w.number(row.mae)}"
+        f"{pipeline_name(row.method, row.classifier)}\nR² {w.decimal(row.r2)}, MAE {w.error(row.mae)}"
         for row in performance.itertuples()
     ]
     panels = _square_panels(figure, title, names, most_across=4, left=0.7, foot=0.5)
@@ -176,20 +184,21 @@ def draw_site_errors(figure: Figure, performance: pd.DataFrame, predictions: pd.
     *panels, key = named_rows(figure, title, names + [""] * (len(performance) - len(names)), n_panels=3)
     colours = method_colours(performance)
     classifiers = list(performance["classifier"].unique())
-    rows = range(len(sizes))
+    rows = np.arange(len(sizes))
+    shifts = np.linspace(-0.4, 0.4, len(performance) + 2)[1:-1]  # so that equal errors do not hide each other
     for place, pipeline in enumerate(performance.itertuples()):
         own = by_pipeline.get_group((pipeline.method, pipeline.classifier))
         means = own.groupby("site")[["error", "gap"]].mean()
         marker = _MARKERS[classifiers.index(pipeline.classifier) % len(_MARKERS)]
-        style: dict[str, Any] = {"s": 10, "color": colours[pipeline.method], "marker": marker, "zorder": 3}
+        style: dict[str, Any] = {"s": 8, "color": colours[pipeline.method], "marker": marker, "zorder": 3}
         for axes, column in zip(panels, means, strict=True):
-            axes.scatter(means[column], rows, linewidth=0, clip_on=False, **style)
+            axes.scatter(means[column], rows + shifts[place], linewidth=0, clip_on=False, **style)
         key.scatter(0, place, clip_on=False, **style)
         key.text(0.06, place, pipeline_name(pipeline.method, pipeline.classifier), va="center_baseline")
     key.set_xlim(0, 1)
     key.set_axis_off()
     for axes in panels:
-        for row in rows:
+        for row in range(len(sizes)):
             axes.axhline(row, color=PALE, linewidth=0.3)
     errors, gaps = panels
     errors.set(xlim=(0, None), xlabel="Mean absolute error")
