@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from neuroprct import SCoRS, Searchlight, StabilityLasso
 from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
@@ -154,3 +155,25 @@ def planted_target(target, n=36, p=60, flawed=False, seed=0):
         sample.X += sample.confounds @ random.normal(size=(2, p))
         return _with_gaps(sample, seed)
     return sample
+
+
+def every_method_on(target):
+    """Arguments of `evaluate` that run each family of methods, quickly, on a number or on three classes."""
+    sample = planted_target(target, p=600)
+    methods = {
+        "plr": "plr",
+        "ttest": "ttest",
+        "ispca": "ispca",
+        "lasso": StabilityLasso(n_pairs=5, prob=0.3),
+        "b-scors": SCoRS(n_iterations=6, resample_units=True),
+        "rfe": "rfe",
+        "searchlight": Searchlight(np.arange(600), radius=2),
+    }
+    options = {"task": "regress", "classifiers": "ridge", "methods": methods}
+    if target == "classes":
+        options = {
+            "task": "classify",
+            "classifiers": ["lda", "svm", "ridge"],
+            "methods": methods | {"plda": "plda"},
+        }
+    return {"data": sample.X, "y": sample.y, **options}

@@ -49,6 +49,13 @@ def class_midpoints(counts: np.ndarray, moments: ClassMoments) -> np.ndarray:
     return midpoints
 
 
+def discriminants_of(sets: RowSets, moments: Moments) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The (n_sets, n_columns) weights and midpoints: one pair for two classes, or one for each of many."""
+    if sets.n_contrasts == 1:
+        return [(lda_weights(sets.counts, moments), class_midpoints(sets.counts, moments))]
+    return _discriminants(sets.class_sizes, moments.mean, sets.class_offsets(moments), sets.total(moments))
+
+
 def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decisions]:
     """Fit and apply diagonal LDA on each fold's selected features.
 
@@ -79,11 +86,7 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
         """One block's part of the decisions, and of the final models' weights and intercepts, by output."""
         place, columns = block
         moments = sets.moments(columns)
-        if sets.n_contrasts == 1:
-            discriminants = [(lda_weights(sets.counts, moments), class_midpoints(sets.counts, moments))]
-        else:
-            offsets = sets.class_offsets(moments)
-            discriminants = _discriminants(sets.class_sizes, moments.mean, offsets, sets.total(moments))
+        discriminants = discriminants_of(sets, moments)
         used = supports.at(place)
         by_output = [apply(weights * used, midpoints, moments) for weights, midpoints in discriminants]
         return [np.array(part) for part in zip(*by_output, strict=True)]

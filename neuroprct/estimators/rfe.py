@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import EVERY_KIND, MANY_CLASSES, NUMBER
 from neuroprct.core.fold_fit import Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
@@ -19,6 +20,9 @@ class SVMRFE(RankedSelector):
     It selects as scikit-learn's `RFE(SVC(kernel="linear", class_weight="balanced"))` does on z-scored
     features, except that ties keep the lower index and a constant feature is never kept.
 
+    Each of three or more classes has its own SVM, against the rest, and a feature's squared weights are
+    summed. For a number, `ScaledRidgeRegressor` takes the SVM's place.
+
     Parameters
     ----------
     n_features : int, or float in (0, 1)
@@ -26,7 +30,7 @@ class SVMRFE(RankedSelector):
     step : int, or float in (0, 1)
         How many features each round drops, or what share of their original number.
     C : float
-        As in `LinearSVM`.
+        As in `LinearSVM`. For a number, ridge's `alpha` is 1 / C.
     task : "classify", "regress" or None
         Whether the `y` of `fit` holds classes or a number. None tells from its values.
     n_jobs : int or None
@@ -39,6 +43,8 @@ class SVMRFE(RankedSelector):
     n_selected_ : int
         The number of features kept.
     """
+
+    takes = EVERY_KIND
 
     def __init__(
         self,
@@ -81,9 +87,16 @@ class SVMRFE(RankedSelector):
 
     def describe(self, kind: str) -> str:
         """The method, in sentences for a paper."""
+        model = f"a linear support vector machine (C = {self.C:g}, equal class weights)"
+        weights = "weights"
+        if kind == MANY_CLASSES:
+            model += " for each class against the rest"
+            weights = "sums of squared weights"
+        elif kind == NUMBER:
+            model = f"ridge regression (penalty: {1 / self.C:g} times the Gram matrix's mean diagonal)"
         return (
-            "Features were selected in each training fold by recursive feature elimination: a linear "
-            f"support vector machine (C = {self.C:g}, equal class weights) was fitted to the z-scored "
-            f"features, those with the smallest weights were dropped ({in_words(self.step)} original "
-            f"features at a time), and this was repeated until {in_words(self.n_features)} features remained."
+            f"Features were selected in each training fold by recursive feature elimination: {model} was "
+            f"fitted to the z-scored features, those with the smallest {weights} were dropped "
+            f"({in_words(self.step)} original features at a time), and this was repeated until "
+            f"{in_words(self.n_features)} features remained."
         )

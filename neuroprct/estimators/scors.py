@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import EVERY_KIND, MANY_CLASSES
 from neuroprct.core.errors import refuse
 from neuroprct.core.fold_fit import FoldFit, Selection
 from neuroprct.core.folds import Fold, Pool
@@ -22,6 +23,7 @@ from neuroprct.estimators.base import Extras, Notes, Setting
 from neuroprct.estimators.parameters import between, one_of, whole
 from neuroprct.estimators.penalised import too_few_rows
 from neuroprct.estimators.sharing import SharingSelector
+from neuroprct.estimators.stability_lasso import FOR_MANY_CLASSES
 
 DEFAULT_DRAWS = 40
 FEW_DRAWS = 10
@@ -48,12 +50,14 @@ class SCoRS(SharingSelector):
 
     A feature's score is the times that it had a weight over the times that it was drawn. A saturated
     lasso keeps about one feature for each row whatever the labels, so scores average `chance_level_`.
+    Each of three or more classes has its own lasso, against the rest, and a weight in any of them counts.
 
     Parameters
     ----------
     subspace : int, optional
         Features in each subspace; it must exceed the rows of a fit. By default 10 times the rows, or
-        the features over the rows if that is more. It is at most all the features.
+        the features over the rows if that is more; three or more classes multiply that by their number. It is
+        at most all the features.
     n_iterations : int, optional
         Subspaces to draw, rounded up so that every feature is drawn equally often. By default each
         feature is drawn 40 times.
@@ -76,6 +80,7 @@ class SCoRS(SharingSelector):
     n_selected_ : features that reached `prob`. If 0, the support is the best-ranked feature.
     """
 
+    takes = EVERY_KIND
     shared = ("prob", "n_iterations")
 
     def __init__(
@@ -104,7 +109,9 @@ class SCoRS(SharingSelector):
     def _sampling(self, pool: Pool) -> _Sampling:
         n_rows = len(pool.rows)
         n_features = pool.cohort.n_features
-        default_subspace = max(10 * n_rows, round(n_features / n_rows))
+        # Every class's lasso keeps its own features, so more classes need more room for one chance level.
+        n_lassos = len(pool.cohort.design.target.columns)
+        default_subspace = n_lassos * max(10 * n_rows, round(n_features / n_rows))
         subspace = int(min(n_features, self.subspace or default_subspace))
         n_partitions = DEFAULT_DRAWS
         if self.n_iterations:
@@ -217,11 +224,12 @@ class SCoRS(SharingSelector):
         rows = "a random half of the training units" if self.resample_units else "the training rows"
         share = f"at least {100 * self.prob:g}%" if self.prob else "any"
         name = "B-SCoRS" if self.resample_units else "SCoRS"
+        by_class = FOR_MANY_CLASSES if kind == MANY_CLASSES else ""
         return (
             f"Features were chosen by {name} (survival count on random "
             f"subspaces). Subspaces {size}were formed so that every feature was drawn equally often, and in "
-            f"each the lasso was run to saturation on the standardised features of {rows}. A fold kept the "
-            f"features that had a weight in {share} of their draws."
+            f"each the lasso was run to saturation on the standardised features of {rows}. {by_class}"
+            f"A fold kept the features that had a weight in {share} of their draws."
         )
 
     def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:

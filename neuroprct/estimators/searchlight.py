@@ -1,4 +1,4 @@
-"""The searchlight: a map of local accuracy, and a selector of its best centres."""
+"""The searchlight: a map of local accuracy or R2, and a selector of its best centres."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import EVERY_KIND, MANY_CLASSES, NUMBER, TWO_CLASSES
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.fold_fit import Selection
 from neuroprct.core.folds import Fold
@@ -18,19 +19,21 @@ from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.spatial.inner_splits import InnerSplits
 from neuroprct.core.spatial.places import NoNeighbours
-from neuroprct.core.spatial.searchlight import SphereLDA, SphereScores, SphereSVM
-from neuroprct.estimators.base import Extras, Notes
+from neuroprct.core.spatial.searchlight import SphereAccuracies, sphere_r_squared
+from neuroprct.core.spatial.sphere_models import SphereLDA, SphereRidge, SphereSVM
+from neuroprct.estimators.base import Extras, Notes, Setting
 from neuroprct.estimators.diagonal_lda import DiagonalLDA
 from neuroprct.estimators.linear_svm import LinearSVM
 from neuroprct.estimators.parameters import between, one_of, whole
 from neuroprct.estimators.ranked import RankedSelector, count_or_share, in_words
+from neuroprct.estimators.ridge import Ridge
 from neuroprct.estimators.seeding import seeded_splitter
 
 FOLDS_AT_A_TIME = 128
 
 
 class Searchlight(RankedSelector):
-    """Cross-validate a classifier in a sphere about every voxel, and keep the centres that score best.
+    """Cross-validate a model in a sphere about every voxel, and keep the centres that score best.
 
     Parameters
     ----------
@@ -39,13 +42,15 @@ class Searchlight(RankedSelector):
         any, `evaluate` refuses; `fit` warns, and takes the columns as points on a line, 1 apart.
     radius : float
         In mm (pixels for pictures), inclusive. Spheres are clipped to the features that exist.
-    classifier : "lda", "svm", `DiagonalLDA()` or `LinearSVM(C)`
-        Diagonal LDA is far quicker; the SVM also sees how the voxels of a sphere covary.
+    classifier : "lda", "svm", "ridge", `DiagonalLDA()`, `LinearSVM(C)` or `ScaledRidgeRegressor(alpha)`
+        By default diagonal LDA for classes, and ridge regression for a number, which has no other choice.
+        LDA is far quicker than the SVM, which also sees how the voxels of a sphere covary.
     cv : int, splitter or list of (train, test) row numbers
         The folds in which spheres are scored. A number gives scikit-learn's unshuffled stratified folds,
         over whole units in the order of their ids. Folds that split a unit are refused.
     scoring : "accuracy" or "balanced_accuracy"
-        The mean over those folds. Where classes are unequal, only the second has 0.5 as chance.
+        The mean over those folds. Where classes are unequal, only the second has 1 / n_classes as chance.
+        A number is always scored by R2, against the errors of the training rows' mean.
     n_features : int, or float in (0, 1)
         How many centres to keep, or what share. In `evaluate`, a list is tuned among for the price of one.
     task : "classify", "regress" or None
@@ -64,7 +69,7 @@ class Searchlight(RankedSelector):
         coords: Any = None,
         *,
         radius: float = 6.0,
-        classifier: Any = "lda",
+        classifier: Any = None,
         cv: Any = 5,
         scoring: str = "accuracy",
         n_features: float = 0.05,
@@ -80,19 +85,46 @@ class Searchlight(RankedSelector):
         self.task = task
         self.n_jobs = n_jobs
 
+    @property
+    def takes(self) -> tuple[str, ...]:  # type: ignore[override]
+        classifier = self._classifier(TWO_CLASSES)
+        if isinstance(classifier, Ridge):
+            return (NUMBER,)
+        return EVERY_KIND if self.classifier is None else (TWO_CLASSES, MANY_CLASSES)
+
     def select(
         self, counts: Sequence[int], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterable[Sequence[Selection]]:
-        splits = InnerSplits.of(cohort, folds, seeded_splitter(self.cv, run.seed))
-        classifier = self._classifier()
-        fitter = SphereSVM(splits, classifier.C) if isinstance(classifier, LinearSVM) else SphereLDA(splits)
-        spheres = SphereScores(splits, self._coords(cohort), self.radius, fitter, run)
-        for fold, by_split, varies in zip(folds, splits.by_fold, _varying(cohort, folds, run), strict=True):
-            scores = spheres.accuracy(by_split, self.scoring == "balanced_accuracy")
-            notes = {"scores": scores, **self._sphere_facts(spheres.sizes)} if fold.final else {}
+        maps, sizes = self._maps(cohort, folds, run)
+        kind = cohort.design.target.kind
+        for fold, scores, varies in zip(folds, maps, _varying(cohort, folds, run), strict=True):
+            notes = {"scores": scores, "kind": kind, **self._sphere_facts(sizes)} if fold.final else {}
             # A constant feature is never selected, however well its neighbours do.
-            ranked = np.where(varies, scores, -1)
+            ranked = np.where(varies, scores, -np.inf)
             yield [Selection.of(fold, highest(ranked, count) & varies, notes=notes) for count in counts]
+
+    def _maps(
+        self, cohort: Cohort, folds: Sequence[Fold], run: Run
+    ) -> tuple[Iterable[np.ndarray], np.ndarray]:
+        """For each fold, every sphere's score; and the spheres' sizes."""
+        splits = InnerSplits.of(cohort, folds, seeded_splitter(self.cv, run.seed))
+        coords = self._coords(cohort)
+        classifier = self._classifier(cohort.design.target.kind)
+        if isinstance(classifier, Ridge):
+            r_squared, sizes = sphere_r_squared(
+                splits, coords, self.radius, SphereRidge(splits, classifier.alpha), run
+            )
+            return (scores.astype(np.float64) for scores in r_squared), sizes
+        model = SphereSVM(splits, classifier.C) if isinstance(classifier, LinearSVM) else SphereLDA(splits)
+        spheres = SphereAccuracies(splits, coords, self.radius, model, run)
+        balanced = self.scoring == "balanced_accuracy"
+        return (spheres.accuracy(by_split, balanced) for by_split in splits.by_fold), spheres.sizes
+
+    def effective_parameters(self, seed: int, chosen: Notes) -> Setting:
+        effective = super().effective_parameters(seed, chosen | {"classifier": _default_name(chosen["kind"])})
+        if chosen["kind"] == NUMBER:
+            del effective["scoring"]
+        return effective
 
     def _sphere_facts(self, sizes: np.ndarray) -> Notes:
         notes: Notes = {"sphere_size": {"mean": float(sizes.mean()), "largest": int(sizes.max())}}
@@ -107,7 +139,8 @@ class Searchlight(RankedSelector):
         return subsets[0] | {"scores": np.mean([notes["scores"] for notes in subsets], axis=0)}
 
     def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
-        return Extras(maps={"accuracy": final["scores"]}, facts={"sphere_size": final["sphere_size"]})
+        name = "r2" if cohort.design.target.kind == NUMBER else "accuracy"
+        return Extras(maps={name: final["scores"]}, facts={"sphere_size": final["sphere_size"]})
 
     def _prepare(self, X: Any, y: Any, groups: Any, confounds: Any) -> tuple[Cohort, Run]:
         cohort, run = super()._prepare(X, y, groups, confounds)
@@ -125,9 +158,10 @@ class Searchlight(RankedSelector):
     def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
         self.scores_ = fit.notes["scores"]
 
-    def _classifier(self) -> Any:
-        named = {"lda": DiagonalLDA(), "svm": LinearSVM()}
-        return named.get(self.classifier) if isinstance(self.classifier, str) else self.classifier
+    def _classifier(self, kind: str) -> Any:
+        given = _default_name(kind) if self.classifier is None else self.classifier
+        named = {"lda": DiagonalLDA(), "svm": LinearSVM(), "ridge": Ridge()}
+        return named.get(given) if isinstance(given, str) else given
 
     def _coords(self, cohort: Cohort) -> np.ndarray:
         if cohort.layout.coords is not None:
@@ -153,13 +187,16 @@ class Searchlight(RankedSelector):
     def problems(self) -> list[str]:
         found = between("radius", self.radius, 0) + count_or_share("n_features", self.n_features)
         found += one_of("scoring", self.scoring, "accuracy", "balanced_accuracy")
-        classifier = self._classifier()
-        if isinstance(classifier, DiagonalLDA | LinearSVM) and getattr(classifier, "scaling", "") != "common":
+        classifier = self._classifier(TWO_CLASSES)
+        is_known = isinstance(classifier, DiagonalLDA | LinearSVM) or (
+            isinstance(classifier, Ridge) and NUMBER in classifier.takes
+        )
+        if is_known and getattr(classifier, "scaling", "") != "common":
             found += classifier.problems()
         else:
             found.append(
-                "classifier must be 'lda', 'svm', DiagonalLDA() or a LinearSVM that scales each feature; "
-                f"got {self.classifier!r}."
+                "classifier must be 'lda', 'svm', DiagonalLDA() or a LinearSVM that scales each feature, or "
+                f"for a number 'ridge' or a ScaledRidgeRegressor; got {self.classifier!r}."
             )
         return found
 
@@ -185,13 +222,19 @@ class Searchlight(RankedSelector):
 
     def describe(self, kind: str) -> str:
         folds = f"stratified {self.cv}-fold" if isinstance(self.cv, int | np.integer) else "a custom"
+        score = "R²" if kind == NUMBER else self.scoring.replace("_", " ")
         return (
             f"A searchlight scored a sphere of radius {self.radius:g} mm (pixels, in pictures) about each "
-            f"feature by the {self.scoring.replace('_', ' ')} of {self._classifier().describe(kind)}, in "
+            f"feature by the {score} of {self._classifier(kind).describe(kind)}, in "
             f"{folds} cross-validation within each training fold, and kept the best "
             f"{in_words(self.n_features)} centres. Where a single unit was held out, its whole inner fold "
             "was left out of the spheres' training rows."
         )
+
+
+def _default_name(kind: str) -> str:
+    """The model that the spheres get unless another is asked for."""
+    return "ridge" if kind == NUMBER else "lda"
 
 
 def _varying(cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[np.ndarray]:

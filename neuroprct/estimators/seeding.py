@@ -43,7 +43,8 @@ def seeded_splitter(cv: Any, seed: int) -> Any:
 def _seed_in_place(part: Any, seed: int) -> None:
     if isinstance(part, type) or getattr(part, "random_state", seed) is not None:
         return
-    if hasattr(part, "set_params"):
+    # SVR has the attribute, but no such parameter.
+    if hasattr(part, "set_params") and "random_state" in part.get_params(deep=False):
         part.set_params(random_state=seed)
     else:
         part.random_state = seed

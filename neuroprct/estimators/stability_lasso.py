@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import EVERY_KIND, MANY_CLASSES, NUMBER
 from neuroprct.core.fold_fit import FoldFit, Selection
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.lasso.paths import SelectionPath, lasso_paths
@@ -29,12 +30,17 @@ HIGHEST_PROB = 0.9
 PATHS_SHOWN = 300
 """The stability path is reported for the selected features, and for the best others up to this many."""
 
+FOR_MANY_CLASSES = (
+    "Each class had its own lasso, against the rest, and a feature counted if any of them chose it. "
+)
+
 
 class StabilityLasso(SharingSelector):
     """Stability selection by the lasso, which judges the features together.
 
-    Each half-sample gets a lasso of the label on its standardised columns, at several penalties. A
-    feature's score is its largest selection probability over the penalties.
+    Each half-sample gets a lasso of the target on its standardised columns, at several penalties. A
+    feature's score is its largest selection probability over the penalties. Each of three or more classes has
+    its own lasso, against the rest, and a half-sample selects what any of them does.
 
     Parameters
     ----------
@@ -69,6 +75,7 @@ class StabilityLasso(SharingSelector):
     n_selected_ : features that reached `prob_`. If 0, the support is the best-ranked feature.
     """
 
+    takes = EVERY_KIND
     fits_half_samples = True
     shared = ("prob", "false_selections")
 
@@ -155,6 +162,7 @@ class StabilityLasso(SharingSelector):
                 f"Each feature was first multiplied by {self.weakness:g} or 1 at random "
                 "(the randomised lasso). "
             )
+        by_class = FOR_MANY_CLASSES if kind == MANY_CLASSES else ""
         allowed = self.false_selections or "1 (or 1 in 10,000 features, if more)"
         threshold = (
             f"at least {100 * self.prob:g}%"
@@ -165,7 +173,7 @@ class StabilityLasso(SharingSelector):
         return (
             f"Features were chosen by stability selection on {self.n_pairs} complementary pairs of "
             f"half-samples. The lasso was fitted to the standardised features of each half, {penalties} "
-            f"{self.penalty:g} of the least that selects nothing. {randomised}"
+            f"{self.penalty:g} of the least that selects nothing. {by_class}{randomised}"
             "A fold kept the features whose largest selection probability, over halves that held no test "
             f"row, was {threshold}."
         )
@@ -195,9 +203,12 @@ class StabilityLasso(SharingSelector):
         facts = {"error_bounds": bounds, "threshold": final["prob"]}
         allowed = final["n_subsets"] * self._allowed(cohort)
         if not final["nsel"]:
+            informs = (
+                "predicts the target" if cohort.design.target.kind == NUMBER else "tells the classes apart"
+            )
             facts["note"] = (
                 f"The best score, {scores.max():.2f}, is under the threshold of {final['prob']:g}. Either "
-                "little tells the classes apart, or many similar features share the votes: then try b-scors."
+                f"little {informs}, or many similar features share the votes: then try b-scors."
             )
         elif self.prob is None and (bounds["r_concave"] or np.inf) > allowed:
             facts["note"] = (

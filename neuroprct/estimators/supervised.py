@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sklearn.utils import ClassifierTags, Tags
+from sklearn.utils import Tags
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import MANY_CLASSES, NUMBER, Design, kind_of
+from neuroprct.core.design import MANY_CLASSES, NUMBER, TWO_CLASSES, Design, kind_of
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
 from neuroprct.estimators.arguments import as_confounds, as_groups, as_rows, as_target
@@ -40,13 +40,11 @@ class Supervised(Step):
         message = f"{type(self).__name__} takes {' or '.join(self.takes)}, but y is {kind}."
         if kind == NUMBER:
             message += ' If its values stand for classes, give task="classify".'
-        elif kind == MANY_CLASSES and NUMBER not in self.takes:
+        elif kind == MANY_CLASSES and TWO_CLASSES in self.takes:
             message = f"Only binary classification is supported. {message}"  # scikit-learn's own words
         raise InputError(message)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        if MANY_CLASSES not in self.takes and NUMBER not in self.takes:
-            tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags

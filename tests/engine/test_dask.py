@@ -13,7 +13,7 @@ from sklearn.feature_selection import SelectKBest
 
 from neuroprct import InputError, evaluate
 from neuroprct.core.dask_cluster import Cluster
-from tests.cohorts import planted
+from tests.cohorts import NEW_TARGETS, every_method_on, planted
 
 distributed = pytest.importorskip("distributed")
 
@@ -25,10 +25,10 @@ def client():
         yield client
 
 
-def assert_identical(first, second):
+def assert_identical(first, second, method="plda"):
     pd.testing.assert_frame_equal(first.performance, second.performance, check_exact=True)
     pd.testing.assert_frame_equal(first.predictions, second.predictions, check_exact=True)
-    assert (first["plda"].perc == second["plda"].perc).all()
+    assert (first[method].perc == second[method].perc).all()
 
 
 @pytest.mark.parametrize("cv", ["loo", "3x2"])
@@ -51,6 +51,14 @@ def test_a_sequential_test_stops_alike_on_any_threads_and_on_the_workers(client)
         local = evaluate(sample.X, sample.y, n_jobs=n_jobs, **options)
         assert_identical(remote, local)
         pd.testing.assert_frame_equal(remote.tables["permutations"], local.tables["permutations"])
+
+
+@pytest.mark.parametrize("target", NEW_TARGETS)
+def test_a_number_and_three_classes_give_the_same_on_the_workers(client, target):
+    with joblib.parallel_config(backend="dask"), distributed.get_task_stream(client) as stream:
+        remote = evaluate(**every_method_on(target), cv=3)
+    assert stream.data
+    assert_identical(remote, evaluate(**every_method_on(target), cv=3), "lasso")
 
 
 def test_killing_a_worker_changes_nothing(client):

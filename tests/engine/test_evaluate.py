@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 from neuroprct import DiagonalLDA, InputError, StabilityPLDA, TTestSelector, evaluate, evaluate_table
 from neuroprct.core.run import Run
 from neuroprct.validation.schemes import Stratified
-from tests.cohorts import KINDS, planted
+from tests.cohorts import KINDS, NEW_TARGETS, every_method_on, planted
 
 
 def decisions(results):
@@ -38,6 +38,14 @@ def test_one_seed_gives_one_result_for_any_number_of_jobs(cv):
     np.testing.assert_array_equal(decisions(one), decisions(three))
     np.testing.assert_array_equal(one["plda"].perc, three["plda"].perc)
     assert not np.array_equal(one["plda"].perc, other["plda"].perc)
+
+
+@pytest.mark.parametrize("cv", ["loo", "3"])
+@pytest.mark.parametrize("target", NEW_TARGETS)
+def test_so_it_does_for_a_number_and_for_three_classes(target, cv):
+    one, three = (evaluate(**every_method_on(target), cv=cv, n_jobs=jobs) for jobs in (1, 3))
+    assert one.predictions.equals(three.predictions)
+    assert one.performance.equals(three.performance)
 
 
 @pytest.mark.parametrize("cv", ["loo", "4"])

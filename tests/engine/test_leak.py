@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.feature_selection import SelectKBest
+from sklearn.feature_selection import SelectKBest, f_classif, f_regression
+from sklearn.linear_model import Ridge, RidgeClassifier
 
 from neuroprct.core.adjust.confounds import Confounds
+from neuroprct.core.design import TWO_CLASSES
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.estimators.names import METHODS
@@ -16,7 +18,7 @@ from neuroprct.validation.cross_validation import CrossValidation
 from neuroprct.validation.leak import Leaky
 from neuroprct.validation.pipelines import PipelineSet
 from neuroprct.validation.schemes import LeaveOneOut, Stratified
-from tests.cohorts import KINDS, several_sites
+from tests.cohorts import KINDS, NEW_TARGETS, planted_target, several_sites
 
 RUN = Run(seed=1)
 SMALL = {
@@ -37,8 +39,11 @@ def cohort_of(sample):
 
 
 def assert_sealed(pipelines, kind, scheme, distance):
+    assert_sample_sealed(pipelines, KINDS[kind](0), scheme, distance)
+
+
+def assert_sample_sealed(pipelines, sample, scheme, distance):
     """Overwrite a fold's test rows. Its selection, its tuning and its final model must not change."""
-    sample = KINDS[kind](0)
     cohort = cohort_of(sample)
     folds = scheme.folds(cohort.design, RUN)
     # The first unit is one of the rows that sums are centred on, so it is the hardest case.
@@ -51,6 +56,12 @@ def assert_sealed(pipelines, kind, scheme, distance):
     sample.X[held] = distance * random.normal(size=sample.X[held].shape)
     if sample.confounds is not None:
         sample.confounds[held] = 10 * distance * random.normal(size=sample.confounds[held].shape)
+    if not sample.labels:
+        # Half-samples are stratified by the quantile parts, as by classes, so a number stays within its own.
+        parts = cohort.design.target.classes
+        sample.y = sample.y.copy()
+        sample.y[held] = [sample.y[parts == part].mean() for part in parts[held]]
+        np.testing.assert_array_equal(sample.cohort.design.target.classes, parts)
     after = CrossValidation.run(cohort_of(sample), pipelines, folds, RUN, balance=True, models=False)
 
     first, second = before.outcomes[0], after.outcomes[0]
@@ -62,11 +73,12 @@ def assert_sealed(pipelines, kind, scheme, distance):
         scale = np.abs(one.weights).max()
         np.testing.assert_allclose(one.weights, other.weights, atol=1e-5 * scale)
         np.testing.assert_allclose(one.confound_weights, other.confound_weights, atol=1e-5 * scale)
+        np.testing.assert_allclose(one.intercept, other.intercept, rtol=1e-5, atol=1e-4)
 
 
-def pipelines_of(method, classifiers=("lda", "svm"), **settings):
+def pipelines_of(method, classifiers=("lda", "svm"), kind=TWO_CLASSES, **settings):
     own = {f"m.{key}": value for key, value in settings.items()}
-    return PipelineSet.of({"m": method}, classifiers, own).by_method["m"]
+    return PipelineSet.of({"m": method}, classifiers, own, kind).by_method["m"]
 
 
 @pytest.mark.parametrize(
@@ -100,6 +112,40 @@ def test_folds_of_several_units(name):
 )
 def test_with_tuning(name, settings, kind, scheme):
     assert_sealed(pipelines_of(name, **settings), kind, scheme, 1e6)
+
+
+TAKERS = [
+    (target, name)
+    for target, refusing in {"number": ("plda", "greedy"), "classes": ("greedy",)}.items()
+    for name in METHODS
+    if name not in refusing
+]
+MODELS = {"number": ["ridge", Ridge()], "classes": ["lda", "svm", "ridge", RidgeClassifier()]}
+
+
+@pytest.mark.parametrize(
+    ("scheme", "flawed"), [(LeaveOneOut(), False), (LeaveOneOut(), True), (Stratified(4), True)]
+)
+@pytest.mark.parametrize(("target", "name"), TAKERS)
+def test_every_method_on_a_number_and_on_three_classes(target, name, scheme, flawed):
+    sample = planted_target(target, flawed=flawed)
+    # After isPCA, only our own classifiers are sure to have a model to compare.
+    models = MODELS[target][:-1] if name == "ispca" else MODELS[target]
+    pipelines = pipelines_of(name, models, sample.cohort.design.target.kind, **SMALL.get(name, {}))
+    assert_sample_sealed(pipelines, sample, scheme, 1e6)
+
+
+@pytest.mark.parametrize("target", NEW_TARGETS)
+@pytest.mark.parametrize("name", ["plr", "searchlight", "scikit-learn's"])
+def test_tuning_on_a_number_and_on_three_classes(target, name):
+    sample = planted_target(target)
+    method, settings = {
+        "plr": ("plr", {"penalty": [0.3, 0.6]}),
+        "searchlight": ("searchlight", {"n_features": [5, 20]}),
+        "scikit-learn's": (SelectKBest(f_classif if sample.labels else f_regression), {"k": [2, 9]}),
+    }[name]
+    pipelines = pipelines_of(method, ["ridge"], sample.cohort.design.target.kind, **settings)
+    assert_sample_sealed(pipelines, sample, LeaveOneOut(), 1e6)
 
 
 def with_sites(sample, harmonization):

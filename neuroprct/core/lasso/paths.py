@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.lasso.problem import FeatureReader, lasso_rows
+from neuroprct.core.lasso.problem import FeatureReader, lasso_rows, selected_by_any
 from neuroprct.core.lasso.working_set import OptimalityCheck, WorkingSet
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
@@ -26,6 +26,8 @@ SelectionPath = list[np.ndarray]
 def lasso_paths(halves: HalfSamples, shares: np.ndarray, weakness: float, run: Run) -> list[SelectionPath]:
     """Fit the lasso to each half-sample, at several penalties.
 
+    Each of many classes has its own lasso, against the rest, and the half selects what any of them does.
+
     Parameters
     ----------
     halves : the half-samples.
@@ -42,10 +44,16 @@ def lasso_paths(halves: HalfSamples, shares: np.ndarray, weakness: float, run: R
     reader = FeatureReader(cohort, run)
 
     def solve_batch(batch: np.ndarray, step: Run) -> list[SelectionPath]:
+        outputs = range(len(cohort.design.target.columns))
+        by_output = [solve_output(batch, output, own) for output, own in step.in_turn(outputs)]
+        by_half = zip(*by_output, strict=True)
+        return [list(map(selected_by_any, zip(*paths, strict=True))) for paths in by_half]
+
+    def solve_output(batch: np.ndarray, output: int, step: Run) -> list[SelectionPath]:
         members = halves.members[batch]
         working_sets = [
             WorkingSet(reader, rows, shares, weakness, weakened(cohort, half, run) if weakness < 1 else None)
-            for half, rows in zip(batch, lasso_rows(cohort, pool.inside(members)), strict=True)
+            for half, rows in zip(batch, lasso_rows(cohort, pool.inside(members), output), strict=True)
         ]
         fitting, selecting = step.split(9, 1)
         if cohort.n_features <= FEW_FEATURES:

@@ -1,12 +1,14 @@
-"""The lasso of the label on standardised columns, for one set of rows.
+"""The lasso of the target on standardised columns, for one set of rows.
 
-Label and columns are centred, freed of the confounds and scaled to length 1 on those rows alone, and
-b minimises |label - columns b|^2 / 2 + penalty |b|_1. So the penalty is a correlation.
+The target is the 0/1 label, a number, or the 0/1 indicator of one of many classes.
+Target and columns are centred, freed of the confounds and scaled to length 1 on those rows alone, and
+b minimises |target - columns b|^2 / 2 + penalty |b|_1. So the penalty is a correlation.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -26,13 +28,14 @@ TRANSPOSED_BYTES = 2**29
 SIMD_WIDTH = 8
 
 
-def lasso_rows(cohort: Cohort, inside: np.ndarray) -> list[LassoRows]:
-    """Prepare the label and the confounds of several sets of rows, all at once.
+def lasso_rows(cohort: Cohort, inside: np.ndarray, output: int = 0) -> list[LassoRows]:
+    """Prepare the target and the confounds of several sets of rows, all at once.
 
     Parameters
     ----------
     cohort : the data.
     inside : (sets, rows of the cohort) True for the rows of each set.
+    output : which of the target's `columns` to fit.
 
     Returns
     -------
@@ -42,7 +45,8 @@ def lasso_rows(cohort: Cohort, inside: np.ndarray) -> list[LassoRows]:
     order = design.row_order
     present = inside[:, order]
 
-    targets = _centred(design.y[None, order], present)
+    values = design.target.columns[output, order]
+    targets = _centred(values[None], present)
     bases = np.empty((len(inside), 0, len(order)))
     ranks = np.zeros(len(inside), int)
     if design.confounds is not None:
@@ -51,7 +55,12 @@ def lasso_rows(cohort: Cohort, inside: np.ndarray) -> list[LassoRows]:
         bases = _orthonormal(_centred(design.confounds.values.T[:, order], present), regression)
         targets -= targets @ bases.mT @ bases
     squares = np.square(targets).sum(axis=2, keepdims=True)
-    targets /= np.sqrt(np.where(squares > NEGLIGIBLE, squares, np.inf))
+    # A number has any units, so what is left of it is compared with its range within the set.
+    highest = np.where(present, values, -np.inf).max(axis=1)
+    lowest = np.where(present, values, np.inf).min(axis=1)
+    ranges = (highest - lowest)[:, None, None]
+    varies = (ranges > 0) & (squares > NEGLIGIBLE * ranges**2)
+    targets /= np.sqrt(np.where(varies, squares, np.inf))
     return _padded(order, present, targets, bases, ranks)
 
 
@@ -96,6 +105,11 @@ def _padded(
         freedom = max(size - 1 - rank, 0)
         sets.append(LassoRows(numbers[index, :width], own[0], basis=own[2:], target=own[1], rank=freedom))
     return sets
+
+
+def selected_by_any(by_output: Sequence[np.ndarray]) -> np.ndarray:
+    """The columns that any lasso selects, where each of many classes has its own. Each is listed once."""
+    return reduce(np.union1d, by_output)
 
 
 class FeatureReader:

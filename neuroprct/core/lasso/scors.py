@@ -16,7 +16,7 @@ import numpy as np
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold, Pool
-from neuroprct.core.lasso.problem import FeatureReader, Lasso, lasso_rows
+from neuroprct.core.lasso.problem import FeatureReader, Lasso, lasso_rows, selected_by_any
 from neuroprct.core.run import Run
 from neuroprct.core.stability.half_samples import HalfSamples
 
@@ -123,14 +123,19 @@ def survival_counts(
 
 
 def _survivors(pool: Pool, reader: FeatureReader, subspaces: Sequence[Subspace]) -> list[np.ndarray]:
-    """For each fold, the counted features that its saturated lassos keep."""
+    """For each fold, the counted features that its saturated lassos keep.
+
+    Each of many classes has its own lasso, against the rest, and a feature survives if any of them keeps it.
+    """
     members = np.vstack([subspace.members for subspace in subspaces])
-    rows_by_fit = iter(lasso_rows(pool.cohort, pool.inside(members)))
+    outputs = range(len(pool.cohort.design.target.columns))
+    by_output = [lasso_rows(pool.cohort, pool.inside(members), output) for output in outputs]
+    rows_by_fit = zip(*by_output, strict=True)
     survivors_by_fit = []
     for subspace in subspaces:
         values = reader.read(subspace.columns)
-        for rows in islice(rows_by_fit, len(subspace.members)):
-            kept = Lasso(rows, values).saturated()
+        for problems in islice(rows_by_fit, len(subspace.members)):
+            kept = selected_by_any([Lasso(rows, values).saturated() for rows in problems])
             kept = kept[subspace.counted[kept]]
             survivors_by_fit.append(subspace.columns[kept])
     used = np.hstack([subspace.used for subspace in subspaces])

@@ -166,7 +166,7 @@ class OptimalityCheck:
         return max(100 + 10 * working_set.rows.rank, len(working_set.features) // 2)
 
     def _add_most_correlated(self, half: int) -> None:
-        """Begin a working set with the features that correlate most with the label."""
+        """Begin a working set with the features that correlate most with the target."""
         # A floor from every 16th feature saves sorting them all. It lets about 4 times too many through.
         nearness = self.nearness[half]
         place_from_top = min(self._most_added(half) // 4, len(nearness) // 16)

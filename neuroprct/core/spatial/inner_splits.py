@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import Design
+from neuroprct.core.design import NUMBER, TWO_CLASSES, Design
 from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Fold, Pool, splitter_splits
 
@@ -143,7 +143,7 @@ def _custom_splits(pool: Pool, cv: Any) -> list[SplitMasks]:
 
 
 def _splits_of_fold(design: Design, fold: Fold, pool_splits: Sequence[SplitMasks]) -> list[SplitMasks]:
-    """The pool's splits as one fold may use them. Those that cannot train on both classes are left out."""
+    """The pool's splits as one fold may use them. Those that cannot train on every class are left out."""
     fold_rows = design.mask(fold.train)
     held_out = design.mask(fold.pool) & ~fold_rows
     # The rows outside the held-out unit's part. Every fold whose unit is in that part finds the same ones.
@@ -155,16 +155,19 @@ def _splits_of_fold(design: Design, fold: Fold, pool_splits: Sequence[SplitMasks
     usable = []
     for split in pool_splits:
         train = split.train & shared_rows
-        if _units_of_rarer_class(design, train) < 2:  # sharing would leave too little to train on
+        if _units_of_rarest_class(design, train) < 2:  # sharing would leave too little to train on
             train = split.train & fold_rows
         test = split.test & fold_rows
-        if _units_of_rarer_class(design, train) and test.any():
+        if _units_of_rarest_class(design, train) and test.any():
             usable.append(SplitMasks(train, test))
     if not usable:
-        raise InputError("cv leaves no fold that trains on both classes. Use more folds, or more units.")
+        needed = {TWO_CLASSES: "both classes", NUMBER: "two units"}.get(design.target.kind, "every class")
+        raise InputError(f"cv leaves no fold that trains on {needed}. Use more folds, or more units.")
     return usable
 
 
-def _units_of_rarer_class(design: Design, rows: np.ndarray) -> int:
-    counts = design.count_classes(rows)
-    return int(min(np.count_nonzero(counts[:, 0]), np.count_nonzero(counts[:, 1])))
+def _units_of_rarest_class(design: Design, rows: np.ndarray) -> int:
+    """A number has no classes, and counts half of its units: like two classes, a slope needs two."""
+    if design.target.kind == NUMBER:
+        return len(np.unique(design.units[rows])) // 2
+    return int(np.count_nonzero(design.count_classes(rows), axis=0).min())

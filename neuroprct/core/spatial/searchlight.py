@@ -1,103 +1,27 @@
-"""Cross-validated accuracy in a sphere about every feature."""
+"""Cross-validated accuracy, or R2, in a sphere about every feature."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
+from scipy import sparse
 
-from neuroprct.core.diagonal_lda import class_midpoints, lda_weights
-from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.spatial.inner_splits import InnerSplits
-from neuroprct.core.spatial.sphere_svm import decide_spheres
-from neuroprct.core.spatial.spheres import Spheres, Tile, tiles
+from neuroprct.core.spatial.sphere_models import SphereModel
+from neuroprct.core.spatial.spheres import Tile, tiles
 from neuroprct.core.stability.votes import count_votes
-from neuroprct.core.sums.z_scores import write_z_scores
-from neuroprct.core.svm.solver import balanced_costs
 
 UNDECIDED = 1e-6
-"""A decision this near zero is a tie, as is common on lesion maps. Ties are negative, however they round."""
+"""Decisions this near each other tie, as is common on lesion maps.
 
-Decide = Callable[[Spheres], np.ndarray]
-"""Gives the (spheres, predictions) decisions of some spheres, in the order that `InnerSplits` numbers."""
-
-
-class SphereLDA:
-    """Diagonal LDA in every sphere.
-
-    Its decision is the sum over features of weight * (x - the midpoint of the class means), and neither
-    factor depends on the other features. So each feature's term is computed once, and spheres add them up.
-    """
-
-    starts_from_neighbour = False
-
-    def __init__(self, splits: InnerSplits) -> None:
-        pool = splits.pool
-        members = np.zeros((len(splits.trains), len(pool.units)), bool)
-        for model, train in enumerate(splits.trains):
-            members[model, pool.place[train]] = True
-        self.sets = RowSets(pool, members)
-        self.tests = splits.tests
-        self.n_predictions = sum(len(test) for test in splits.tests)
-        # A tile's terms take about 32 MB at most.
-        self.tile_size = int(np.clip(2**22 // self.n_predictions, 512, 2**14))
-
-    def prepare(self, columns: np.ndarray) -> Decide:
-        """Do the work that all spheres among these features share, and return what decides each."""
-        sets = self.sets
-        terms = np.empty((len(columns), self.n_predictions))
-        for place, block in sets.blocks(columns):
-            moments = sets.moments(block)
-            weights = lda_weights(sets.counts, moments)
-            midpoints = class_midpoints(sets.counts, moments)
-            start = 0
-            for model, test in enumerate(self.tests):
-                values = moments.filled(model)[test]
-                if sets.regression is not None and moments.slopes is not None:
-                    values -= sets.regression.design[model, test] @ moments.slopes[model]
-                values -= midpoints[model]
-                values *= weights[model]
-                terms[place, start : start + len(test)] = values.T
-                start += len(test)
-        return lambda spheres: spheres.sums(terms)
+However they round, a tie goes to the negative class, or to the first of many.
+"""
 
 
-class SphereSVM:
-    """The linear SVM on z-scores in every sphere. Each sphere starts from where its neighbour ended."""
-
-    starts_from_neighbour = True
-
-    def __init__(self, splits: InnerSplits, C: float) -> None:
-        self.splits = splits
-        self.C = C
-        # A tile takes a second or less, so that progress shows early.
-        gram_cells = sum(len(train) ** 2 for train in splits.trains)
-        self.tile_size = int(np.clip(2**26 // gram_cells, 16, 1024))
-
-    def prepare(self, columns: np.ndarray) -> Decide:
-        """Do the work that all spheres among these features share, and return what decides each."""
-        cohort = self.splits.pool.cohort
-        models = []
-        for train, test in zip(self.splits.trains, self.splits.tests, strict=True):
-            z = np.empty((len(columns), len(train) + len(test)))
-            write_z_scores(cohort, train, test, columns, z)
-            costs = balanced_costs(cohort.design.y[train], self.C)
-            models.append((z, costs, len(test)))
-
-        def decide(spheres: Spheres) -> np.ndarray:
-            by_model = []
-            for z, costs, n_test in models:
-                decisions = np.empty((len(spheres.sizes), n_test))
-                decide_spheres(z, costs, spheres.starts, spheres.members, decisions)
-                by_model.append(decisions)
-            return np.hstack(by_model)
-
-        return decide
-
-
-class SphereScores:
+class SphereAccuracies:
     """Which predictions each sphere got right. Every fold's map of accuracy is counted from that.
 
     Parameters
@@ -118,7 +42,7 @@ class SphereScores:
         splits: InnerSplits,
         coords: np.ndarray,
         radius: float,
-        classifier: SphereLDA | SphereSVM,
+        classifier: SphereModel,
         run: Run,
     ) -> None:
         axes = np.ascontiguousarray(coords.T, np.float64)
@@ -159,7 +83,8 @@ class SphereScores:
         """
         groups = [by_split]
         if balanced:
-            groups = [[split[self._truth[split] == label] for split in by_split] for label in (False, True)]
+            labels = np.unique(self._truth)
+            groups = [[split[self._truth[split] == label] for split in by_split] for label in labels]
         # A split counts only for the classes that it tests, and a class only if some split tests it.
         groups = [[split for split in group if len(split)] for group in groups]
         groups = [group for group in groups if group]
@@ -173,18 +98,81 @@ class SphereScores:
         return np.round(accuracy, 12)[self._bit_of_feature]
 
 
-def _score_tile(
-    tile: Tile, classifier: SphereLDA | SphereSVM, truth: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _score_tile(tile: Tile, classifier: SphereModel, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(predictions, centres) packed bits that are set where a sphere was right, and (centres,) its size."""
-    decide = classifier.prepare(tile.columns)
     correct = np.empty((len(tile.centres), len(truth)), bool)
     sizes = np.empty(len(tile.centres), int)
+    for batch, batch_sizes, decisions in _decided_batches(tile, classifier):
+        correct[batch] = _chosen_classes(decisions) == truth
+        sizes[batch] = batch_sizes
+    return np.packbits(np.ascontiguousarray(correct.T), axis=1), sizes
+
+
+def _chosen_classes(decisions: np.ndarray) -> np.ndarray:
+    """From (spheres, outputs, predictions) decisions to (spheres, predictions) classes."""
+    if decisions.shape[1] == 1:
+        return decisions[:, 0] > UNDECIDED
+    is_highest = decisions >= decisions.max(axis=1, keepdims=True) - UNDECIDED
+    return is_highest.argmax(axis=1)
+
+
+def sphere_r_squared(
+    splits: InnerSplits, coords: np.ndarray, radius: float, regressor: SphereModel, run: Run
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each fold's map of R2, for a number.
+
+    R2 is 1 less the squared errors of a sphere's predictions over those of their models' training means.
+    Both are summed over all of the fold's splits.
+
+    Parameters
+    ----------
+    splits, coords, radius, run : as for `SphereAccuracies`.
+    regressor : what is fitted in each sphere.
+
+    Returns
+    -------
+    r_squared : (folds, features) float32, by the sphere's centre. 0 where the target is constant.
+    sizes : (features,) how many features the sphere about each one holds.
+    """
+    truth = splits.truth
+    y = splits.pool.cohort.design.y
+    training_means = np.repeat([y[train].mean() for train in splits.trains], list(map(len, splits.tests)))
+    errors_of_means = np.square(training_means - truth)
+
+    # (folds, predictions), with 1 where a fold counts a prediction. Being sparse, it never reads the others.
+    counted = [np.concatenate(by_split) for by_split in splits.by_fold]
+    starts = np.cumsum([0, *map(len, counted)])
+    counts = sparse.csr_array(
+        (np.ones(starts[-1]), np.concatenate(counted), starts), (len(counted), len(truth))
+    )
+    totals = counts @ errors_of_means
+    totals = np.where(totals > 0, totals, np.inf)
+
+    axes = np.ascontiguousarray(coords.T, np.float64)
+
+    def score_tile(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        scores = np.empty((len(counted), len(centres)), np.float32)
+        sizes = np.empty(len(centres), int)
+        for batch, batch_sizes, predictions in _decided_batches(Tile(axes, centres, radius), regressor):
+            gains = errors_of_means - np.square(predictions[:, 0] - truth)
+            scores[:, batch] = (counts @ gains.T) / totals[:, None]
+            sizes[batch] = batch_sizes
+        return scores, sizes
+
+    r_squared = np.empty((len(counted), len(coords)), np.float32)
+    all_sizes = np.empty(len(coords), int)
+    all_centres = tiles(coords, regressor.tile_size)
+    for centres, (scores, sizes) in zip(all_centres, run.spread(score_tile, all_centres), strict=True):
+        r_squared[:, centres] = scores
+        all_sizes[centres] = sizes
+    return r_squared, all_sizes
+
+
+def _decided_batches(tile: Tile, model: SphereModel) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each batch of a tile's centres: their places in it, their spheres' sizes, and the decisions."""
+    decide = model.prepare(tile.columns)
     for batch in tile.batches():
-        if classifier.starts_from_neighbour:
+        if model.starts_from_neighbour:
             batch = tile.by_nearest_neighbour(batch)
         spheres = tile.spheres(batch)
-        predicted = decide(spheres) > UNDECIDED
-        correct[batch] = predicted == truth
-        sizes[batch] = spheres.sizes
-    return np.packbits(np.ascontiguousarray(correct.T), axis=1), sizes
+        yield batch, spheres.sizes, decide(spheres)

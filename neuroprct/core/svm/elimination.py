@@ -1,6 +1,6 @@
-"""Recursive feature elimination with the linear SVM.
+"""Recursive feature elimination with the linear SVM, or with ridge regression for a number.
 
-The SVM needs only the training rows' Gram matrix, which is a sum of one outer product for each feature.
+Either needs only the training rows' Gram matrix, which is a sum of one outer product for each feature.
 Each round subtracts the dropped features' terms, and starts from the last round's dual coefficients; so
 all rounds together cost about two Gram matrices.
 """
@@ -14,10 +14,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.design import NUMBER, Target
 from neuroprct.core.ranking import highest
+from neuroprct.core.ridge.problem import RidgeSolver, centred_target
 from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.core.sums.kernels import paired_dots
-from neuroprct.core.sums.row_products import Coordinates
+from neuroprct.core.sums.row_products import AmendedGram, Coordinates, RowProducts
 from neuroprct.core.sums.z_scores import write_z_scores
 from neuroprct.core.svm.fit import SvmFit
 from neuroprct.core.svm.solver import TOLERANCE, balanced_costs, optimise
@@ -53,7 +55,8 @@ def eliminate(
 ) -> Elimination:
     """Fit an SVM to z-scored features, drop those with the smallest absolute weights, and repeat.
 
-    Constant features go first, and are in no support.
+    Each of many classes has its own SVM, against the rest, and a feature's squared weights are summed. A
+    number has ridge regression instead. Constant features go first, and are in no support.
 
     Parameters
     ----------
@@ -66,7 +69,7 @@ def eliminate(
     step : int
         Features dropped in a round. A count's last round drops only those above the count.
     C : float
-        The mean cost of a margin violation.
+        The mean cost of a margin violation. For a number, ridge's `alpha` is 1 / C.
     run : Run
 
     Returns
@@ -75,8 +78,8 @@ def eliminate(
     """
     n_features = cohort.n_features
     train = cohort.design.in_order(train)
-    costs = balanced_costs(cohort.design.y[train], C)
-    beta = np.zeros(len(train))
+    target = cohort.design.target
+    model = _Ridge(target, train, 1 / C) if target.kind == NUMBER else _Svms(target, train, C)
     n_rounds = max(1, math.ceil((n_features - min(counts)) / step))
     pending_counts = sorted(set(counts))
     supports = {}
@@ -87,8 +90,7 @@ def eliminate(
         features = _Features(cohort, train, np.arange(n_features), reading)
         for number, this_round in eliminating.in_turn(range(n_rounds)):
             weighing, dropping = this_round.split(1, 1)
-            features.solve(costs, beta)
-            importance = features.importance(beta, weighing)
+            importance = features.importance(model.solve(features), weighing)
             columns = features.columns[features.remaining]
             last_round[columns] = number
             n_surviving = len(columns) - step
@@ -102,6 +104,41 @@ def eliminate(
     run.report(1)
     ranking = np.where(supports[min(counts)], 1, n_rounds + 1 - last_round)
     return Elimination(supports, ranking)
+
+
+class _Svms:
+    """An SVM for each of the target's columns. Each round starts from the last one's solutions."""
+
+    def __init__(self, target: Target, train: np.ndarray, C: float) -> None:
+        self.costs = [balanced_costs(column[train] > 0, C) for column in target.columns]
+        self.betas = np.zeros((len(self.costs), len(train)))
+
+    def solve(self, features: _Features) -> np.ndarray:
+        """(n_outputs, n_train) the dual coefficients on the remaining features."""
+        for costs, beta in zip(self.costs, self.betas, strict=True):  # each beta is moved in place
+            if features.gram is not None:
+                # The fewer the features, the less is gained by SMO.
+                patience = min(3 * len(features.remaining) / len(beta), 16.0)
+                optimise(features.gram, costs, beta, features.gram @ beta, TOLERANCE, patience)
+            else:
+                rows = features.products()
+                fit = SvmFit(np.arange(len(beta)), costs, beta, outputs=rows.times(beta))
+                fit.improve(rows, TOLERANCE)
+        return self.betas
+
+
+class _Ridge:
+    """Ridge regression of a number. Its penalty follows the remaining features' Gram matrix."""
+
+    def __init__(self, target: Target, train: np.ndarray, alpha: float) -> None:
+        self.wanted = centred_target(target, train)
+        self.alpha = alpha
+
+    def solve(self, features: _Features) -> np.ndarray:
+        """(1, n_train) the dual coefficients on the remaining features."""
+        n_train = len(features.train)
+        solver = RidgeSolver(features.products(), np.arange(n_train), self.alpha)
+        return solver.solve(self.wanted, n_train).betas
 
 
 class _Features:
@@ -148,19 +185,16 @@ class _Features:
         for term in run.map(read_and_multiply, _in_blocks(self.remaining, self.block_size)):
             self.gram += term
 
-    def solve(self, costs: np.ndarray, beta: np.ndarray) -> None:
-        """Move `beta`, in place, to the SVM's solution on the remaining features."""
+    def products(self) -> RowProducts:
+        """The training rows' inner products over the remaining features."""
         if self.gram is not None:
-            # The fewer the features, the less is gained by SMO.
-            patience = min(3 * len(self.remaining) / len(beta), 16.0)
-            optimise(self.gram, costs, beta, self.gram @ beta, TOLERANCE, patience)
-        elif self.z is not None:
-            rows = Coordinates(np.ascontiguousarray(self.z[self.remaining].T))
-            fit = SvmFit(np.arange(len(beta)), costs, beta, outputs=rows.times(beta))
-            fit.improve(rows, TOLERANCE)
+            no_correction = np.empty((0, len(self.train)))
+            return AmendedGram(self.gram, no_correction, no_correction)
+        assert self.z is not None
+        return Coordinates(np.ascontiguousarray(self.z[self.remaining].T))
 
-    def importance(self, beta: np.ndarray, run: Run) -> np.ndarray:
-        """|w| for the remaining features, where w = z @ beta; -1 for a constant one."""
+    def importance(self, betas: np.ndarray, run: Run) -> np.ndarray:
+        """Each remaining feature's root sum of squared weights, where w = z @ beta; -1 for a constant one."""
 
         def weigh(places: np.ndarray) -> np.ndarray:
             if self.z is None:
@@ -170,11 +204,12 @@ class _Features:
                 z = self.z
                 rows = places
             # z[rows] @ beta. Unlike BLAS, this gives equal features equal weights, so that they tie.
-            return paired_dots(beta[None], np.zeros_like(rows), z, rows)
+            weights = [paired_dots(beta[None], np.zeros_like(rows), z, rows) for beta in betas]
+            return np.linalg.norm(weights, axis=0)
 
         block_size = self.block_size if self.z is None else 16 * self.block_size
-        weights = np.concatenate(list(run.map(weigh, _in_blocks(self.remaining, block_size))))
-        return np.where(self.varies[self.remaining], np.abs(weights), -1)
+        sizes = np.concatenate(list(run.map(weigh, _in_blocks(self.remaining, block_size))))
+        return np.where(self.varies[self.remaining], sizes, -1)
 
     def keeping(self, kept: np.ndarray, run: Run) -> _Features:
         """The remaining features where `kept` is True. This object must not be used afterwards."""
