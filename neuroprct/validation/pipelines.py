@@ -151,11 +151,12 @@ def with_defaults(methods: Any, classifiers: Any, kind: str) -> tuple[Any, Any]:
 
 def _wrong_kind(name: str, part: Tunable, kind: str, table: dict[str, Preset], role: str) -> list[str]:
     """The problem, if a step cannot take this kind of target. It names those in `table` that can."""
-    if kind in part.step.takes:
+    unable = [variant for variant in part.variants if kind not in variant.takes]
+    if not unable:
         return []
     able = [other for other, preset in table.items() if _takes(preset, kind)]
     return [
-        f"The {role} {name} takes {' or '.join(part.step.takes)}, but the target is {kind}. "
+        f"The {role} {name} takes {' or '.join(unable[0].takes)}, but the target is {kind}. "
         f"Choose from: {', '.join(able)}."
     ]
 

@@ -148,7 +148,12 @@ def test_the_searchlight_refuses_a_model_for_another_target(target, classifier):
 def test_nor_is_such_a_model_tuned_among():
     sample = planted_target("number")
     with pytest.raises(InputError, match="but the target is a number"):
-        evaluate(sample.X, sample.y, methods=Searchlight(COORDS), settings={"searchlight.classifier": ["ridge", "lda"]})
+        evaluate(
+            sample.X,
+            sample.y,
+            methods=Searchlight(COORDS),
+            settings={"searchlight.classifier": ["ridge", "lda"]},
+        )
 
 
 @TARGETS
