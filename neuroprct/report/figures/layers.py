@@ -163,7 +163,7 @@ def named_layer(method: ReportedMethod, name: str | None) -> Layer:
         statistic = None if name == "effect" else "Cohen's dz"
         return _effects(values, True, _THROUGH_WHITE, method.labels, statistic, PERFECT_EFFECT)
     label = w.shorten(name.replace("_", " "), 40)
-    if (values < 0).any() or name.startswith(("weight", "pattern")):
+    if (name != "r2" and (values < 0).any()) or name.startswith(("weight", "pattern")):
         return _signed(values, values != 0, _THROUGH_WHITE if values.all() else _SIGNED, label)
     low = 0.0
     high = largest(values)
@@ -173,8 +173,8 @@ def named_layer(method: ReportedMethod, name: str | None) -> Layer:
     elif name == "fsel":
         label = "Folds that kept it (fsel)"
         high = len(method.nsel)
-    elif name == "accuracy":
-        label = "Searchlight accuracy (exploratory)"
+    elif name in ("accuracy", "r2"):
+        label = f"Searchlight {'R²' if name == 'r2' else name} (exploratory)"
         low = main_score_of(method.labels).chance
         high = max(low + 0.1, high)
     return Layer(np.where(values > low, values, np.nan), _RISING, low, high, label, counts=name == "fsel")

@@ -29,7 +29,10 @@ from neuroprct.report.protocols import ReportedMethod, ReportedVoxelwise
 from neuroprct.report.targets import words_for
 
 _OWN_MAPS = {
-    "accuracy": "From the whole cohort, and untested. The highest of many local scores overstates the truth.",
+    **dict.fromkeys(
+        ("accuracy", "r2"),
+        "From the whole cohort, and untested. The highest of many local scores overstates the truth.",
+    ),
     "weight_ratio": "The mean weight over its standard deviation, among all the ensembles' models. Untested.",
     "sign_consistency": "1 where all the models that use it agree on its sign, however few they are.",
 }
