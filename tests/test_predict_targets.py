@@ -110,6 +110,13 @@ def test_classes_that_the_new_rows_lack_are_left_out_of_the_means(staging, prese
     assert "No scored row is of" in found.summary()
 
 
+def test_rows_of_one_class_get_their_recall(staging):
+    rows, labels = classes(80, 4, seed=1)
+    found = predict(staging, rows[::4], labels[::4])
+    assert found.summary().split()[-1] == f"{np.mean(found.predictions['predicted'] == 'control'):.1%}"
+    assert found.performance[["balanced_accuracy", "brier"]].isna().all(axis=None)
+
+
 def test_a_number_is_scored_against_trainings_mean(ageing):
     rows, age = ages(50, seed=1, low=50)
     found = predict(ageing, rows, age)

@@ -21,7 +21,7 @@ from neuroprct.report.score_table import score_table
 from neuroprct.report.summary import aligned
 from neuroprct.report.targets import TargetWords
 from neuroprct.report.terminal import printable
-from neuroprct.report.wording import count, number
+from neuroprct.report.wording import count, number, percent
 from neuroprct.results.archive import write_run
 from neuroprct.results.destination import staged
 from neuroprct.results.tsv import write_tsv
@@ -115,10 +115,13 @@ class Predictions:
         by_pipeline = self.predictions.groupby(["method", "classifier"], sort=False)["predicted"]
         if self.performance is not None:
             table = score_table(self.performance, self.main_score)
+            if self.confusion is not None and self.predictions["truth"].nunique() == 1:
+                table["recall"] = self.performance["accuracy"].map(percent)  # the only score of one class
         elif self.labels:
             table = by_pipeline.value_counts().unstack(fill_value=0).reset_index(allow_duplicates=True)
         else:
-            table = by_pipeline.agg(mean="mean", lowest="min", highest="max").map(number).reset_index()
+            table = by_pipeline.agg(mean="mean", lowest="min", highest="max").map(number)
+            table = table.rename_axis(["method", "regressor"]).reset_index()
         opening = f"Rows predicted: {len(self.rows)}. Scored: {self.rows['scored'].sum()}."
         notes = [f"Note: {note}" for note in self.record["notes"]]
         lines = [opening, self.exclusions(), *notes]
