@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from neuroprct.core.columns import Columns
 from neuroprct.core.compiled import kernel
 from neuroprct.core.design import Design, Target
 from neuroprct.core.spatial.places import NoNeighbours, Places
 from neuroprct.core.sums.lanes import prefetch
-
-Columns = slice | np.ndarray
-"""A run of columns, or their sorted indices."""
 
 BLOCK_CELLS = 2**20
 """Cells in a block of columns where nothing is gained by staying in cache."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.adjust.confounds import NEGLIGIBLE
-from neuroprct.core.cohort import Columns
+from neuroprct.core.columns import Columns
 
 BLOCK_CELLS = 2**17
 """Cells that are worked on at a time, so that a block stays in the processor's cache."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.adjust.combat import CombatModel, column_blocks, column_means
-from neuroprct.core.cohort import Columns
+from neuroprct.core.columns import Columns
 
 FEWEST_UNITS_TO_CENTRE = 5
 """A left-out site of fewer units is not centred: its mean would hold too much of each one's signal."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from neuroprct.core.adjust.combat import CombatModel, column_means
 from neuroprct.core.adjust.harmonised import MendedMatrix, after_combat
-from neuroprct.core.cohort import Columns
+from neuroprct.core.columns import Columns
 from neuroprct.core.linear_model import LinearModel
 
 
