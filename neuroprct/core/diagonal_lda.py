@@ -112,7 +112,19 @@ def lda_folds(cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decis
 
 
 def lda_components(cohort: Cohort, fit: Components) -> Decisions:
-    """Scores sum to zero over the training rows, so the negative rows' sums mirror the positive rows'."""
+    """Fit diagonal LDA on one fold's principal components, and decide its test rows.
+
+    Scores sum to zero over the training rows, so the negative rows' sums mirror the positive rows'.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    fit : Components
+
+    Returns
+    -------
+    Decisions
+    """
     counts = np.bincount(cohort.design.y[fit.fold.train], minlength=2)[None].astype(np.float64)
     moments = ClassMoments(*_moments_of_centred(fit.positive_sums, fit.squares, *counts[0]))
     terms = (fit.tested - class_midpoints(counts, moments)) * lda_weights(counts, moments)

@@ -57,6 +57,7 @@ class FoldFit:
 
     @property
     def nbytes(self) -> int:
+        """The memory that is this fit's own."""
         raise NotImplementedError
 
     def as_selection(self, cohort: Cohort) -> tuple[Cohort, Selection]:
@@ -75,6 +76,7 @@ class Selection(FoldFit):
 
     @classmethod
     def of_bits(cls, fold: Fold, kept: np.ndarray, **parts: Any) -> Selection:
+        """From packed bits by feature."""
         return cls(fold=fold, kept=kept, nsel=count_bits(kept), **parts)
 
     @classmethod
@@ -181,8 +183,11 @@ class Supports:
     def at(self, place: slice) -> np.ndarray:
         """(selections, columns[place]) booleans."""
         columns = self.columns[place]
-        first, last = columns[0] // 8, columns[-1] // 8
-        if columns[-1] - columns[0] == len(columns) - 1:
-            bits = np.unpackbits(self._bits[:, first : last + 1], axis=1)
-            return bits[:, columns[0] % 8 :][:, : len(columns)].view(bool)
-        return self._bits.take(columns >> 3, axis=1) & (128 >> (columns & 7)).astype(np.uint8) != 0
+        is_unbroken = columns[-1] - columns[0] == len(columns) - 1
+        if is_unbroken:
+            first_byte, first_bit = divmod(columns[0], 8)
+            bits = np.unpackbits(self._bits[:, first_byte : columns[-1] // 8 + 1], axis=1)
+            return bits[:, first_bit : first_bit + len(columns)].view(bool)
+        # Column c is in byte c // 8, whose first column has the highest bit.
+        bit_of_column = (128 >> columns % 8).astype(np.uint8)
+        return self._bits.take(columns // 8, axis=1) & bit_of_column != 0

@@ -11,13 +11,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from neuroprct.core.adjust.confounds import Regression
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.folds import Fold, Pool
+from neuroprct.core.lazy import cached_property
 from neuroprct.core.run import Run
 from neuroprct.core.sums import kernels
 from neuroprct.core.sums.lanes import LANES

@@ -69,7 +69,7 @@ class Run:
         """The same run, reporting on a new task."""
         return replace(self, task=task, span=(0.0, 1.0))
 
-    def part(self, start: float, stop: float) -> Run:
+    def _part(self, start: float, stop: float) -> Run:
         """The same run, standing for a share of this one's progress."""
         if self.progress is no_progress:
             return self
@@ -77,23 +77,25 @@ class Run:
         span = (low + start * (high - low), low + stop * (high - low))
         return Run(self.seed, self.n_jobs, self.progress, self.task, span, self.cluster)
 
-    def share(self, index: int, count: int) -> Run:
-        """`part`, for one of `count` equal steps."""
-        return self.part(index / count, (index + 1) / count)
+    def _share(self, index: int, count: int) -> Run:
+        """`_part`, for one of `count` equal steps."""
+        return self._part(index / count, (index + 1) / count)
 
     def split(self, *weights: float) -> list[Run]:
         """One run for each stage of the work, with a share of the progress in proportion to its weight."""
         marks = [mark / sum(weights) for mark in accumulate(weights, initial=0.0)]
-        return [self.part(start, stop) for start, stop in pairwise(marks)]
+        return [self._part(start, stop) for start, stop in pairwise(marks)]
 
     def in_turn(self, items: Sequence[Item]) -> Iterator[tuple[Item, Run]]:
         """Each item, with a run that stands for an equal share of the progress."""
-        return ((item, self.share(index, len(items))) for index, item in enumerate(items))
+        return ((item, self._share(index, len(items))) for index, item in enumerate(items))
 
     def reseeded(self, random_state: Any) -> Run:
+        """The same run, with the seed of a scikit-learn style `random_state`."""
         return replace(self, seed=Run.start(random_state, 1).seed)
 
     def silent(self) -> Run:
+        """The same run, reporting nothing."""
         return self if self.progress is no_progress else replace(self, progress=no_progress)
 
     def alone(self) -> Run:
@@ -105,6 +107,7 @@ class Run:
         return self if operations > 2e6 or self.n_jobs == 1 else replace(self, n_jobs=1)
 
     def report(self, done: float) -> None:
+        """Say what share of this run's own work is done."""
         low, high = self.span
         self.progress(self.task, low + done * (high - low))
 
@@ -136,13 +139,15 @@ class Run:
             return self.spread(lambda item: function(item, alone), items)
         if side_by_side and len(items) >= 2 * self.n_jobs > 2:
             return self._side_by_side(function, items)
-        return (function(item, self.share(index, len(items))) for index, item in enumerate(items))
+        return (function(item, self._share(index, len(items))) for index, item in enumerate(items))
 
     def _side_by_side(
         self, function: Callable[[Item, Run], Result], items: Sequence[Item]
     ) -> Iterator[Result]:
         """Steps can take minutes, so they report while at work, and stop there if the run is abandoned."""
-        shares, lock, abandoned = np.zeros(len(items)), threading.Lock(), threading.Event()
+        shares = np.zeros(len(items))
+        lock = threading.Lock()
+        abandoned = threading.Event()
 
         def advance(index: int, task: str, done: float) -> None:
             if abandoned.is_set():

@@ -56,7 +56,18 @@ class Permutations:
     ordinary: Exchangeability
 
     def measure(self, number: int, run: Run) -> Statistics:
-        """Run permutation `number`. Every pipeline gets the same labels, so that they can be compared."""
+        """Run one permutation. Every pipeline gets the same labels, so that they can be compared.
+
+        Parameters
+        ----------
+        number : int
+            With the run's seed, it alone fixes the shuffle.
+        run : Run
+
+        Returns
+        -------
+        Statistics
+        """
         source, folds = self._shuffle(self.exchangeability, run.stream("permutation", number), run)
         # Methods that had one cohort get one shuffled copy of it, through which they can share work.
         cohorts = {cohort for name, (cohort, _) in self.methods.items() if name != BASELINE}

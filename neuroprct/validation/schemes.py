@@ -37,7 +37,8 @@ class Scheme:
 
     def folds(self, design: Design, run: Run) -> list[Fold]:
         """Folds that leave out a single unit share the whole cohort as their pool."""
-        everyone, folds = np.arange(design.n_rows), []
+        everyone = np.arange(design.n_rows)
+        folds = []
         for train, test in self.splits(design, run):
             held = design.units[test]
             alone = len(train) + len(test) == design.n_rows and (held == held[0]).all()

@@ -21,7 +21,7 @@ LAYOUTS = {
     "float32": lambda X: X.astype(np.float32),
     "columns": np.asfortranarray,
     "reversed": lambda X: X[::-1, ::-1],
-    "a slice": lambda X: X[::1, 3:-2],
+    "a slice": lambda X: X[:, 3:-2],
     "big-endian": lambda X: X.astype(">f4"),
     "integers": lambda X: (10 * X).astype(np.int16),
 }
@@ -52,7 +52,8 @@ def test_gram_matrices_of_scaled_columns(n_rows, precision, tolerance):
     centre = random.normal(size=700) + 1e4
     scale = random.random(700) * (random.random(700) < 0.6)
     scaled = np.nan_to_num((X - centre) * scale)
-    gram = Transposed(X).gram(centre, scale, precision)
+    used = np.flatnonzero(scale)
+    gram = Transposed(X).gram(used, centre[used], scale[used], precision)
     np.testing.assert_allclose(gram, scaled @ scaled.T, atol=tolerance, rtol=0)
 
 

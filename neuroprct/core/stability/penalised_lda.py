@@ -34,7 +34,20 @@ def _excess(scores: np.ndarray, tau: float) -> tuple[float, float]:
 
 @kernel
 def cutoffs(scores: np.ndarray, lam: np.ndarray, thresh: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each row and its lam: the final tau, and the number of iterations."""
+    """Iterate pLDA on each row of scores.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (n_sets, n_features)
+    lam : ndarray of shape (n_sets,)
+    thresh : float
+        It stops when the cosine between successive directions is within this of 1.
+
+    Returns
+    -------
+    taus, iterations : ndarray of shape (n_sets,)
+        The final tau, and the number of steps that led to it.
+    """
     taus = np.zeros(len(scores))
     iterations = np.zeros(len(scores), np.int64)
     spare = np.empty(scores.shape[1], scores.dtype)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 from scipy import special
 
 from neuroprct.core.folds import Pool
+from neuroprct.core.lazy import cached_property
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.scratch import scratch
@@ -26,7 +27,17 @@ TIE = 1 + 5e-7
 
 @dataclass
 class Scores:
-    """`z` is (sets, features); the rest are by set, as in `RowSets`. Rules may report `iterations`."""
+    """The scores of some sets of rows, with what a rule needs to know of each set.
+
+    Attributes
+    ----------
+    z : float32 ndarray of shape (n_sets, n_features)
+        See `RowSets.scores`.
+    size, balance, dof : ndarray of shape (n_sets,)
+        As in `RowSets`.
+    iterations : ndarray of shape (n_sets,), or 0
+        Set by a rule that iterates.
+    """
 
     z: np.ndarray
     size: np.ndarray
@@ -36,6 +47,7 @@ class Scores:
 
     @classmethod
     def of(cls, sets: RowSets, z: np.ndarray, part: slice = slice(None)) -> Scores:
+        """The scores of a `part` of the `sets`, from the scores `z` of all."""
         return cls(z[part], sets.size[part], sets.balance[part], sets.dof[part])
 
     @cached_property
@@ -61,8 +73,10 @@ class Scores:
 
 
 class Rule(Protocol):
+    """A way to select from scores. Rules that are equal must select alike, since they share their votes."""
+
     def __call__(self, scores: Scores) -> np.ndarray:
-        """(sets, features) booleans."""
+        """(n_sets, n_features) True where a set selects a feature."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +94,7 @@ class PenalisedLDA:
     capped: bool = False
 
     def lambda_max(self, scores: Scores) -> np.ndarray:
+        """(n_sets,) the least lam that selects nothing."""
         return scores.plda_lambda_max
 
     def __call__(self, scores: Scores) -> np.ndarray:
@@ -105,6 +120,7 @@ class PenalisedRegression:
     relative: bool
 
     def lambda_max(self, scores: Scores) -> np.ndarray:
+        """(n_sets,) the least lam that selects nothing: twice the largest |x.y|."""
         top = np.maximum(scores.top, 0).astype(np.float64)
         with np.errstate(divide="ignore"):
             return 2 * np.sqrt((scores.size - 1) * scores.balance / (1 + 1 / (scores.balance * top**2)))
@@ -113,7 +129,9 @@ class PenalisedRegression:
         lam = self.strength * (TIE * self.lambda_max(scores) if self.relative else 1)
         with np.errstate(divide="ignore", invalid="ignore"):
             r_squared = lam**2 / (4 * (scores.size - 1) * scores.balance)
-            return scores.above(np.sqrt(r_squared / np.maximum(1 - r_squared, 0) / scores.balance))
+            # Solved for z, the formula above is z^2 = r^2 / (1 - r^2) / h.
+            cutoffs = np.sqrt(r_squared / np.maximum(1 - r_squared, 0) / scores.balance)
+        return scores.above(cutoffs)
 
 
 @dataclass(frozen=True)
@@ -170,8 +188,13 @@ class FalseDiscoveryRate:
 class Votes:
     """What each rule selected on each set.
 
-    `bits` is (rules, sets, features), packed along the features; `iterations` is (rules, sets);
-    `best` is each set's highest-scoring feature.
+    Attributes
+    ----------
+    bits : ndarray of shape (n_rules, n_sets, ceil(n_features / 8))
+        The selections, as packed bits.
+    iterations : ndarray of shape (n_rules, n_sets)
+    best : ndarray of shape (n_sets,)
+        Each set's highest-scoring feature.
     """
 
     bits: np.ndarray
@@ -189,10 +212,11 @@ class Votes:
         parts = list(parts)
         if len(parts) == 1:
             return parts[0]
-        bits, iterations, best = zip(
-            *((part.bits, part.iterations, part.best) for part in parts), strict=True
+        return cls(
+            bits=np.concatenate([part.bits for part in parts], axis=1),
+            iterations=np.concatenate([part.iterations for part in parts], axis=1),
+            best=np.concatenate([part.best for part in parts]),
         )
-        return cls(np.hstack(bits), np.hstack(iterations), np.hstack(best))
 
 
 def apply_rules(rules: Sequence[Rule], pool: Pool, members: np.ndarray, run: Run) -> Votes:

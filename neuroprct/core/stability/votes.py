@@ -21,14 +21,22 @@ def votes_needed(prob: float, n_votes: np.ndarray) -> np.ndarray:
 
 def count_votes(votes: np.ndarray, n_features: int) -> np.ndarray:
     """Add up (n_halves, ceil(n_features / 8)) packed bits, into (n_features,) counts."""
-    n_digits = len(votes).bit_length()
-    digits = np.empty((n_digits, votes.shape[1]), np.uint8)
-    _count_in_binary(np.ascontiguousarray(votes), np.ones(len(votes), bool), 0, digits)
+    words = _as_words(votes)
+    digits = np.empty((len(votes).bit_length(), words.shape[1]), np.int64)
+    _count_in_binary(words, np.ones(len(votes), bool), 0, digits)
     counts = np.zeros(n_features, np.min_scalar_type(len(votes)))
     for digit in digits[::-1]:
         counts += counts
-        counts += np.unpackbits(digit, count=n_features)
+        counts += np.unpackbits(digit.view(np.uint8), count=n_features)
     return counts.astype(np.int32)
+
+
+def _as_words(packed: np.ndarray) -> np.ndarray:
+    """Rows of bytes as rows of 64-bit words, filled up with zeros."""
+    n_rows, n_bytes = packed.shape
+    padded = np.zeros((n_rows, n_bytes + -n_bytes % 8), np.uint8)
+    padded[:, :n_bytes] = packed
+    return padded.view(np.int64)
 
 
 @kernel
@@ -36,41 +44,42 @@ def _count_in_binary(votes: np.ndarray, used: np.ndarray, start: int, digits: np
     """Count the `used` rows of packed `votes`, from `start` on, without unpacking them.
 
     Row k of `digits` receives binary digit k of every feature's count, packed like the votes. So the written
-    method of addition, digit by digit with a carry, serves eight features in each byte.
+    method of addition, digit by digit with carries, serves 64 features in each word.
     """
-    n_digits, width = digits.shape
-    for k in range(n_digits):
+    width = votes.shape[1]
+    rows = votes
+    numbers = np.flatnonzero(used)
+    for k in range(len(digits)):
+        digit = digits[k]
         for j in range(width):
-            digits[k, j] = 255 * (start >> k & 1)
-    carry = np.empty(width, np.uint8)
-    halves = np.flatnonzero(used)
-    for place in range(0, len(halves), 2):
-        # Two votes and the lowest digit add up to 3 at most, so that one carry serves two halves.
-        first = halves[place]
-        second = halves[min(place + 1, len(halves) - 1)]
-        if_second = np.uint8(255 * (second != first))
-        for j in range(width):
-            a = votes[first, j]
-            b = votes[second, j] & if_second
-            digit = digits[0, j]
-            digits[0, j] = digit ^ a ^ b
-            carry[j] = (a & b) | (digit & (a ^ b))
-        for k in range(1, n_digits):
+            digit[j] = -(start >> k & 1)  # -1 has every bit set
+        # Two bits and the digit add up to 3 at most, so each two rows give one row of carries.
+        carries = np.empty(((len(numbers) + 1) // 2, width), np.int64)
+        for pair in range(len(carries)):
+            has_second = 2 * pair + 1 < len(numbers)
+            first = rows[numbers[2 * pair]]
+            second = rows[numbers[2 * pair + has_second]]
+            if_second = -1 if has_second else 0
+            carry = carries[pair]
             for j in range(width):
-                digit = digits[k, j]
-                digits[k, j] = digit ^ carry[j]
-                carry[j] &= digit
+                a = first[j]
+                b = second[j] & if_second
+                so_far = digit[j]
+                digit[j] = so_far ^ a ^ b
+                carry[j] = (a & b) | (so_far & (a ^ b))
+        rows = carries
+        numbers = np.arange(len(carries))
 
 
 @kernel
 def _reached(votes: np.ndarray, used: np.ndarray, needed: np.ndarray, n_digits: int) -> np.ndarray:
-    """(n_folds, n_bytes) packed bits: whether a fold's `used` rows of `votes` add up to what it `needed`.
+    """(n_folds, n_words) packed bits: whether a fold's `used` rows of `votes` add up to what it `needed`.
 
     The number of rows has `n_digits` binary digits. A count that starts `needed` short of 2^n_digits gains
     a further digit exactly where it has enough votes.
     """
-    reached = np.empty((len(used), votes.shape[1]), np.uint8)
-    digits = np.empty((n_digits + 1, votes.shape[1]), np.uint8)
+    reached = np.empty((len(used), votes.shape[1]), np.int64)
+    digits = np.empty((n_digits + 1, votes.shape[1]), np.int64)
     for fold in range(len(used)):
         _count_in_binary(votes, used[fold], (1 << n_digits) - needed[fold], digits)
         for j in range(votes.shape[1]):
@@ -103,13 +112,18 @@ def stable_selections(
     # No fold can count more votes than all halves gave. That rules out most bytes, of eight features each.
     within_reach = count_votes(votes, n_features) >= needed.min()
     candidate_bytes = np.flatnonzero(np.packbits(within_reach))
-    kept = np.zeros((len(folds), votes.shape[1]), np.uint8)
+    n_bytes = votes.shape[1]
+    takes_all = 3 * len(candidate_bytes) > n_bytes  # counting the others too is quicker than skipping them
+    kept = np.zeros((len(folds), n_bytes), np.uint8)
 
     def count(start: int) -> None:
-        some_bytes = candidate_bytes[start : start + 1024]
-        kept[:, some_bytes] = _reached(votes.take(some_bytes, axis=1), used, needed, len(votes).bit_length())
+        run_of_bytes = slice(start, start + 1024)
+        some_bytes = run_of_bytes if takes_all else candidate_bytes[run_of_bytes]
+        some_votes = votes[:, some_bytes]
+        reached = _reached(_as_words(some_votes), used, needed, len(votes).bit_length())
+        kept[:, some_bytes] = reached.view(np.uint8)[:, : some_votes.shape[1]]
 
-    run.each(count, range(0, len(candidate_bytes), 1024))
+    run.each(count, range(0, n_bytes if takes_all else len(candidate_bytes), 1024))
 
     fits, unranked = [], []
     for index, (fold, halves) in enumerate(zip(folds, used, strict=True)):

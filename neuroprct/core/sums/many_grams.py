@@ -43,13 +43,15 @@ class Transposed:
         for start in range(0, n_columns, 512):  # a transposition is slow unless it fits the cache
             self._columns[start : start + 512, : self.n_rows] = stored[:, start : start + 512].T
 
-    def gram(self, centre: np.ndarray, scale: np.ndarray, precision: type) -> np.ndarray:
-        """The inner products of the rows of (matrix - centre) * scale. A missing cell counts as the centre.
+    def gram(self, columns: np.ndarray, centre: np.ndarray, scale: np.ndarray, precision: type) -> np.ndarray:
+        """The inner products of the rows of (matrix[:, columns] - centre) * scale.
+
+        A missing cell counts as the centre.
 
         Parameters
         ----------
-        centre, scale : ndarray of shape (n_columns,)
-            Columns whose scale is 0 cost nothing.
+        columns : ndarray of int, of shape (k,)
+        centre, scale : ndarray of shape (k,)
         precision : np.float32 or np.float64
             Of the multiplications.
 
@@ -57,7 +59,6 @@ class Transposed:
         -------
         float64 ndarray of shape (n_rows, n_rows)
         """
-        used = np.flatnonzero(scale > 0)
         n_strips = self._columns.shape[1] // LANES
 
         def compute(precision: type) -> np.ndarray:
@@ -66,7 +67,7 @@ class Transposed:
                 : len(spacious) - LANES
             ]
             scaled = aligned.reshape(n_strips, DEPTH, LANES)
-            return _gram(self._columns, self.n_rows, used, centre, scale, scaled)
+            return _gram(self._columns, self.n_rows, columns, centre, scale, scaled)
 
         return without_overflow(compute, precision)
 
@@ -80,15 +81,15 @@ def _gram(
     scale: np.ndarray,
     scaled: np.ndarray,
 ) -> np.ndarray:
-    """`Transposed.gram`. `scaled` is room for `DEPTH` columns, cut into strips of `LANES` rows."""
+    """`Transposed.gram` of the `used` columns. `scaled` is room for `DEPTH`, in strips of `LANES` rows."""
     lower = np.zeros((columns.shape[1], columns.shape[1]))
     tile = np.zeros((TILE + 1, LANES), scaled.dtype)  # the last row stays zero
     for first in range(0, len(used), DEPTH):
         depth = min(DEPTH, len(used) - first)
         for k in range(depth):
             column = used[first + k]
-            own_centre = centre[column]
-            own_scale = scale[column]
+            own_centre = centre[first + k]
+            own_scale = scale[first + k]
             for strip in range(len(scaled)):
                 value = (load(columns, (column, LANES * strip)) - own_centre) * own_scale
                 store(scaled, (strip, k), where(value == value, value, 0.0))  # NaN differs from itself

@@ -97,6 +97,8 @@ class SvmFit:
         n_train = len(self.train)
         # SMO crawls where features are fewer than rows; a few dozen rows are quick either way.
         patience = 1.0 if n_train > max(products.rank, 60) else 16.0
+        if 60 < n_train < MANY_ROWS:  # the active-set method's inverse is still cheap
+            patience = min(patience, 3.0)
         # Only speed depends on the size of the working set. A cold start needs a larger one.
         n_candidates = n_train
         if products.rank < n_train:

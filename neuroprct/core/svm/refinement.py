@@ -47,10 +47,15 @@ def refining_pays(folds: ScaledFolds) -> bool:
     # Rough operation counts, in units of n_rows, with constants from timings. Reading and scaling a cell
     # costs about as much as 100 operations.
     per_gram_column = n_rows + 100
-    own_grams = total_selected * (n_rows / 4 if folds.has_quick_grams else per_gram_column)
-    shared_gram = n_columns * per_gram_column
-    rounds = 12 * max(len(folds), 30) * n_columns
-    solving = (600_000 + 600 * n_rows) * len(folds)
+    n_rounds = 6
+    if folds.has_quick_grams:
+        # Gram matrices are several times cheaper, so folds can afford to start from amended ones.
+        per_gram_column = n_rows // 4
+        n_rounds = 2
+    own_grams = total_selected * per_gram_column
+    shared_gram = n_columns * per_gram_column + (own_grams / 5 if folds.has_quick_grams else 0)
+    rounds = 2 * n_rounds * max(len(folds), 30) * n_columns
+    solving = 100 * n_rounds * (1000 + n_rows) * len(folds)
     return shared_gram + rounds + solving < own_grams
 
 
@@ -82,31 +87,34 @@ class Refiner:
             The solutions of the folds that converge, by their index in `folds`.
         """
         averaging, from_mean, from_amended = run.split(1, 11, 8)
-        if self.mean_gram is None:
-            self.mean_gram = self._shared_gram(folds, folds.mean_scale(), averaging)
-        mean_gram = self.mean_gram
         solved: dict[int, SvmFit] = {}
-        if not _has_outlying_row(folds, mean_gram):
-            solved = self._refine(folds, range(len(folds)), lambda index: mean_gram, from_mean)
+        # Folds that keep different features need many rounds from their mean, but three once it is amended.
+        keep_alike = sum(fit.nsel for fit in folds.fits) > 0.75 * len(folds) * len(folds.columns)
+        if keep_alike or not folds.has_quick_grams:
+            if self.mean_gram is None:
+                self.mean_gram, _ = self._shared_gram(folds, folds.mean_scale(), averaging)
+            mean_gram = self.mean_gram
+            if not _has_outlying_row(folds, mean_gram):
+                solved = self._refine(folds, range(len(folds)), lambda index: mean_gram, from_mean)
 
         unsolved = [index for index in range(len(folds)) if index not in solved]
         if len(unsolved) > 3:  # fewer are quicker solved singly
             usual_scale = folds.usual_scale()
-            usual_gram = self._shared_gram(folds, usual_scale, run.silent())
-            amended_gram = partial(folds.amended, usual_gram, usual_scale)
+            usual_gram, precision = self._shared_gram(folds, usual_scale, run.silent())
+            amended_gram = partial(folds.amended, usual_gram, usual_scale, precision)
             for batch, step in from_amended.in_turn(in_batches(unsolved, usual_gram.nbytes, AMENDED_BYTES)):
                 solved |= self._refine(folds, batch, amended_gram, step)
         return solved
 
-    def _shared_gram(self, folds: ScaledFolds, scale: np.ndarray, run: Run) -> np.ndarray:
-        """In float32, unless a trial on the first fold shows that nearly equal rows need more digits."""
+    def _shared_gram(self, folds: ScaledFolds, scale: np.ndarray, run: Run) -> tuple[np.ndarray, type]:
+        """It and its precision: float32, unless a trial on one fold shows that it needs more digits."""
         gram = folds.gram(scale, np.float32, run)
         if not _has_outlying_row(folds, gram):
             trial = _Refinement(folds, 0, gram)
             trial.start(self.C, None)
             if trial.float32_suffices:
-                return gram
-        return folds.gram(scale, np.float64, run.silent())
+                return gram, np.float32
+        return folds.gram(scale, np.float64, run.silent()), np.float64
 
     def _refine(
         self, folds: ScaledFolds, indices: Sequence[int], gram_of: Callable[[int], np.ndarray], run: Run

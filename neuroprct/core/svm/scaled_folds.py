@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from neuroprct.core.adjust.adjustment import Residualiser
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import kernel
 from neuroprct.core.fold_fit import Linear, Selection, Supports
+from neuroprct.core.lazy import cached_property
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.sums import many_grams
@@ -139,17 +139,27 @@ class ScaledFolds:
         -------
         (n_rows, n_rows) float64
         """
-        columns, centre, scale = self._used(scale, index)
-        return gram_matrix(self.cohort, columns, centre, scale, run, precision)
+        places = np.flatnonzero(scale > 0)
+        return self._gram_at(places, scale[places], precision, run, index)
 
-    def amended(self, gram: np.ndarray, scale: np.ndarray, index: int) -> np.ndarray:
+    def _gram_at(
+        self, places: np.ndarray, scale: np.ndarray, precision: type, run: Run, index: int = 0
+    ) -> np.ndarray:
+        """`gram` of the columns at some places, given only their scales."""
+        centre = self._centre(index)[places]
+        if self.has_quick_grams:
+            return self._transposed.gram(places, centre, scale, precision)
+        return gram_matrix(self.cohort, self.columns[places], centre, scale, run, precision)
+
+    def amended(self, gram: np.ndarray, scale: np.ndarray, precision: type, index: int) -> np.ndarray:
         """A shared Gram matrix, with one fold's own terms for the features that it scales differently.
 
         Parameters
         ----------
         gram : (n_rows, n_rows) float
-            What the method `gram` gives for `scale`.
+            What the method `gram` gives for `scale` and `precision`.
         scale : (n_columns,) float
+        precision : np.float32 or np.float64
         index : int
 
         Returns
@@ -157,20 +167,18 @@ class ScaledFolds:
         (n_rows, n_rows) float
         """
         own_scale = self.scale(index)
-        unusual = np.abs(own_scale - scale) > UNUSUAL * scale
+        unusual = np.flatnonzero(np.abs(own_scale - scale) > UNUSUAL * scale)
         # X S^2 X' is linear in S^2. Gains and losses are summed apart, so that each has a square root.
-        change = np.where(unusual, own_scale**2 - scale**2, 0)
-        amended = self.gram(np.sqrt(np.maximum(change, 0)), np.float64, Run())
-        amended -= self.gram(np.sqrt(np.maximum(-change, 0)), np.float64, Run())
+        change = own_scale[unusual] ** 2 - scale[unusual] ** 2
+        gains = change > 0
+        amended = self._gram_at(unusual[gains], np.sqrt(change[gains]), precision, Run())
+        amended -= self._gram_at(unusual[~gains], np.sqrt(-change[~gains]), precision, Run())
         amended += gram
         return amended
 
     def adjusted_gram(self, index: int, precision: type, run: Run) -> AmendedGram:
         """R X S^2 X' R': the inner products of every row's z-scores under one fold."""
-        if self.has_quick_grams:
-            gram = self._transposed.gram(self._centre(index), self.scale(index), precision)
-        else:
-            gram = self.gram(self.scale(index), precision, run, index)
+        gram = self.gram(self.scale(index), precision, run, index)
         return Residualiser.of(self.sets, index).gram(gram)
 
     @property
