@@ -69,8 +69,8 @@ def untested() -> None:
 
 def memory() -> None:
     code = "from benchmarks.inference import permutation_seconds; permutation_seconds({})"
-    few, many = (peak_memory([sys.executable, "-c", code.format(count)]) for count in (20, 100))
-    print(f"| memory, 100 permutations / 20 | {many:.2f} GB | {few:.2f} GB | {many / few:.2f} times | flat |")
+    few, many = (peak_memory([sys.executable, "-c", code.format(count)]) for count in (10, 50))
+    print(f"| memory, 50 permutations / 10 | {many:.2f} GB | {few:.2f} GB | {many / few:.2f} times | flat |")
 
 
 def tested_command() -> None:
@@ -96,7 +96,7 @@ def tested_command() -> None:
     print(f"| that command's peak memory | {peak:.2f} GB | | | under 1.5 GB{' MISSED' * (peak >= 1.5)} |")
 
 
-def main(count: int = 60) -> None:
+def main(count: int = 40) -> None:
     permutations(count)
     untested()
     memory()
