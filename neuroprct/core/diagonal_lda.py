@@ -140,7 +140,19 @@ def _discriminants(
 
 
 def lda_components(cohort: Cohort, fit: Components) -> Decisions:
-    """Scores sum to zero over the training rows, so the negative rows' sums mirror the positive rows'."""
+    """Fit diagonal LDA on one fold's principal components, and decide its test rows.
+
+    Scores sum to zero over the training rows, so the negative rows' sums mirror the positive rows'.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    fit : Components
+
+    Returns
+    -------
+    Decisions
+    """
     counts = cohort.design.count_classes(fit.fold.train).sum(axis=0, keepdims=True).astype(np.float64)
     if len(fit.target_sums) == 1:
         moments = ClassMoments(*_moments_of_centred(fit.target_sums[0], fit.squares, *counts[0]))

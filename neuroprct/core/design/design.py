@@ -42,6 +42,8 @@ class Design:
         turn.
     holds_differences : bool
         True where each unit's two rows are minus and plus half of one difference, as for a paired t-test.
+    evidence_factor : float
+        Multiplies each feature's squared t before a selection's threshold. It is 1 except in `relabelled`.
     """
 
     target: Target
@@ -52,6 +54,7 @@ class Design:
     harmonization: str | None = None
     blocks: np.ndarray | None = None
     holds_differences: bool = False
+    evidence_factor: float = 1.0
 
     @classmethod
     def of(
@@ -149,8 +152,33 @@ class Design:
         return self.is_paired(self.class_counts)
 
     def relabelled(self, target: Target) -> Design:
-        """The design with a shuffled target. Nothing else moves."""
-        return replace(self, target=target)
+        """The design with a shuffled target. Nothing else moves.
+
+        Features are freed of the confounds, so they can follow only the part of a target that the confounds
+        leave. Strata are fitted to the true target, and their shuffles therefore leave a little less. At a
+        fixed threshold they would select fewer features, and the true clusters would pass too easily. So the
+        shuffle's `evidence_factor` makes up the difference.
+        """
+        shuffled = replace(self, target=target)
+        if self.confounds is None or not self.confounds.is_plain_number.any():
+            return shuffled
+        left = self._share_left_by_confounds(target)
+        return replace(shuffled, evidence_factor=self._share_left_by_confounds(self.target) / left)
+
+    def _share_left_by_confounds(self, target: Target) -> float:
+        """1 - R^2 of a target on the confounds, kept above 0."""
+        centred = target.columns - target.columns.mean(axis=1, keepdims=True)
+        explained = np.sum((centred @ self._confound_basis) ** 2)
+        return float(max(1 - explained / np.sum(centred**2), 1e-6))
+
+    @cached_property
+    def _confound_basis(self) -> np.ndarray:
+        """(n_rows, rank) orthonormal columns that span the centred confounds."""
+        assert self.confounds is not None
+        centred = self.confounds.values - self.confounds.values.mean(axis=0)
+        lengths = np.linalg.norm(centred, axis=0)
+        vectors, sizes, _ = np.linalg.svd(centred / np.where(lengths > 0, lengths, 1), full_matrices=False)
+        return vectors[:, sizes > 1e-8]
 
     @property
     def has_site_term(self) -> bool:

@@ -137,7 +137,12 @@ def t_test_sets(cohort: Cohort, folds: Sequence[Fold]) -> tuple[Pool, np.ndarray
     units = pool.units[pool.place[first_rows]]
     target = design.target.take(first_rows)
     means_design = Design(
-        target, units, np.argsort(units, kind="stable"), confounds, holds_differences=paired
+        target,
+        units,
+        np.argsort(units, kind="stable"),
+        confounds,
+        holds_differences=paired,
+        evidence_factor=design.evidence_factor,
     )
     means = Cohort(_Means(cohort, cells, paired), means_design, cohort.has_missing)
     means_pool = Pool(means, np.arange(n_cells))
