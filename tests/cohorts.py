@@ -176,4 +176,4 @@ def every_method_on(target):
             "classifiers": ["lda", "svm", "ridge"],
             "methods": methods | {"plda": "plda"},
         }
-    return {"data": sample.X, "y": sample.y, **options}
+    return {"data": sample.X, "y": sample.y, "balance": False, **options}
