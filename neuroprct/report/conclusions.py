@@ -191,7 +191,8 @@ def _what_is_predicted(results: ReportedResults) -> str:
     return (
         f"What is predicted is {name} itself, from what is left of the {results.space.feature_noun}s once "
         f"the effects of {w.listing(removed)} are removed. The part of {name} that goes with "
-        f"{'them' if len(removed) > 1 else removed[0]} therefore cannot be predicted, and counts as error."
+        f"{'them' if len(removed) > 1 else removed[0]} therefore cannot be predicted, and counts as error. "
+        "A pipeline can thus score below the confounds alone and still tell something that they do not."
     )
 
 
@@ -300,7 +301,7 @@ def _against_confounds(results: ReportedResults) -> str:
     best = _best(pipelines, score.name)
     n_better = int((pipelines[score.name] > to_beat).sum())
     difference = abs(best[score.name] - to_beat)
-    margin = f"{100 * difference:.1f} points" if score.is_share else f"{difference:.2g}"
+    margin = f"{100 * difference:.1f} points" if score.is_share else f"{difference:#.2g}"
     if not n_better:
         shortfall = f"falls {margin} short" if difference else "only equals it"
         return f"{opening} No pipeline on the adjusted {noun}s does better: the best {shortfall}."

@@ -15,7 +15,7 @@ _MOST_ROWS = 200
 _FORMATS: dict[str, Callable[[float], str]] = {
     "p_value": w.p_value,
     **dict.fromkeys(("weight_ratio", "sign_consistency"), w.decimal),
-    **dict.fromkeys(("volume_mm3", "n_features"), w.number),
+    **dict.fromkeys(("volume_mm3", "n_features", "mean", "sd"), w.number),
     **dict.fromkeys(("mae", "rmse"), w.error),
     **dict.fromkeys("xyz", lambda place: f"{place:z.1f}".removesuffix(".0")),
     **dict.fromkeys(("accuracy", BALANCED_ACCURACY.name, "sensitivity", "specificity"), w.percent),
@@ -27,6 +27,8 @@ _TITLES = {
     "volume_mm3": "volume (mm³)",
     "sub_peaks": "sub-peaks",
     "n_features": "features",
+    "f": "F",
+    "sd": "SD",
     "r2": "R²",
     "mae": "MAE",
     "rmse": "RMSE",

@@ -174,10 +174,8 @@ def _target_table(results: ReportedResults) -> pd.DataFrame:
     record = results.record
     rows = f"{results.space.row_noun}s"
     if not record.labels:
-        truth = results.predictions.drop_duplicates("row")["truth"]
         sizes = {"target": study_words(record).name, rows: record.n_rows, "units": record.n_units}
-        spread = {"mean": truth.mean(), "SD": truth.std(), "lowest": truth.min(), "highest": truth.max()}
-        return pd.DataFrame([sizes | {name: w.number(value) for name, value in spread.items()}])
+        return pd.DataFrame([sizes | record.target_summary])
 
     n_left_out = Counter(str(row["label"]) for row in record.left_out)
     columns = {
