@@ -32,7 +32,8 @@ PIPELINE = ["method", "classifier"]
 def findings(design, pipelines, effect, seed):
     """Which tests gave p <= 0.05 on one cohort. A design that allows no test finds nothing."""
     X, y, options = design(np.random.default_rng([seed, bool(effect)]), effect)
-    options = {"mask": MASK, "random_state": seed, **pipelines, **options}
+    cv = 4 if options.keys() & {"confounds", "site"} else "loo"  # these would take twice as long
+    options = {"mask": MASK, "random_state": seed, "cv": cv, **pipelines, **options}
     try:
         results = evaluate(X, y, permutations=PERMUTATIONS, n_jobs=1, **options)
     except InputError:
