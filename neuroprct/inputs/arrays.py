@@ -56,7 +56,7 @@ def read_array(data: Any, needed: np.ndarray, run: Run, like: Layout | None = No
     if missing.any():
         dataset.notes.append(
             f"{missing.sum():,} cells ({missing.sum() / matrix.size:.1%}) are missing among the features; "
-            "they are filled from training rows only, and left out of the voxelwise test."
+            "they are filled from training rows only."
         )
     return dataset
 
