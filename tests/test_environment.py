@@ -21,7 +21,7 @@ from neuroprct import evaluate, predict, toolbox
 from neuroprct.core import run
 from neuroprct.core.compiled import seconds_compiling
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import Step
+from neuroprct.estimators.step import Step
 from neuroprct.report import terminal
 from tests.estimators.exported import exported
 from tests.studies import scans, write

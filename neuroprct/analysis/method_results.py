@@ -14,7 +14,7 @@ from neuroprct.core.json_values import json_value
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.core.run import Run
 from neuroprct.core.sums.gram import combine_rows
-from neuroprct.estimators.base import Extras
+from neuroprct.estimators.step import Extras
 from neuroprct.layouts import Layout
 from neuroprct.results.method_result import MethodResult
 from neuroprct.results.results import Results
@@ -68,7 +68,7 @@ def method_result(
 
     return MethodResult(
         name=name,
-        description=validation.method.describe(kind) + _describe_tuning(validation),
+        description=validation.method.describe_for(kind) + _describe_tuning(validation),
         settings=_final_settings(validation, extras, run),
         space=space,
         labels=labels,
@@ -122,7 +122,7 @@ def describe_classifier(validation: CrossValidation, name: str) -> str:
     classifier = validation.classifiers[name]
     tuned = list(validation.pipelines.classifiers[name].grid[0])
     kind = validation.cohort.design.target.kind
-    return classifier.describe_tuned(kind, tuned) if tuned else classifier.describe(kind)
+    return classifier.describe_tuned(kind, tuned) if tuned else classifier.describe_for(kind)
 
 
 def _describe_tuning(validation: CrossValidation) -> str:

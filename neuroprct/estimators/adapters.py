@@ -18,11 +18,11 @@ from neuroprct.core.fold_fit import Decisions, FoldFit, Projection, Selection
 from neuroprct.core.folds import Fold, takes_groups
 from neuroprct.core.run import Run
 from neuroprct.core.stability.votes import with_fallbacks
-from neuroprct.estimators.base import Classifier, Method, Setting, Step
+from neuroprct.estimators.base import Classifier, Method, Selector
 from neuroprct.estimators.foreign_decisions import READERS, dense
 from neuroprct.estimators.foreign_kinds import kinds_taken
 from neuroprct.estimators.seeding import nested_parameters, seeded_clone
-from neuroprct.estimators.selector import Selector
+from neuroprct.estimators.step import Setting, Step
 
 
 class _Adapter(Step):
@@ -97,7 +97,7 @@ class ForeignMethod(_Adapter, Method):
                 (result,) = with_fallbacks([result], [0], cohort, run.alone())
             yield result
 
-    def describe(self, kind: str) -> str:
+    def describe(self) -> str:
         return f"Features were reduced by {self._title()}, fitted on each training fold."
 
 
@@ -115,14 +115,14 @@ class ForeignClassifier(_Adapter, Classifier):
 
         return list(run.spread(decide, fits))
 
-    def describe(self, kind: str) -> str:
+    def describe(self) -> str:
         return self._title()
 
     def describe_tuned(self, kind: str, tuned: Sequence[str]) -> str:
         # The estimator prints its own parameters, so it is given words in place of the tuned values.
         # The parts of a tuned step, such as "svc__C" beside "svc", go with that step.
         outermost = [name for name in tuned if not any(name.startswith(f"{step}__") for step in tuned)]
-        return self.with_setting(dict.fromkeys(outermost, "tuned in each fold")).describe(kind)
+        return self.with_setting(dict.fromkeys(outermost, "tuned in each fold")).describe()
 
 
 def _settle_parts(estimator: Any, task: str) -> None:

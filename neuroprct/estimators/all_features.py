@@ -23,5 +23,5 @@ class AllFeatures(Method):
         everything = np.packbits(np.ones(cohort.n_features, bool))
         return (Selection(fold=fold, kept=everything, nsel=cohort.n_features) for fold in folds)
 
-    def describe(self, kind: str) -> str:
+    def describe(self) -> str:
         return "Every feature was passed to the classifier."

@@ -1,77 +1,23 @@
-"""The protocol between the cross-validation loop and whatever it runs."""
+"""The methods, selectors and classifiers that the cross-validation loop runs, and their hooks."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import TWO_CLASSES
-from neuroprct.core.fold_fit import Decisions, FoldFit
+from neuroprct.core.fold_fit import Decisions, FoldFit, Selection
 from neuroprct.core.folds import Fold
-from neuroprct.core.run import Run
-
-Setting = dict[str, Any]
-Notes = dict[str, Any]
-
-
-@dataclass
-class Extras:
-    """What a step reports beyond its selections: arrays by feature, tables by column, and JSON values.
-
-    A map called "perc" becomes the method's `perc`. A table's "feature" column holds feature indices.
-    The fact "note" is a sentence that users must see.
-    """
-
-    maps: dict[str, np.ndarray] = field(default_factory=dict)
-    tables: dict[str, dict[str, Any]] = field(default_factory=dict)
-    facts: dict[str, Any] = field(default_factory=dict)
-
-
-class Step(BaseEstimator):
-    """What methods and classifiers have in common."""
-
-    # With scikit-learn's metadata routing on, groups reach us without being asked for.
-    __metadata_request__fit: ClassVar = {"groups": True}
-
-    takes: tuple[str, ...] = (TWO_CLASSES,)
-    """The kinds of target that it can work with."""
-
-    def problems(self) -> list[str]:
-        """Why these parameters cannot work on any data. Asked before any is read."""
-        return []
-
-    def describe(self, kind: str) -> str:
-        """What the step does with this kind of target, in sentences for a paper."""
-        raise NotImplementedError
-
-    def summarise(self, cohort: Cohort, folds: Sequence[Notes], final: Notes) -> Extras:
-        """Turn the notes of the tested folds, and of the whole cohort's, into extra results."""
-        return Extras()
-
-    def parameters(self) -> Setting:
-        """What `with_setting` can change. The run's own threads and target replace `n_jobs` and `task`."""
-        return {name: value for name, value in self.get_params().items() if name not in ("n_jobs", "task")}
-
-    def effective_parameters(self, seed: int, chosen: Notes) -> Setting:
-        """`parameters`, where each None becomes the run's `seed` or the value that the fit has `chosen`."""
-        effective = self.parameters()
-        for name, value in effective.items():
-            if value is None:
-                effective[name] = seed if name == "random_state" else chosen.get(name)
-        return effective
-
-    def with_setting(self, setting: Setting) -> Self:
-        return clone(self).set_params(**setting) if setting else self
-
-    def seeded(self, run: Run) -> Run:
-        """The run, with this step's own `random_state` if it has one."""
-        random_state = getattr(self, "random_state", None)
-        return run if random_state is None else run.reseeded(random_state)
+from neuroprct.core.run import Run, single_threaded_blas
+from neuroprct.estimators.arguments import as_rows
+from neuroprct.estimators.step import Notes, Setting, Step
+from neuroprct.estimators.supervised import Supervised
 
 
 class Method(Step):
@@ -119,6 +65,68 @@ class Method(Step):
             yield self.with_setting(setting).fit_folds(cohort, folds, step)
 
 
+class Selector(SelectorMixin, Supervised, Method):
+    """A method that picks features. Its `fit` is the loop's final fold, so the two cannot disagree."""
+
+    def fit_folds(self, cohort: Cohort, folds: Sequence[Fold], run: Run) -> Iterator[FoldFit]:
+        """A grid of one setting. A selector overrides either this or `fit_grid`."""
+        return iter(next(self.fit_grid([{}], cohort, folds, run)))
+
+    def fit(self, X: Any, y: Any, groups: Any = None, confounds: Any = None) -> Self:
+        """Select the features that go with the target.
+
+        Parameters
+        ----------
+        X : (n_samples, n_features) array-like
+        y : (n_samples,) array-like
+            Classes, or a number. Unless `task` says otherwise, numbers are classes if there are two of them,
+            or up to ten whole ones.
+        groups : (n_samples,) array-like, optional
+            Each row's unit, such as its participant.
+        confounds : (n_samples, k) array-like of numbers, optional
+            Regressed out before selecting. `transform` returns the chosen columns as they are.
+
+        Returns
+        -------
+        self
+        """
+        cohort, run = self._prepare(X, y, groups, confounds)
+        with single_threaded_blas():
+            (fit,) = self.fit_folds(cohort, [Fold.whole(cohort)], run)
+        assert isinstance(fit, Selection)
+        self.n_selected_ = fit.nsel
+        self.support_ = np.unpackbits(fit.used, count=cohort.n_features).view(bool)
+        self._remember(fit, cohort, run)
+        if note := fit.notes.get("note"):
+            warnings.warn(note, stacklevel=2)
+        return self
+
+    def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
+        """Set the fitted attributes that are particular to this selector."""
+        if fit.perc is not None:
+            self.perc_ = fit.perc
+
+    def transform(self, X: Any) -> Any:
+        """The selected columns of `X`."""
+        if not hasattr(X, "iloc"):
+            return super().transform(X)
+        support = self.get_support()
+        return as_rows(self, X, fitting=False)[:, support]
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self, "support_")
+        if not self.n_selected_:
+            warnings.warn(
+                f"{type(self).__name__} selected no feature, and passes on its best-ranked one.", stacklevel=2
+            )
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
 class Classifier(Step):
     """Decides each fold's test rows from that fold's reduced features."""
 
@@ -128,7 +136,8 @@ class Classifier(Step):
 
     def describe_tuned(self, kind: str, tuned: Sequence[str]) -> str:
         """`describe`, when each fold chose the parameters named in `tuned` for itself."""
-        return f"{self.describe(kind)} (as in one final model, with {' and '.join(tuned)} tuned in each fold)"
+        names = " and ".join(tuned)
+        return f"{self.describe_for(kind)} (as in one final model, with {names} tuned in each fold)"
 
     def limits_after(self, method: Method, cohort: Cohort) -> list[str]:
         """`Method.limits`, for a classifier that cares what the method before it hands over."""

@@ -35,5 +35,5 @@ class DiagonalLDA(LinearClassifier):
     def decide_components(self, cohort: Cohort, fits: Sequence[Components], run: Run) -> list[Decisions]:
         return [lda_components(cohort, fit) for fit in fits]
 
-    def describe(self, kind: str) -> str:
+    def describe(self) -> str:
         return "diagonal linear discriminant analysis with equal priors"

@@ -17,9 +17,10 @@ from neuroprct.core.greedy.l1_svm import extend_l1
 from neuroprct.core.greedy.l2_svm import extend_hinge
 from neuroprct.core.greedy.search import select_forward
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import Extras, Method, Notes
+from neuroprct.estimators.base import Method
 from neuroprct.estimators.linear import LinearClassifier
 from neuroprct.estimators.parameters import MOST_DRAWS, between, one_of, whole
+from neuroprct.estimators.step import Extras, Notes
 
 DEFAULT_CS = tuple(2.0**power for power in range(-8, 9, 2))
 MOST_FEATURES = 20_000
@@ -183,7 +184,7 @@ class NestedEnsemble(LinearClassifier):
             *between("max_share", self.max_share, 0, 1, closed="high"),
         ]
 
-    def describe(self, kind: str) -> str:
+    def describe(self) -> str:
         loss = "L1 penalty, squared hinge loss" if self.penalty == "l1" else "L2 penalty, hinge loss"
         return (
             f"the mean decision of an ensemble of linear support vector machines ({loss}, equal class "

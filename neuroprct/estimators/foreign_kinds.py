@@ -12,7 +12,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
 
 from neuroprct.core.design import EVERY_KIND, MANY_CLASSES, NUMBER, TWO_CLASSES
-from neuroprct.estimators.base import Step
+from neuroprct.estimators.step import Step
 
 CLASSES = (TWO_CLASSES, MANY_CLASSES)
 AMOUNTS = (TWO_CLASSES, NUMBER)

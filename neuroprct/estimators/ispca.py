@@ -136,7 +136,7 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
             f"{fewest_rows} rows; the limit is {most}."
         ]
 
-    def describe(self, kind: str) -> str:
+    def describe(self) -> str:
         """The method, in sentences for a paper."""
         dropped = f" but the {abs(self.m)} {'smallest' if self.m > 0 else 'largest'}" if self.m else ""
         return (

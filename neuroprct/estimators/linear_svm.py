@@ -63,7 +63,7 @@ class LinearSVM(LinearClassifier):
         """What is wrong with the parameters, as sentences."""
         return between("C", self.C, 0) + one_of("scaling", self.scaling, "auto", "each", "common")
 
-    def describe(self, kind: str) -> str:
+    def describe_for(self, kind: str) -> str:
         """The classifier, as a phrase for a paper."""
         return self.describe_tuned(kind, [])
 

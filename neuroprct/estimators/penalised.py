@@ -19,9 +19,9 @@ from neuroprct.core.stability.half_samples import HalfSamples
 from neuroprct.core.stability.lam_range import LamRange
 from neuroprct.core.stability.rules import Best, PenalisedLDA, PenalisedRegression, Rule
 from neuroprct.core.stability.votes import stable_selections
-from neuroprct.estimators.base import Extras, Notes, Setting
+from neuroprct.estimators.base import Selector
 from neuroprct.estimators.parameters import MOST_DRAWS, between, whole
-from neuroprct.estimators.selector import Selector
+from neuroprct.estimators.step import Extras, Notes, Setting
 
 
 def too_few_rows(cohort: Cohort, n_rows: int) -> str | None:
@@ -146,7 +146,7 @@ class PenalisedSelector(Selector):
             + whole("n_pairs", self.n_pairs, most=MOST_DRAWS)
         )
 
-    def describe(self, kind: str) -> str:
+    def describe_for(self, kind: str) -> str:
         if self.n_features is not None:
             strength = f"keeping {self.n_features:,} features"
         elif self.lam is not None:

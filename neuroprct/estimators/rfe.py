@@ -85,7 +85,7 @@ class SVMRFE(RankedSelector):
         amounts = count_or_share("n_features", self.n_features) + count_or_share("step", self.step)
         return amounts + between("C", self.C, 0)
 
-    def describe(self, kind: str) -> str:
+    def describe_for(self, kind: str) -> str:
         """The method, in sentences for a paper."""
         model = f"a linear support vector machine (C = {self.C:g}, equal class weights)"
         weights = "weights"

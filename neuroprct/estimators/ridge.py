@@ -35,7 +35,7 @@ class Ridge(LinearStep):
     def problems(self) -> list[str]:
         return between("alpha", self.alpha, 0)
 
-    def describe(self, kind: str) -> str:
+    def describe_for(self, kind: str) -> str:
         return self.describe_tuned(kind, [])
 
     def describe_tuned(self, kind: str, tuned: Sequence[str]) -> str:

@@ -19,11 +19,11 @@ from neuroprct.core.lasso.scors import survival_counts
 from neuroprct.core.run import Run
 from neuroprct.core.stability.half_samples import HalfSamples
 from neuroprct.core.stability.votes import counted_selections
-from neuroprct.estimators.base import Extras, Notes, Setting
 from neuroprct.estimators.parameters import between, one_of, whole
 from neuroprct.estimators.penalised import too_few_rows
 from neuroprct.estimators.sharing import SharingSelector
 from neuroprct.estimators.stability_lasso import FOR_MANY_CLASSES
+from neuroprct.estimators.step import Extras, Notes, Setting
 
 DEFAULT_DRAWS = 40
 FEW_DRAWS = 10
@@ -219,7 +219,7 @@ class SCoRS(SharingSelector):
             f"keep every feature in it. Make subspace larger, such as {10 * rows}, or leave it out."
         ]
 
-    def describe(self, kind: str) -> str:
+    def describe_for(self, kind: str) -> str:
         size = f"of {self.subspace:,} features " if self.subspace else ""
         rows = "a random half of the training units" if self.resample_units else "the training rows"
         share = f"at least {100 * self.prob:g}%" if self.prob else "any"

@@ -21,13 +21,13 @@ from neuroprct.core.spatial.inner_splits import InnerSplits
 from neuroprct.core.spatial.places import NoNeighbours
 from neuroprct.core.spatial.searchlight import SphereAccuracies, sphere_r_squared
 from neuroprct.core.spatial.sphere_models import SphereLDA, SphereRidge, SphereSVM
-from neuroprct.estimators.base import Extras, Notes, Setting
 from neuroprct.estimators.diagonal_lda import DiagonalLDA
 from neuroprct.estimators.linear_svm import LinearSVM
 from neuroprct.estimators.parameters import between, one_of, whole
 from neuroprct.estimators.ranked import RankedSelector, count_or_share, in_words
 from neuroprct.estimators.ridge import Ridge
 from neuroprct.estimators.seeding import seeded_splitter
+from neuroprct.estimators.step import Extras, Notes, Setting
 
 FOLDS_AT_A_TIME = 128
 
@@ -220,12 +220,12 @@ class Searchlight(RankedSelector):
             )
         InnerSplits.of(cohort, [Fold.whole(cohort)], self.cv)  # raises if the splits do not fit
 
-    def describe(self, kind: str) -> str:
+    def describe_for(self, kind: str) -> str:
         folds = f"stratified {self.cv}-fold" if isinstance(self.cv, int | np.integer) else "a custom"
         score = "R²" if kind == NUMBER else self.scoring.replace("_", " ")
         return (
             f"A searchlight scored a sphere of radius {self.radius:g} mm (pixels, in pictures) about each "
-            f"feature by the {score} of {self._classifier(kind).describe(kind)}, in "
+            f"feature by the {score} of {self._classifier(kind).describe_for(kind)}, in "
             f"{folds} cross-validation within each training fold, and kept the best "
             f"{in_words(self.n_features)} centres. Where a single unit was held out, its whole inner fold "
             "was left out of the spheres' training rows."

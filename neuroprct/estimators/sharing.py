@@ -10,8 +10,8 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import FoldFit
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import Setting
-from neuroprct.estimators.selector import Selector
+from neuroprct.estimators.base import Selector
+from neuroprct.estimators.step import Setting
 
 
 class SharingSelector(Selector):

@@ -19,10 +19,10 @@ from neuroprct.core.run import Run
 from neuroprct.core.stability.error_bounds import least_prob, reported_bounds
 from neuroprct.core.stability.half_samples import HalfSamples
 from neuroprct.core.stability.votes import counted_selections
-from neuroprct.estimators.base import Extras, Notes
 from neuroprct.estimators.parameters import MOST_DRAWS, between, whole
 from neuroprct.estimators.penalised import too_few_rows
 from neuroprct.estimators.sharing import SharingSelector
+from neuroprct.estimators.step import Extras, Notes
 
 HIGHEST_PROB = 0.9
 """The threshold where no lower one bounds the false selections, as with a handful of features."""
@@ -154,7 +154,7 @@ class StabilityLasso(SharingSelector):
             *whole("n_pairs", self.n_pairs, most=MOST_DRAWS),
         ]
 
-    def describe(self, kind: str) -> str:
+    def describe_for(self, kind: str) -> str:
         penalties = f"at {self.n_penalties} penalties down to" if self.n_penalties > 1 else "at a penalty of"
         randomised = ""
         if self.weakness < 1:

@@ -9,13 +9,13 @@ from neuroprct.core.design import MANY_CLASSES, NUMBER, TWO_CLASSES, Design, kin
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
 from neuroprct.estimators.arguments import as_confounds, as_groups, as_rows, as_target
-from neuroprct.estimators.base import Step
+from neuroprct.estimators.step import Step
 
 
 class Supervised(Step):
     """A step that can also be fitted on its own, to `X` and a target `y`."""
 
-    task: str | None
+    task: str | None = None
     """Whether `y` holds classes ("classify") or a number ("regress"). With None, `y` itself tells."""
 
     def _prepare(self, X: Any, y: Any, groups: Any, confounds: Any) -> tuple[Cohort, Run]:

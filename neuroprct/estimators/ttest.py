@@ -17,9 +17,9 @@ from neuroprct.core.run import Run
 from neuroprct.core.stability.rules import Best, FalseDiscoveryRate, Rule, Significant, apply_rules
 from neuroprct.core.sums.effects import effect_sizes
 from neuroprct.core.sums.unit_means import t_test_sets
-from neuroprct.estimators.base import Setting
+from neuroprct.estimators.base import Selector
 from neuroprct.estimators.parameters import between, one_of, whole
-from neuroprct.estimators.selector import Selector
+from neuroprct.estimators.step import Setting
 
 TESTS = {
     TWO_CLASSES: (
@@ -120,7 +120,7 @@ class TTestSelector(Selector):
             found += ["Give n_features or fdr, not both."] if self.fdr else []
         return found
 
-    def describe(self, kind: str) -> str:
+    def describe_for(self, kind: str) -> str:
         if self.n_features is not None:
             kept = f"the {self.n_features:,} with the smallest p"
         elif self.fdr:

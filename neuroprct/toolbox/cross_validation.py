@@ -11,8 +11,9 @@ import numpy as np
 
 from neuroprct.core.run import Run, single_threaded_blas
 from neuroprct.core.stability.votes import count_votes
-from neuroprct.estimators.base import Method, Setting
+from neuroprct.estimators.base import Method
 from neuroprct.estimators.linear import LinearClassifier
+from neuroprct.estimators.step import Setting
 from neuroprct.report.terminal import ProgressDisplay
 from neuroprct.toolbox.arguments import Subjects, patients, setting
 from neuroprct.toolbox.selection import warn

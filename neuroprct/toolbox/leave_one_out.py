@@ -11,9 +11,9 @@ from neuroprct.core.errors import InputError
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
 from neuroprct.core.stability.half_samples import HalfSamples
-from neuroprct.estimators.base import Setting
 from neuroprct.estimators.ispca import IsPCA
 from neuroprct.estimators.penalised import PenalisedSelector, StabilityPLDA, StabilityPLR
+from neuroprct.estimators.step import Setting
 from neuroprct.estimators.ttest import TTestSelector
 from neuroprct.toolbox.arguments import setting, settings
 from neuroprct.toolbox.cross_validation import LooArguments, leave_one_out

@@ -11,7 +11,8 @@ import numpy as np
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import Classifier, Method, Setting
+from neuroprct.estimators.base import Classifier, Method
+from neuroprct.estimators.step import Setting
 from neuroprct.validation.leak import Leaky
 from neuroprct.validation.outcome import Outcome, mean_decisions
 from neuroprct.validation.pipelines import Pipelines

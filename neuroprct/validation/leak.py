@@ -9,7 +9,8 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import FoldFit
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import Method, Setting
+from neuroprct.estimators.base import Method
+from neuroprct.estimators.step import Setting
 
 
 class Leaky(Method):

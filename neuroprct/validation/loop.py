@@ -12,7 +12,8 @@ from neuroprct.core.fold_fit import Decisions, FoldFit
 from neuroprct.core.folds import Fold
 from neuroprct.core.linear_model import LinearModel
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import Classifier, Method, Setting
+from neuroprct.estimators.base import Classifier, Method
+from neuroprct.estimators.step import Setting
 from neuroprct.validation.jobs import Jobs
 from neuroprct.validation.outcome import Outcome
 

@@ -10,7 +10,7 @@ import numpy as np
 from neuroprct.core.fold_fit import count_bits
 from neuroprct.core.folds import Fold
 from neuroprct.core.linear_model import LinearModel
-from neuroprct.estimators.base import Notes
+from neuroprct.estimators.step import Notes
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from neuroprct.core.design import NUMBER, TWO_CLASSES
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
 from neuroprct.estimators.adapters import ForeignClassifier, ForeignMethod
-from neuroprct.estimators.base import Classifier, Method, Setting, Step
+from neuroprct.estimators.base import Classifier, Method
 from neuroprct.estimators.names import (
     CLASSIFIERS,
     DEFAULT_CLASSIFIERS,
@@ -27,6 +27,7 @@ from neuroprct.estimators.names import (
     METHODS,
     Preset,
 )
+from neuroprct.estimators.step import Setting, Step
 from neuroprct.validation.baseline import BASELINE
 
 EXCLUSIVE = {"penalty", "n_features", "lam", "alpha"}

@@ -17,7 +17,8 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
-from neuroprct.estimators.base import Classifier, Method, Setting
+from neuroprct.estimators.base import Classifier, Method
+from neuroprct.estimators.step import Setting
 from neuroprct.validation.loop import cross_validate
 from neuroprct.validation.outcome import Outcome
 

@@ -154,5 +154,5 @@ def test_confounds_are_removed_from_every_output(estimator):
     ],
 )
 def test_descriptions_follow_the_target(step, kind, words):
-    assert words in step.describe(kind)
-    assert words not in step.describe(TWO_CLASSES)
+    assert words in step.describe_for(kind)
+    assert words not in step.describe_for(TWO_CLASSES)
