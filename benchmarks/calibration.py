@@ -15,18 +15,26 @@ from joblib import Parallel, delayed
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from benchmarks.real_nulls import REAL_NULLS
+from benchmarks.real_nulls import REAL_NULLS, REAL_TARGET_NULLS
 from neuroprct import InputError, evaluate
+from neuroprct.core.design import ManyClasses
 from tests.cohorts import null_cohort, planted
 from tests.null_designs import DESIGNS, MASK
+from tests.null_targets import NAMES, TARGET_DESIGNS
 
 LEVEL = 0.05
 PERMUTATIONS = 19
 """The fewest with which an exact test has p <= 0.05 in just 5% of null cohorts."""
 EFFECT = 1.0
 ONE_PIPELINE = {"methods": "ttest", "classifiers": "lda"}
+BY_TARGET = {
+    "a number": {"methods": "ttest", "classifiers": "ridge", "cv": 4},
+    "classes": ONE_PIPELINE | {"cv": 4},
+}
+"""By the words with which their titles start, the pipelines for the other kinds of target."""
 WITH_EVERY_DEFAULT = ("independent rows, 12 v 12", "age, quadratic", "8 runs of blocks")
 PIPELINE = ["method", "classifier"]
+MEANS = {"balanced_accuracy": "mean score", "auc": "mean AUC", "r2": "mean R²", "r": "mean r"}
 
 
 def findings(design, pipelines, effect, seed):
@@ -39,7 +47,7 @@ def findings(design, pipelines, effect, seed):
     except InputError:
         return {"untested": True}
     performance = results.performance.query("method != 'confounds'")
-    found = {"mean score": performance.balanced_accuracy.mean(), "mean AUC": performance.auc.mean()}
+    found = {heading: performance[score].mean() for score, heading in MEANS.items() if score in performance}
     if performance.p_value.isna().all():
         return found | {"untested": True}
 
@@ -59,7 +67,7 @@ def false_alarms(design, pipelines, count):
     cells = {
         test: f"{100 * null[test]:.1f} ({100 * power[test]:.0f})" if test in null else "" for test in tests
     }
-    means = {name: f"{null[name]:.2f}" for name in ("mean score", "mean AUC")}
+    means = {name: f"{null[name]:.2f}" for name in MEANS.values() if name in null}
     return cells | means | {"untested": f"{100 * null['untested']:.1f}"}
 
 
@@ -70,11 +78,45 @@ def intervals(n_per_class, n_features, effect, cv, seed):
     new = planted(1000, 1000, seed=[seed, 1], **shape)
     results = evaluate(sample.X, sample.y, cv=cv, n_jobs=1)
     table = results.performance
-    decisions = [results[method].models[name].decide(new.X) for method, name in table[PIPELINE].to_numpy()]
+    decisions = final_decisions(results, new.X)
     truths = {
         "balanced_accuracy": np.array([balanced_accuracy_score(new.y, own > 0) for own in decisions]),
         "auc": np.array([roc_auc_score(new.y, own) for own in decisions]),
     }
+    return coverage(table, truths)
+
+
+def number_intervals(n, effect, cv, seed):
+    """`intervals` for a number, with which 10 of 200 features rise by `effect` SDs for each of its own."""
+    random = np.random.default_rng(seed)
+    y = random.normal(size=n + 2000)
+    X = random.normal(size=(n + 2000, 200)) + effect * np.outer(y, np.arange(200) < 10)
+    results = evaluate(X[:n], y[:n], methods=["ttest", "none"], classifiers="ridge", cv=cv, n_jobs=1)
+    errors = np.array([np.mean((own - y[n:]) ** 2) for own in final_decisions(results, X[n:])])
+    return coverage(results.performance, {"r2": 1 - errors / np.mean((y[:n].mean() - y[n:]) ** 2)})
+
+
+def class_intervals(sizes, effect, cv, seed):
+    """`intervals` for classes of these `sizes`, each of which has 10 of 200 features raised by `effect`."""
+    n, classes = sum(sizes), np.arange(len(sizes))
+    y = np.r_[np.repeat(classes, sizes), np.repeat(classes, 500)]
+    X = np.random.default_rng(seed).normal(size=(len(y), 200)) + effect * (np.arange(200) // 10 == y[:, None])
+    results = evaluate(X[:n], NAMES[y[:n]], methods=["ttest", "none"], classifiers="lda", cv=cv, n_jobs=1)
+    target = ManyClasses(y[n:], tuple(classes))
+    scores = pd.DataFrame([target.scores(own) for own in final_decisions(results, X[n:])])
+    return coverage(
+        results.performance, {name: scores[name].to_numpy() for name in ("balanced_accuracy", "auc")}
+    )
+
+
+def final_decisions(results, X):
+    """Those of each pipeline's final model, in the order of the performance table."""
+    return [
+        results[method].models[name].decide(X) for method, name in results.performance[PIPELINE].to_numpy()
+    ]
+
+
+def coverage(table, truths):
     found = {}
     for score, truth in truths.items():
         found[score] = table[score].mean()
@@ -133,6 +175,22 @@ def rows(count):
         found[title] = partial(means, partial(intervals, n, p, effect, cv), count)
     found["tuning on noise"] = partial(means, tuned_noise, count)
     found["isPCA at 48 v 40"] = partial(means, unequal_classes, max(count // 10, 1))
+    return found | rows_of_other_targets(count)
+
+
+def rows_of_other_targets(count):
+    """As `rows`, for a number and for three or more classes."""
+    found = {}
+    for start, pipelines in BY_TARGET.items():
+        for title, design in (TARGET_DESIGNS | REAL_TARGET_NULLS).items():
+            if title.startswith(start):
+                found[title] = partial(false_alarms, design, pipelines, count)
+    for n, effect, cv in (30, 0, "loo"), (40, 0.5, "loo"), (100, 0.4, 4):
+        title = f"intervals of a number: {n} rows, slope {effect}, cv {cv}"
+        found[title] = partial(means, partial(number_intervals, n, effect, cv), count)
+    for sizes, effect, cv in ((12, 12, 12), 0, "loo"), ((12, 24, 44), 0.8, 4), ((15,) * 4, 1.2, 4):
+        title = f"intervals of classes: {' v '.join(map(str, sizes))}, d = {effect}, cv {cv}"
+        found[title] = partial(means, partial(class_intervals, sizes, effect, cv), count)
     return found
 
 

@@ -13,6 +13,7 @@ from scipy import stats
 
 from benchmarks.timing import data_folder
 from tests.null_designs import labels
+from tests.null_targets import NAMES, classes_from
 
 EVERY_SIXTH = np.s_[::6, ::6, ::6]
 
@@ -89,6 +90,31 @@ def stroke(random, effect):
     return X[rows], y.astype(int), {"confounds": {"volume": volumes[rows]}, "cv": 5, "mask": mask}
 
 
+def abide_classes(random, effect):
+    """200 people in three classes, whose odds depend on their site, and on their age along a curve."""
+    X, people = abide_data()
+    rows = random.choice(len(people), 200, replace=False)
+    site, age = people.site.to_numpy()[rows], people.age.to_numpy()[rows]
+    by_site = random.normal(size=(20, 3))[np.unique(site, return_inverse=True)[1]]
+    y = classes_from(random, by_site + np.outer(stats.zscore(np.log(age)), [-1, 0, 1]))
+    planted = effect * np.outer(y == 1, np.arange(X.shape[1]) % 15 == 0)
+    return X[rows] + planted, NAMES[y], {"site": site, "confounds": {"age": age}, "mask": None}
+
+
+def stroke_score(random, effect):
+    """As `stroke`, for 100 people with a skewed score that rises with their lesion's volume."""
+    X, volumes, mask = stroke_data()
+    rows = random.choice(len(X), 100, replace=False)
+    damage = X[rows] @ patch(mask, X.sum(axis=0).argmax(), 27) / 27
+    severity = stats.zscore(np.log1p(volumes[rows])) + 6 * effect * damage + random.normal(size=100)
+    score = np.maximum(4 * np.exp(stats.zscore(severity) / 1.5) - 2, 0)
+    return X[rows], score, {"confounds": {"volume": volumes[rows]}, "mask": mask}
+
+
+REAL_TARGET_NULLS = {
+    "a number: `stroke`, a score from lesion volume": stroke_score,
+    "classes: `abide`, 3 from site and age": abide_classes,
+}
 REAL_NULLS = {
     "`haxby`, random blocks": haxby,
     "`abide`, labels from site and age": abide,

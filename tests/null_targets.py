@@ -48,7 +48,9 @@ def ratings(random, sizes, rho=0.7):
     groups = np.repeat(np.arange(len(sizes)), sizes)
     kept = (np.arange(max(sizes)) < np.reshape(sizes, (-1, 1))).ravel()
     y = drifting(random, len(sizes), max(sizes), rho)[kept, 0] + random.normal(size=len(sizes))[groups]
-    noise = drifting(random, len(sizes), max(sizes), rho)[kept] + smooth_noise(random, len(sizes), SHAPE)[groups]
+    noise = (
+        drifting(random, len(sizes), max(sizes), rho)[kept] + smooth_noise(random, len(sizes), SHAPE)[groups]
+    )
     return y, noise, groups
 
 
@@ -109,7 +111,9 @@ def repeated_scans(random, effect):
 def skewed_ratings(random, effect):
     y, noise, groups = ratings(random, random.integers(6, 20, 12))
     order = random.permutation(len(y))
-    return with_number(random, 2 * effect, np.maximum(y, -0.5)[order], noise=noise[order], groups=groups[order])
+    return with_number(
+        random, 2 * effect, np.maximum(y, -0.5)[order], noise=noise[order], groups=groups[order]
+    )
 
 
 @design("a number: ratings in 10 runs, that go with motion")
@@ -118,6 +122,12 @@ def ratings_with_motion(random, effect):
     motion = np.exp(0.5 * random.normal(size=140))
     options = {"noise": noise, "groups": groups, "confounds": {"motion": motion}}
     return with_number(random, 2 * effect, y + motion, 2 * np.tanh(motion - 1), **options)
+
+
+@design("a number: ratings in 4 runs, and 8 people with one rating")
+def few_runs(random, effect):
+    y, noise, groups = ratings(random, [24] * 4 + [1] * 8)
+    return with_number(random, 2 * effect, y, noise=noise, groups=groups)
 
 
 @design("classes: 12, 24 and 44, the 12 with twice the SD")
