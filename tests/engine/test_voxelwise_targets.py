@@ -13,6 +13,7 @@ from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.run import Run
 from neuroprct.core.univariate.f_statistics import OrdinaryF
 from tests.engine.test_voxelwise import Grid, last_t, run_test
+from tests.null_targets import TARGET_DESIGNS
 
 CLASSES = np.repeat(np.arange(4), [6, 9, 10, 15])
 
@@ -180,3 +181,19 @@ def test_the_table_of_features_names_its_statistic(y, name, tmp_path):
     np.testing.assert_array_equal(test.features[name], getattr(test, name))
     saved = (test.save(tmp_path / "test") / "features.tsv").read_text()
     assert saved.split()[:3] == ["feature", name, "p_value"]
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "a number: age by sex",
+        "a number: skewed ratings in 12 runs of unequal length, the table scrambled",
+        "classes: 4 conditions in 6 runs of blocks",
+    ],
+)
+def test_designs_built_to_fool_the_test_do_not(title):
+    p_values = []
+    for seed in range(12):
+        X, y, options = TARGET_DESIGNS[title](np.random.default_rng(seed), 0)
+        p_values.append(voxelwise_test(X, y, permutations=19, n_jobs=1, **options).p_max_t.min())
+    assert np.mean(p_values) > 0.3
