@@ -26,7 +26,8 @@ from neuroprct.inputs.array_study import prepare_study
 from neuroprct.inputs.confound_design import as_confounds
 from neuroprct.inputs.study import Study
 from neuroprct.inputs.table_study import read_study
-from neuroprct.plan import CHECKS, DATA, IMAGES, Plan
+from neuroprct.option import CHECKS, DATA, IMAGES
+from neuroprct.plan import Plan
 from neuroprct.results.provenance import Provenance
 from neuroprct.results.results import Results
 from neuroprct.results.voxelwise import VoxelwiseResult

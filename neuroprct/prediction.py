@@ -21,7 +21,8 @@ from neuroprct.inputs.new_sites import sites_to_estimate
 from neuroprct.inputs.screening import check_new_rows
 from neuroprct.inputs.storage import allocate
 from neuroprct.inputs.study_rows import StudyRows
-from neuroprct.plan import CHECKS, DATA, Plan
+from neuroprct.option import CHECKS, DATA
+from neuroprct.plan import Plan
 from neuroprct.report import wording as w
 from neuroprct.report.targets import study_words
 from neuroprct.results.predictions import Predictions

@@ -7,7 +7,8 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from neuroprct.plan import PREDICTING, WITH_TABLES, Option, options_of
+from neuroprct.option import PREDICTING, WITH_TABLES, Option
+from neuroprct.plan import options_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -23,14 +23,15 @@ LAYERS = [
     "analysis",
 ]
 BUILT_ON = {
+    "plan.py": {"option"},
     "results": {"plan"},
     "analysis": {"plan"},
-    "signatures.py": {"plan"},
-    "evaluation.py": {"plan", "signatures"},
-    "prediction.py": {"plan", "signatures"},
+    "signatures.py": {"option", "plan"},
+    "evaluation.py": {"option", "plan", "signatures"},
+    "prediction.py": {"option", "plan", "signatures"},
     "rerunning.py": {"plan", "evaluation"},
     "demo.py": {"plan", "evaluation"},
-    "cli": {"plan", "evaluation", "prediction", "rerunning", "demo"},
+    "cli": {"option", "plan", "evaluation", "prediction", "rerunning", "demo"},
     "__main__.py": {"cli"},
 }
 """What a part may import besides the layers below it."""

@@ -81,7 +81,8 @@ def performance(pipelines: Sequence[ScoredPipeline], n_repeats: int) -> pd.DataF
         row: dict[str, Any] = pipeline.names | pipeline.target.scores(pipeline.decisions)
         row |= {"n_features": n_used.mean(), "empty_folds": int(np.sum(n_used == 0))}
         row |= pipeline.target.unit_scores(pipeline.decisions, design.units[pipeline.rows], training_share)
-        # Within a site, a baseline that knows the sites varies only with what each fold left out of that site.
+        # Within a site, a baseline that knows the sites varies only with what each fold left out of that
+        # site.
         if design.sites is not None and pipeline.names["method"] != BASELINE:
             row |= pipeline.target.within_sites(pipeline.decisions, design.sites[pipeline.rows])
         if n_repeats > 1:

@@ -7,7 +7,8 @@ import textwrap
 from typing import Any, NoReturn
 
 from neuroprct import __version__
-from neuroprct.plan import OPTIONS, PREDICTING, RUNNING, Option, options_of
+from neuroprct.option import PREDICTING, RUNNING, Option
+from neuroprct.plan import OPTIONS, options_of
 
 _RUN_EXAMPLES = """examples:
   a table whose column `image` holds paths:

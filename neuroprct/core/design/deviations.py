@@ -13,7 +13,7 @@ import numpy as np
 
 from neuroprct.core.adjust.confounds import NEGLIGIBLE
 from neuroprct.core.design.design import Design
-from neuroprct.core.design.shuffles import RowSets, Shuffle, TradeUnits
+from neuroprct.core.design.shuffles import LendingSets, Shuffle, TradeUnits
 from neuroprct.core.design.strata import LEAST_FREE, least_squares
 
 LONGEST_COURSE = 100
@@ -49,7 +49,7 @@ class ReverseDeviations(Shuffle):
         self._rows = design.rows_of_units(in_table_order=True)
         self._sizes = np.bincount(design.units)
         self._units = design.units
-        self._sets = RowSets(self._rows)
+        self._sets = LendingSets(self._rows)
         self._confounds = np.empty((design.n_rows, 0))
         if design.confounds is not None:
             columns = [self._deviations(column) for column in design.confounds.values.T]

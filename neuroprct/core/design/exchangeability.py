@@ -28,9 +28,9 @@ from neuroprct.core.design.design import LEAST_WITHIN, Design
 from neuroprct.core.design.deviations import ReverseDeviations, TradeMeans
 from neuroprct.core.design.number import Number
 from neuroprct.core.design.shuffles import (
+    LendingSets,
     PermuteLabels,
     ReorderBlocks,
-    RowSets,
     Shuffle,
     SwapLabels,
     TradeUnits,
@@ -160,7 +160,7 @@ def _of_a_number(design: Design, random: np.random.Generator) -> list[Shuffle]:
     rows = design.rows_of_units()
     # In SDs and rounded, so that means which differ only by rounding error count as equal.
     standardised = (design.y - design.y.mean()) / (design.y.std() or 1)
-    means = RowSets(rows).means(standardised).round(10)
+    means = LendingSets(rows).means(standardised).round(10)
     cells, shared = _cells(design, rows)
     confounds = _numeric_confounds(design, rows)
     predictors = ["the confounds"] * (confounds is not None)

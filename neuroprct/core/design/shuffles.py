@@ -65,7 +65,7 @@ class TradeUnits(Shuffle):
         shared: list[str],
         predictors: list[str],
     ) -> None:
-        self._units = RowSets(rows)
+        self._units = LendingSets(rows)
         self._strata = _Strata(strata, labels)
         self._shared = shared
         self._predictors = predictors
@@ -119,7 +119,7 @@ class SwapLabels(Shuffle):
     ) -> None:
         self._n_units = len(negative)
         # Sets 2u and 2u + 1 are the negative and the positive rows of unit u.
-        self._sets = RowSets([rows for pair in zip(negative, positive, strict=True) for rows in pair])
+        self._sets = LendingSets([rows for pair in zip(negative, positive, strict=True) for rows in pair])
         self._strata = None if agrees is None or strata is None else _Strata(strata, agrees)
         self.follows_confounds = self._strata is not None
         self.n_equivalent = 2 if self._strata is None else 1
@@ -156,7 +156,7 @@ class PermuteLabels(Shuffle):
     """
 
     def __init__(self, rows: list[dict[int, np.ndarray]], strata: list[np.ndarray] | None = None) -> None:
-        self._sets = RowSets([own for unit in rows for own in unit.values()])
+        self._sets = LendingSets([own for unit in rows for own in unit.values()])
         self._n_labels = np.array([len(unit) for unit in rows])
         self._unit_of_set = np.repeat(np.arange(len(rows)), self._n_labels)
         self._labels = np.array([label for unit in rows for label in unit])
@@ -226,7 +226,7 @@ class ReorderBlocks(Shuffle):
         return f"In each unit that had {how_many} labels, {what} shuffled among its rows."
 
 
-class RowSets:
+class LendingSets:
     """Sets of rows that take their values from one another."""
 
     def __init__(self, sets: list[np.ndarray]) -> None:
