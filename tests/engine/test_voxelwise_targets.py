@@ -12,6 +12,7 @@ from neuroprct.core.design import Design
 from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.run import Run
 from neuroprct.core.univariate.f_statistics import OrdinaryF
+from neuroprct.core.univariate.nuisance import Nuisance
 from tests.engine.test_voxelwise import Grid, last_t, run_test
 from tests.null_targets import TARGET_DESIGNS
 
@@ -92,6 +93,15 @@ def test_ratings_are_tested_within_units():
     assert np.flatnonzero(found.p_max_t < 0.05).tolist() == [0]
 
 
+def test_within_units_a_constant_confound_and_a_unit_without_values_cost_nothing():
+    groups = np.arange(60) // 6
+    X, y = noise(60, 60), noise(60, seed=1)
+    X[:8, 0] = np.nan
+    found = run_test(cohort_of(X, y, groups, confounds=Confounds.of_numbers(noise(10, 1, seed=2)[groups])))
+    assert found.degrees_of_freedom[:2].tolist() == [52 - 9 - 1, 60 - 10 - 1]
+    assert found.t[0] == pytest.approx(last_t(np.c_[indicators(groups[8:]), y[8:]], X[8:, :1])[0])
+
+
 def test_classes_get_welchs_f():
     X = noise(40, 60) * (1 + CLASSES[:, None]) + 1e6
     found = run_test(cohort_of(X, CLASSES))
@@ -170,7 +180,7 @@ def test_each_permutation_s_largest_z_is_that_of_its_labels():
 def test_z_has_about_the_tail_of_f():
     z = np.linspace(0.5, 4.5, 9)
     values = stats.f.isf(stats.norm.sf(z), 3, 20)[None]
-    OrdinaryF(CLASSES[None], np.ones((40, 1))).to_z(values, 20.0, slice(1))
+    OrdinaryF(CLASSES[None], Nuisance(np.ones((40, 1)))).to_z(values, 20.0, slice(1))
     np.testing.assert_allclose(values[0], z, rtol=0.04)
 
 

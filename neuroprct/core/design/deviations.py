@@ -95,9 +95,13 @@ class ReverseDeviations(Shuffle):
         )
         lengths = np.linalg.norm(courses, axis=1, keepdims=True)
         courses /= np.where(lengths > 0, lengths, 1)
-        correlations = (courses @ courses.T)[np.triu_indices(len(courses), 1)]
-        # Under random signs their sum has the mean 0, and their sum of squares as its variance.
-        return bool(correlations.sum() > 3 * np.linalg.norm(correlations) or correlations.mean() > 0.9)
+        # The sum of the correlations over pairs of units, and of their squares, without a matrix of pairs.
+        n_courses = np.count_nonzero(lengths)
+        total = (np.sum(courses.sum(axis=0) ** 2) - n_courses) / 2
+        squares = (np.sum((courses.T @ courses) ** 2) - n_courses) / 2
+        # Under random signs, the total has the mean 0 and the variance `squares`.
+        is_significant = total > 3 * np.sqrt(max(squares, 1e-9))
+        return bool(is_significant or total > 0.9 * math.comb(len(courses), 2))
 
     def _deviations(self, values: np.ndarray) -> np.ndarray:
         means = self._sets.to_rows(self._sets.means(values))

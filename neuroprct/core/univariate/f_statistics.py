@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from neuroprct.core.compiled import kernel
+from neuroprct.core.univariate.nuisance import Nuisance
 from neuroprct.core.univariate.t_statistics import PERFECT, Statistic
 
 LEAST_VARIANCE = 1e-13
@@ -23,7 +24,7 @@ class OrdinaryF(Statistic):
     ----------
     targets : ndarray of shape (n_labellings, n_observations)
         The number of each observation's class.
-    nuisance : ndarray of shape (n_observations, n_regressors)
+    nuisance : Nuisance
 
     Attributes
     ----------
@@ -35,20 +36,21 @@ class OrdinaryF(Statistic):
 
     needs_z = True  # an F is on no scale that suits TFCE
 
-    def __init__(self, targets: np.ndarray, nuisance: np.ndarray) -> None:
+    def __init__(self, targets: np.ndarray, nuisance: Nuisance) -> None:
         super().__init__(nuisance)
         self._classes = np.unique(targets, return_inverse=True)[1].reshape(targets.shape)
         n_classes = max(self._classes.max() + 1, 2)
         # The axes are labelling, class and observation.
         self._in_class = (self._classes[:, None] == np.arange(n_classes)[:, None]).astype(float)
-        indicators = self._in_class - self._in_class @ self.basis @ self.basis.T
+        indicators = self._in_class.copy()
+        nuisance.remove(indicators.reshape(-1, targets.shape[1]).T)
         # The indicators sum to the intercept, so the smallest eigenvalue is always 0.
         eigenvalues, eigenvectors = np.linalg.eigh(indicators @ indicators.mT)
         eigenvalues = np.where(eigenvalues > 1e-8, eigenvalues, np.inf)[:, 1:]
         self.x = eigenvectors.mT[:, 1:] @ indicators / np.sqrt(eigenvalues)[:, :, None]
 
         n_contrasts = np.isfinite(eigenvalues).sum(axis=1)
-        error_degrees = len(nuisance) - self.basis.shape[1] - n_contrasts
+        error_degrees = targets.shape[1] - nuisance.rank - n_contrasts
         self.x[error_degrees < 1] = 0
         self.n_contrasts = np.maximum(n_contrasts, 1).astype(float)
         self._error_degrees = np.maximum(error_degrees, 1).astype(float)
@@ -85,10 +87,10 @@ class WelchF(OrdinaryF):
     where L = sum((1 - w / sum(w))² / d) and w = n / s². Without confounds, this is the textbook's statistic.
     """
 
-    def __init__(self, targets: np.ndarray, nuisance: np.ndarray) -> None:
+    def __init__(self, targets: np.ndarray, nuisance: Nuisance) -> None:
         super().__init__(targets, nuisance)
         self._sizes = self._in_class.sum(axis=2)
-        leverage = np.sum(self.basis**2, axis=1) + np.sum(self.x**2, axis=1)
+        leverage = np.sum(nuisance.basis**2, axis=1) + np.sum(self.x**2, axis=1)
         self._degrees = np.maximum(np.einsum("lkn,ln->lk", self._in_class, 1 - leverage), 1e-3)
         self.x[(self._sizes == 1).any(axis=1)] = 0  # a class of one has no variance
         by_class = [(self.x * inside[:, None]) @ self.x.mT for inside in self._in_class.transpose(1, 0, 2)]

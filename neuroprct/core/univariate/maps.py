@@ -8,6 +8,7 @@ import numpy as np
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.run import Run
+from neuroprct.core.univariate.nuisance import Nuisance
 from neuroprct.core.univariate.observations import Observations
 from neuroprct.core.univariate.t_statistics import PERFECT, Statistic
 
@@ -16,7 +17,7 @@ CACHED_CELLS = 2**15
 LABELLINGS_AT_ONCE = 64
 """So that a product stays in the cache too."""
 
-StatisticType = Callable[[np.ndarray, np.ndarray], Statistic]
+StatisticType = Callable[[np.ndarray, Nuisance], Statistic]
 """A class such as `WelchT`, which takes the targets and the nuisance."""
 
 
@@ -110,7 +111,7 @@ class FeatureModels:
                 continue
             statistic = self.complete
             if not known.all():
-                statistic = self._statistic(self._targets[:, known], self._nuisance[known])
+                statistic = self._statistic(self._targets[:, known], self._nuisance.among(known))
             yield np.array(columns), statistic, statistic.residuals(values[np.ix_(known, columns)])
 
 

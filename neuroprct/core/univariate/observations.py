@@ -9,6 +9,7 @@ import numpy as np
 from neuroprct.core.adjust.confounds import NEGLIGIBLE
 from neuroprct.core.compiled import kernel
 from neuroprct.core.design import NUMBER, TWO_CLASSES, Design
+from neuroprct.core.univariate.nuisance import Nuisance
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +93,8 @@ class Observations:
         means = _means(by_row, self.rows, self.starts)
         return _differences(means) if self.paired else _from_first_value(means)
 
-    def nuisance(self, design: Design) -> np.ndarray:
-        """(n_observations, n_columns) what the model holds besides the target.
+    def nuisance(self, design: Design) -> Nuisance:
+        """What the model holds besides the target.
 
         That is the intercept, the confounds and the sites. Differences lose the intercept, and with it any
         confound that is constant within units. Blocks have an intercept each.
@@ -105,10 +106,10 @@ class Observations:
             columns.append(design.sites[:, None] == np.unique(design.sites))
         observed = self.values(np.ascontiguousarray(np.hstack(columns), np.float64))
         if self.paired:
-            return observed
-        units = design.units[self.rows[self.starts[:-1]]]
-        intercepts = units[:, None] == np.unique(units) if self.blocked else np.ones(len(self))
-        return np.column_stack([intercepts, observed])
+            return Nuisance(observed)
+        if self.blocked:
+            return Nuisance(observed, design.units[self.rows[self.starts[:-1]]])
+        return Nuisance(np.column_stack([np.ones(len(self)), observed]))
 
 
 @kernel

@@ -10,6 +10,7 @@ import numpy as np
 
 from neuroprct.core.adjust.confounds import NEGLIGIBLE
 from neuroprct.core.compiled import kernel
+from neuroprct.core.univariate.nuisance import Nuisance
 
 PERFECT = 1e6
 """The t or F of a feature that the target fully explains. It is finite, so that TFCE can integrate to it."""
@@ -20,8 +21,7 @@ class Statistic:
 
     Attributes
     ----------
-    basis : ndarray of shape (n_observations, rank)
-        Orthonormal columns that span the nuisance regressors.
+    nuisance : Nuisance
     x : ndarray of shape (n_labellings, ..., n_observations)
         Zero under a labelling that cannot be tested, which makes its statistic zero.
     needs_z : bool
@@ -31,15 +31,15 @@ class Statistic:
     x: np.ndarray
     needs_z = False
 
-    def __init__(self, nuisance: np.ndarray) -> None:
-        self.basis = _orthonormal_basis(nuisance)
+    def __init__(self, nuisance: Nuisance) -> None:
+        self.nuisance = nuisance
 
     def residuals(self, columns: np.ndarray) -> np.ndarray:
         """Residualise the columns of an (n_observations, n_columns) array in place, and scale them to 1."""
         squares_before = np.einsum("ij,ij->j", columns, columns)
         squares = squares_before
-        if self.basis.size:
-            columns -= self.basis @ (self.basis.T @ columns)
+        if self.nuisance.rank:
+            self.nuisance.remove(columns)
             squares = np.einsum("ij,ij->j", columns, columns)
         # What is left of a column that the nuisance explains is rounding error, which scaling would inflate.
         varies = squares > NEGLIGIBLE * squares_before
@@ -78,12 +78,12 @@ class OrdinaryT(Statistic):
     Parameters
     ----------
     targets : ndarray of shape (n_labellings, n_observations)
-    nuisance : ndarray of shape (n_observations, n_regressors)
+    nuisance : Nuisance
     """
 
-    def __init__(self, targets: np.ndarray, nuisance: np.ndarray) -> None:
+    def __init__(self, targets: np.ndarray, nuisance: Nuisance) -> None:
         super().__init__(nuisance)
-        self.degrees_of_freedom = len(nuisance) - self.basis.shape[1] - 1
+        self.degrees_of_freedom = targets.shape[1] - nuisance.rank - 1
         self.x = np.ascontiguousarray(self.residuals(targets.T.copy()).T)
         if self.degrees_of_freedom < 1:
             self.x[:] = 0
@@ -109,11 +109,11 @@ class WelchT(OrdinaryT):
 
     needs_z = True
 
-    def __init__(self, targets: np.ndarray, nuisance: np.ndarray) -> None:
+    def __init__(self, targets: np.ndarray, nuisance: Nuisance) -> None:
         super().__init__(targets, nuisance)
         in_class = np.stack([targets == 0, targets == 1])
         self.x[(in_class.sum(axis=2) < 2).any(axis=0)] = 0  # a class of one has no variance
-        leverage = np.sum(self.basis**2, axis=1) + self.x**2
+        leverage = np.sum(nuisance.basis**2, axis=1) + self.x**2
         weights = self.x**2 / np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)
 
         # The axes are class, labelling and observation.
@@ -129,7 +129,7 @@ class WelchT(OrdinaryT):
         b = self.x[labellings] @ residuals
         squares = residuals**2
         wxx = self._wxx[:, labellings].copy()  # kernels are quickest on contiguous arrays
-        if self.basis.shape[1] == 1:
+        if self.nuisance.rank == 1:
             w = self._largest_w[:, labellings].copy()
             variances = _variances_without_confounds(b, self._w[1, labellings] @ squares, w, wxx)
         else:
@@ -139,14 +139,6 @@ class WelchT(OrdinaryT):
         degrees_of_freedom = np.empty_like(values)
         _welch_t(b, variances, self._k[:, labellings].copy(), values, degrees_of_freedom)
         return degrees_of_freedom
-
-
-def _orthonormal_basis(columns: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(columns, axis=0)
-    # At length 1, the singular values tell dependent columns whatever their units.
-    scaled = columns[:, lengths > 0] / lengths[lengths > 0]
-    vectors, singular_values, _ = np.linalg.svd(scaled, full_matrices=False)
-    return vectors[:, singular_values > 1e-6]
 
 
 @kernel
