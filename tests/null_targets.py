@@ -116,10 +116,10 @@ def skewed_ratings(random, effect):
     )
 
 
-@design("a number: ratings in 10 runs, that go with motion")
+@design("a number: ratings in 12 runs, that go with motion")
 def ratings_with_motion(random, effect):
-    y, noise, groups = ratings(random, [14] * 10)
-    motion = np.exp(0.5 * random.normal(size=140))
+    y, noise, groups = ratings(random, [12] * 12)
+    motion = np.exp(0.5 * random.normal(size=144))
     options = {"noise": noise, "groups": groups, "confounds": {"motion": motion}}
     return with_number(random, 2 * effect, y + motion, 2 * np.tanh(motion - 1), **options)
 

@@ -56,13 +56,17 @@ class OrdinaryF(Statistic):
         self._error_degrees = np.maximum(error_degrees, 1).astype(float)
 
     def compute(self, residuals: np.ndarray, labellings: slice, values: np.ndarray) -> np.ndarray | float:
-        x = self.x[labellings]
-        b = (x.reshape(-1, len(residuals)) @ residuals).reshape(*x.shape[:2], -1)
+        b = self._slopes(residuals, labellings)
         explained = np.einsum("lqf,lqf->lf", b, b)
         error_degrees = self._error_degrees[labellings, None]
         variance = np.maximum(1 - explained, LEAST_VARIANCE) / error_degrees
         values[:] = np.minimum(explained / self.n_contrasts[labellings, None] / variance, PERFECT)
         return error_degrees
+
+    def _slopes(self, residuals: np.ndarray, labellings: slice) -> np.ndarray:
+        """(n_labellings, n_classes - 1, n_features) b, from one matrix product."""
+        x = self.x[labellings]
+        return (x.reshape(-1, len(residuals)) @ residuals).reshape(*x.shape[:2], -1)
 
     def to_z(self, values: np.ndarray, degrees_of_freedom: np.ndarray | float, labellings: slice) -> None:
         """F becomes chi-squared by Bartlett's approximation, and that z by Wilson and Hilferty's.
@@ -102,6 +106,7 @@ class WelchF(OrdinaryF):
         _welch_f(
             residuals,
             self.x[labellings],
+            self._slopes(residuals, labellings),
             self._classes[labellings],
             self._products[labellings],
             self._sizes[labellings],
@@ -117,6 +122,7 @@ class WelchF(OrdinaryF):
 def _welch_f(
     residuals: np.ndarray,
     x: np.ndarray,
+    b: np.ndarray,
     classes: np.ndarray,
     products: np.ndarray,
     sizes: np.ndarray,
@@ -127,10 +133,9 @@ def _welch_f(
 ) -> None:
     """All but `residuals` have a first axis over labellings. Inner loops run over features, to be SIMD."""
     for i in range(len(x)):
-        b = x[i] @ residuals
-        variances = _class_variances(residuals, x[i], b, classes[i], degrees[i])
+        variances = _class_variances(residuals, x[i], b[i], classes[i], degrees[i])
         imbalance = _imbalance(variances, sizes[i], degrees[i])
-        wald = _wald_statistic(b, variances, products[i])
+        wald = _wald_statistic(b[i], variances, products[i])
         q = n_contrasts[i]
         for feature in range(f.shape[1]):
             value = wald[feature] / (q + 2 * (q - 1) * imbalance[feature] / (q + 2))
