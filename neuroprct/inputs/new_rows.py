@@ -9,7 +9,7 @@ import numpy as np
 
 from neuroprct.core.errors import InputError
 from neuroprct.inputs.array_study import check_missing_codes, confound_columns, rows_of_values, table_beside
-from neuroprct.inputs.change import compare_visits, pair_visits, visits_of_table
+from neuroprct.inputs.change import Visits, compare_visits, pair_visits, visits_of_table, visits_of_values
 from neuroprct.inputs.digests import DIGEST_LENGTH
 from neuroprct.inputs.new_sites import other_terms, read_sites
 from neuroprct.inputs.new_truth import read_truth
@@ -29,6 +29,7 @@ from neuroprct.inputs.tables.confounds import encode
 from neuroprct.inputs.tables.features import find_features
 from neuroprct.inputs.tables.ids import DEFAULT_GROUPS
 from neuroprct.inputs.tables.image_paths import DEFAULT_IMAGES
+from neuroprct.inputs.tables.labels import places_in
 from neuroprct.inputs.tables.reading import read_table
 from neuroprct.inputs.tables.recoding import check_recoded_alike
 from neuroprct.layouts import Layout
@@ -86,8 +87,9 @@ def from_table(
         )
     study_rows.read_ids("groups", None if fold(groups) == "none" else groups)
     change = change or trained.get("change")
-    _check_change(record, change)
-    pair_visits(study_rows, visits_of_table(change))
+    visits = visits_of_table(change)
+    _check_change(record, visits)
+    pair_visits(study_rows, visits)
     study_rows.read_ids("standardize_within", standardize_within or trained.get("standardize_within"))
     study_rows.confounds = encode(cells, other_terms(record), study_rows.keep, training=False)
     read_sites(study_rows, cells, record, site)
@@ -145,7 +147,7 @@ def from_values(
     truth : ndarray of shape (n_kept_rows,)
         As `read_truth` gives it.
     """
-    _check_change(record, ids.get("change"))
+    _check_change(record, visits_of_values(ids.get("change"))[1])
     terms = other_terms(record)
     columns = confound_columns(confounds)
     if record.site_column in columns:  # as in training, the site may be among the confounds too
@@ -176,15 +178,21 @@ def from_values(
     return study_rows, read_truth(study_rows, None if y is None else 0, record)
 
 
-def _check_change(record: StudyRecord, change: Any) -> None:
-    """A model of changes cannot judge single scans, nor the other way round."""
-    if "change" in record.options and change is None:
+def _check_change(record: StudyRecord, visits: Visits | None) -> None:
+    """A model of changes cannot judge single scans or reversed changes, nor one of scans any changes."""
+    trained = visits_of_table(record.options.get("change"))
+    if trained is not None and visits is None:
         raise InputError(
             "The model was trained on changes between visits, so it needs two rows for each participant: "
             "give groups= and change=(each row's visit, before, after)."
         )
-    if "change" not in record.options and change is not None:
+    if trained is None and visits is not None:
         raise InputError("The model was trained on single scans, so leave out --change (change= in Python).")
+    if trained and visits and places_in(trained[1:], np.array(visits[1:], object)).tolist() == [1, 0]:
+        raise InputError(
+            f"The model was trained on the change from visit {trained.before!r} to {trained.after!r}, and "
+            "these are the other way round, which would reverse every prediction. Swap them."
+        )
 
 
 def in_training(record: StudyRecord, ids: list[str] | None, digests: list[str], by_id: bool) -> np.ndarray:

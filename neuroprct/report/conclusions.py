@@ -21,7 +21,7 @@ def headline(results: ReportedResults) -> str:
     text = _headline_on_chance(results)
     baselines = baseline_pipelines(results)
     if len(baselines) and baselines[score].max() >= feature_pipelines(results)[score].max():
-        text += "; no better than the confounds alone"
+        text += f"; {study_words(results.record).behind_confounds}"
     return text
 
 
@@ -44,9 +44,11 @@ def qualifications(results: ReportedResults) -> list[str]:
     points = [
         _scores(results),
         _errors(results),
+        _passed_without_gain(results),
         _recalls(results),
         _stopping(results),
         _what_is_predicted(results),
+        _within_sites(results),
         _against_confounds(results),
         _uncentred_sites(results),
         _empty_folds(results),
@@ -163,6 +165,30 @@ def _errors(results: ReportedResults) -> str:
         f"In the units of {study_words(results.record).name}, the mean absolute error was {span}, against "
         f"{w.error(of_the_mean)} for predicting the mean."
     )
+
+
+def _passed_without_gain(results: ReportedResults) -> str:
+    """Shuffled numbers mostly get an R² below 0, so a pipeline can pass the test and still save no error."""
+    pipelines = feature_pipelines(results)
+    if results.record.kind != NUMBER or "p_corrected" not in pipelines:
+        return ""
+    without_gain = pipelines[(pipelines["p_corrected"] <= ALPHA) & (pipelines["r2"] <= 0)]
+    if without_gain.empty:
+        return ""
+    return (
+        f"{_names(without_gain)} passed the test with an R² of 0 or less, as shuffled targets scored lower "
+        "still. That is evidence of a link with the target, but not of useful predictions."
+    )
+
+
+def _within_sites(results: ReportedResults) -> str:
+    """For a number. Where the sites differ in it, the pooled R² says little of what the features tell."""
+    pipelines = feature_pipelines(results)
+    if "r_within_sites" not in pipelines or pipelines["r_within_sites"].isna().all():
+        return ""
+    correlations = pipelines["r_within_sites"]
+    span = w.span(w.decimal(correlations.min()), w.decimal(correlations.max()))
+    return f"Among the rows of one site, the predictions' correlation with the truth was {span}."
 
 
 def _recalls(results: ReportedResults) -> str:
@@ -316,6 +342,13 @@ def _test_of_lead(comparisons: pd.DataFrame, best: pd.Series, baseline: pd.Serie
     wanted = {(row["method"], row["classifier"]) for row in (best, baseline)}
     for pair in comparisons.itertuples():
         if {(pair.method_a, pair.classifier_a), (pair.method_b, pair.classifier_b)} == wanted:
+            # The test counts rows, which the main score weights unequally, so the two can disagree.
+            lead_of_a = pair.only_a_right - pair.only_b_right
+            lead_of_baseline = lead_of_a if pair.method_a == baseline["method"] else -lead_of_a
+            if lead_of_baseline > 0:
+                return (
+                    "But the confounds did better than the best on more rows, so the lead is not confirmed."
+                )
             doubt = "" if pair.p_value <= ALPHA else ": the lead could be chance"
             return f"The best against the confounds: p = {w.p_value(pair.p_value)}, uncorrected{doubt}."
     return "That lead was not tested."

@@ -49,6 +49,7 @@ class TargetWords(ABC):
     differs: ClassVar = "differs between the classes"
     unselected: ClassVar = "may differ too"
     baseline_use: ClassVar = "classified"
+    behind_confounds: ClassVar = "no better than the confounds alone"
     below_chance: ClassVar = "Well-matched classes often score below {chance} in cross-validation."
     compared_on: ClassVar = "the rows that only one of the two got right"
     better_in_row: ClassVar = "only {} right"
@@ -159,6 +160,8 @@ class NumberWords(TargetWords):
     differs = "varies with the target"
     unselected = "may vary with the target too"
     baseline_use = "used to predict it"
+    # The pipelines cannot predict the confounds' part of a number, so to score lower is not to add nothing.
+    behind_confounds = "the confounds, which were removed, score higher"
     below_chance = ""
     compared_on = "the number of rows in which each of the two came closer to the truth"
     better_in_row = "{} closer"
@@ -207,7 +210,10 @@ def study_words(record: StudyRecord) -> TargetWords:
 def cohort(record: StudyRecord, layout: Layout) -> str:
     """Such as "118 images (heat: 59; warmth: 59) from 59 participants"."""
     composition = study_words(record).composition(record.rows_by_class)
-    rows = f"{w.count(record.n_rows, layout.row_noun)} ({composition})"
+    counted = w.count(record.n_rows, layout.row_noun)
+    if "change" in record.options:
+        counted = f"{w.count(record.n_rows, 'pair')} of {layout.row_noun}s"
+    rows = f"{counted} ({composition})"
     if record.n_units == record.n_rows:
         return rows
     return f"{rows} from {w.count(record.n_units, w.unit_noun(record))}"

@@ -118,7 +118,8 @@ class Predictions:
             if self.confusion is not None and self.predictions["truth"].nunique() == 1:
                 table["recall"] = self.performance["accuracy"].map(percent)  # the only score of one class
         elif self.labels:
-            table = by_pipeline.value_counts().unstack(fill_value=0).reset_index(allow_duplicates=True)
+            table = by_pipeline.value_counts().unstack(fill_value=0)
+            table = table.reindex(columns=list(self.labels), fill_value=0).reset_index(allow_duplicates=True)
         else:
             table = by_pipeline.agg(mean="mean", lowest="min", highest="max").map(number)
             table = table.rename_axis(["method", "regressor"]).reset_index()

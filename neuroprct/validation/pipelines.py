@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from neuroprct.core.cohort import Cohort
-from neuroprct.core.design import NUMBER, TWO_CLASSES
+from neuroprct.core.design import MANY_CLASSES, NUMBER, TWO_CLASSES
 from neuroprct.core.errors import InputError, refuse
 from neuroprct.core.run import Run
 from neuroprct.estimators.adapters import ForeignClassifier, ForeignMethod
@@ -156,10 +156,12 @@ def _wrong_kind(name: str, part: Tunable, kind: str, table: dict[str, Preset], r
     if not unable:
         return []
     able = [other for other, preset in table.items() if _takes(preset, kind)]
-    return [
-        f"The {role} {name} takes {' or '.join(unable[0].takes)}, but the target is {kind}. "
-        f"Choose from: {', '.join(able)}."
-    ]
+    takes = " or ".join(unable[0].takes).replace(f"{TWO_CLASSES} or {MANY_CLASSES}", "classes")
+    problem = f"The {role} {name} takes {takes}, but the target is {kind}. Choose from: {', '.join(able)}."
+    if name not in table:  # the user's own
+        suited = "a regressor or f_regression" if kind == NUMBER else "a classifier or f_classif"
+        problem += f" Or build it on {suited}."
+    return [problem]
 
 
 def _takes(preset: Preset, kind: str) -> bool:

@@ -60,13 +60,15 @@ class Scheme:
         return self.fold_problems(design, folds, least)
 
     def fold_problems(self, design: Design, folds: list[Fold], least: int) -> list[str]:
-        """Whether each fold's pool has `least` units of each class, and both classes are tested."""
+        """Whether each fold's pool has `least` units of each class, and every class is tested."""
         for number, fold in enumerate(folds, 1):
             if number > 1 and fold.pool is folds[number - 2].pool:
                 continue
             if shortage := _shortage(design, fold.pool, least):
                 advice = "Use more folds, or cv loo."
-                if self.sites is not None:
+                if self.sites is not None and design.target.kind == NUMBER:
+                    advice = f"One value of {self.name} holds nearly all of them. Give cv a number of folds."
+                elif self.sites is not None:
                     advice = f"Each class must span several values of {self.name}."
                 found, needed = shortage
                 return [
@@ -157,9 +159,8 @@ class Stratified(Scheme):
         alike = (pool.counts == pool.counts[first_of_stratum]).all()
         for repeat in range(self.n_repeats):
             rank_of_unit = run.stream("folds", repeat).permutation(len(pool.units))
-            if (
-                alike or design.target.kind == NUMBER
-            ):  # dealing them in turn is as even as can be, and a hundred times quicker
+            if alike or design.target.kind == NUMBER:
+                # Dealing them in turn is as even as can be, and a hundred times quicker than the splitter.
                 parts = pool.deal(rank_of_unit[pool.units], self.n_folds)
                 yield from (_split(parts == part) for part in range(self.n_folds))
             else:

@@ -96,5 +96,5 @@ def test_our_selector_in_a_pipeline_is_told_the_task():
 )
 def test_an_estimator_for_another_kind_of_target_is_refused(target, options):
     y = X[:, 0] if target == "a number" else np.array(list("abc"))[CODES]
-    with pytest.raises(InputError, match=f"but the target is {target}"):
+    with pytest.raises(InputError, match=f"but the target is {target}.* Or build it on a"):
         evaluate(X[:, 1:], y, **options)

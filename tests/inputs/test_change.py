@@ -172,3 +172,12 @@ def test_arrays_take_each_rows_visit():
     np.testing.assert_allclose(ours["decision"], theirs["decision"], atol=1e-5)
     assert "trained on changes" in refusal(predict, found, new[FEATURES])
     assert "each row's visit" in refusal(evaluate, TABLE[FEATURES], TABLE["group"], change="visit:pre,post")
+
+
+def test_pairs_are_counted_as_such_and_reversed_visits_are_refused(tmp_path):
+    path = write(TABLE, tmp_path / "long.tsv")
+    results = evaluate_table(path, **OPTIONS | QUICK)
+    assert results.summary().startswith("20 pairs of rows (")
+    assert "the other way round" in refusal(predict_table, results, path, change="visit:Post,pre")
+    backwards = {"groups": TABLE["participant_id"], "change": (TABLE["visit"], "post", "pre")}
+    assert "the other way round" in refusal(predict, results, TABLE[FEATURES], **backwards)

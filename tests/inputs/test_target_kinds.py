@@ -79,7 +79,7 @@ def test_the_kind_follows_from_the_column_or_the_task(read, values, options, lab
         (TABLE["age"], {"confounds": "log(age)"}, "'age' repeats the target"),
         (5 - 2 * TABLE["M3"], {}, "These features repeat the target, perhaps in other units: M3."),
         (SCORES, {"methods": "plda"}, "but the target is a number. Choose from: plr, ttest"),
-        (SCORES, {"classifiers": "lda"}, "The classifier lda takes two classes or three or more classes"),
+        (SCORES, {"classifiers": "lda"}, "The classifier lda takes classes, but the target is a number"),
         (["a", "b", "c"], {"methods": "greedy"}, "The method greedy takes two classes, but"),
     ],
 )

@@ -14,6 +14,8 @@ from neuroprct.core.design.targets import NUMBER, Target
 MOST_PARTS = 5
 UNITS_IN_A_PART = 8
 """The range of a number is cut at its quantiles into up to `MOST_PARTS` parts, of at least this size."""
+ROUNDING = 1e-9
+"""A prediction that is within this share of the training rows' range of their mean is taken as that mean."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,11 @@ class Number(Target):
         return decisions[:, 0]
 
     def decisions_from(self, outputs: np.ndarray, train: np.ndarray) -> np.ndarray:
-        return np.column_stack([outputs, np.full(len(outputs), self.values[train].mean())])
+        known = self.values[train]
+        training_mean = np.full(len(outputs), known.mean())
+        # A model that learnt nothing predicts the mean. Its rounding errors must not get an r or a p-value.
+        is_mean = np.abs(outputs - training_mean) <= ROUNDING * np.ptp(known)
+        return np.column_stack([np.where(is_mean, training_mean, outputs), training_mean])
 
     def decision_columns(self, decisions: np.ndarray) -> dict[str, np.ndarray]:
         return {"training_mean": decisions[:, 1]}

@@ -95,6 +95,11 @@ def _number_figures(results: ReportedResults) -> Iterator[PlannedFigure]:
         "what is left after a straight line, fitted to the other folds' gaps, is taken away. It uses the "
         "truth, so no score is based on it."
     )
+    if results.record.confound_coding or results.record.site_column:
+        caption += (
+            " The part of the target that goes with the confounds or sites cannot be predicted, and so lies "
+            "in both gaps. Adjust for those when you compare groups by their gaps."
+        )
     folded_under = "The gap between predicted and true, before and after correction"
     yield PlannedFigure("gap", draw, caption, shows_test=False, folded_under=folded_under)
 
