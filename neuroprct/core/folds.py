@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -135,7 +135,9 @@ class Pool:
 def _units_of_pool(design: Design, rows: np.ndarray, matching: np.ndarray | None) -> tuple[np.ndarray, ...]:
     """A pool's `units`, `strata`, `counts` and `place`, and the three rows of its `centre`."""
     unit_of_row = design.units if matching is None else matching
-    counts = design.count_classes(rows, unit_of_row)
+    # A number's range is cut at the pool's own quantiles, so that held-out values steer no random draw.
+    own_design = replace(design, target=design.target.stratified_by(rows, design.units))
+    counts = own_design.count_classes(rows, unit_of_row)
     present = np.flatnonzero(counts.any(axis=1))
     strata = design.strata(counts[present])
     by_stratum = strata.argsort(kind="stable")

@@ -8,6 +8,7 @@ from sklearn.feature_selection import f_classif, f_regression
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.svm import SVC
 
+from neuroprct import evaluate
 from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
@@ -205,3 +206,16 @@ def test_ridge_on_many_features_is_refined_to_the_same_answer(kind, fault, wild,
         np.testing.assert_allclose(
             decisions[fold.test], expected, atol=1e-4 * cohort.design.y.std(), rtol=1e-7 + 1e-4 * bool(wild)
         )
+
+
+@pytest.mark.parametrize(("method", "settings"), [("plr", {}), ("ttest", {"ridge.alpha": [0.3, 1, 3, 10]})])
+def test_held_out_numbers_do_not_steer_the_draws_of_their_fold(method, settings):
+    random = np.random.default_rng(0)
+    y = random.normal(size=48)
+    rows = random.normal(size=(48, 300)) + 0.5 * np.outer(y, np.arange(300) < 60)
+    test = np.arange(16)
+    raised = y.copy()
+    raised[test] += 3
+    options = {"methods": method, "settings": settings, "cv": [(np.arange(16, 48), test)], "random_state": 0}
+    first, second = (evaluate(rows, values, **options).predictions["predicted"] for values in (y, raised))
+    np.testing.assert_allclose(first, second, atol=1e-6)

@@ -72,6 +72,14 @@ class Number(Target):
     def take(self, rows: np.ndarray) -> Number:
         return Number(self.values[rows], self.parts[rows])
 
+    def stratified_by(self, rows: np.ndarray, units: np.ndarray) -> Number:
+        if len(rows) == len(self.values):
+            return self
+        own_units = np.unique(units[rows], return_inverse=True)[1]
+        parts = self.parts.copy()
+        parts[rows] = Number.of(self.values[rows], own_units).parts
+        return Number(self.values, parts)
+
     def truth(self) -> np.ndarray:
         return self.values
 

@@ -71,6 +71,10 @@ class Target(ABC):
     def take(self, rows: np.ndarray) -> Self:
         """The target of some rows, in that order."""
 
+    def stratified_by(self, rows: np.ndarray, units: np.ndarray) -> Self:
+        """The target, with `classes` for some `rows` that owe nothing to the other rows' values."""
+        return self
+
     @abstractmethod
     def truth(self) -> np.ndarray:
         """(n_rows,) each row's label or number, as users wrote it."""
