@@ -219,3 +219,14 @@ def test_held_out_numbers_do_not_steer_the_draws_of_their_fold(method, settings)
     options = {"methods": method, "settings": settings, "cv": [(np.arange(16, 48), test)], "random_state": 0}
     first, second = (evaluate(rows, values, **options).predictions["predicted"] for values in (y, raised))
     np.testing.assert_allclose(first, second, atol=1e-6)
+
+
+def test_the_t_test_counts_people_and_not_their_repeated_scans():
+    random = np.random.default_rng(0)
+    people = np.repeat(np.arange(30), np.arange(30) % 3 + 1)
+    age = random.uniform(20, 80, 30)[people] + random.random(len(people))
+    X = random.normal(size=(30, 400))[people] + 0.3 * random.normal(size=(len(people), 400))
+    means = np.array([np.column_stack([age, X])[people == person].mean(axis=0) for person in range(30)])
+    p = f_regression(means[:, 1:], means[:, 0])[1]
+    stable = validate(Cohort.of(X, Design.of(age, people, labels=())), "ttest", "ridge").stable
+    assert stable.tolist() == (p < 0.05).tolist()

@@ -11,7 +11,7 @@ from scipy import sparse
 from neuroprct.core.adjust.confounds import Confounds
 from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import kernel
-from neuroprct.core.design import TWO_CLASSES, Design
+from neuroprct.core.design import TWO_CLASSES, Design, Number
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.sums.kernels import flattened
 
@@ -116,6 +116,10 @@ def t_test_sets(cohort: Cohort, folds: Sequence[Fold]) -> tuple[Pool, np.ndarray
     rows = pool.rows[has_both[design.units[pool.rows]]] if paired else pool.rows
     # A cell is one unit's rows of one label. Negative cells come first, and both halves follow the units.
     label_numbers = np.unique(design.y[rows], return_inverse=True)[1]
+    # A number that hardly varies within units, such as the age at repeated scans, is averaged with the rows.
+    averages_target = isinstance(design.target, Number) and not design.compares_within_units
+    if averages_target:
+        label_numbers[:] = 0
     _, first_rows, cell_of_row = np.unique(
         design.units[rows] + design.n_units * label_numbers, return_index=True, return_inverse=True
     )
@@ -136,6 +140,8 @@ def t_test_sets(cohort: Cohort, folds: Sequence[Fold]) -> tuple[Pool, np.ndarray
     # The means' units are the pool's, which may be matched sets.
     units = pool.units[pool.place[first_rows]]
     target = design.target.take(first_rows)
+    if averages_target:
+        target = Number(cells @ design.y / np.diff(cells.indptr), target.classes)
     means_design = Design(
         target,
         units,
