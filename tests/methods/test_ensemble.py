@@ -44,7 +44,8 @@ def decisions_of(results, method="greedy"):
 )
 def test_the_whole_procedure_agrees_with_plain_loops(kind, penalty):
     # Enough rows that one feature seldom scores perfectly, and so searches go on.
-    parts, Cs = [vars(KINDS[kind](seed)).values() for seed in (0, 1)], [2.0**-8, 1.0, 8.0]
+    Cs = [2.0**-8, 1.0, 8.0]
+    parts = [(one.X, one.y, one.groups, one.confounds) for one in map(KINDS[kind], (0, 1))]
     sample = Sample(*(None if a is None else np.concatenate([a, b]) for a, b in zip(*parts, strict=True)))
     if sample.groups is not None:
         sample.groups[len(sample.y) // 2 :] += 100
