@@ -2,7 +2,7 @@
 
     python -m benchmarks.calibration [--cohorts N] [WORD ...]
 
-Words pick the rows whose titles contain one of them. The output is the tables of docs/calibration.md.
+Words pick the rows whose titles contain one of them. The output is the source of docs/calibration.md.
 """
 
 import argparse

@@ -36,7 +36,7 @@ def scors(X, y):
 
 
 def leave_one_out(X, y, name, one_cohort):
-    took = seconds(lambda: evaluate(X, y, methods=name))
+    took = seconds(lambda: evaluate(X, y, groups="none", methods=name))
     overhead(f"`{name}`, leave-one-out with both classifiers, against one cohort's fit", took, one_cohort, 3)
 
 
@@ -47,7 +47,9 @@ def main():
     X = VoxelMasker(folder / "mask.nii.gz").fit_transform([folder / name for name in table["image"]])
     y = (table["condition"] == "heat").to_numpy(int)
     settings = {"lasso.n_pairs": 2, "scors.n_iterations": 1, "b-scors.n_iterations": 1}
-    evaluate(X[::6, :5000], y[::6], methods=["lasso", "scors", "b-scors"], settings=settings)  # compiles
+    evaluate(
+        X[::6, :5000], y[::6], groups="none", methods=["lasso", "scors", "b-scors"], settings=settings
+    )  # compiles
 
     stability_lasso(X, y)
     scors(X, y)

@@ -78,7 +78,7 @@ def scikit_learn(*steps, timed: int) -> float:
 
 def ours(method) -> float:
     X, y, _ = pain()
-    return seconds(lambda: evaluate(X, y, methods=[method]), repeats=3)
+    return seconds(lambda: evaluate(X, y, groups="none", methods=[method]), repeats=3)
 
 
 def whole_command() -> None:
@@ -107,7 +107,7 @@ def whole_command() -> None:
 def matrix_products() -> float:
     """Default pLDA's arithmetic in float64: 200 halves' sums and squares, and a Gram matrix for each fold."""
     X, y, _ = pain()
-    kept = evaluate(X, y, methods="plda", classifiers="lda")["plda"].nsel.mean()
+    kept = evaluate(X, y, groups="none", methods="plda", classifiers="lda")["plda"].nsel.mean()
     return peers.arithmetic("plda", *X.shape, len(y) + 1, 1, kept, joblib.cpu_count())
 
 

@@ -31,14 +31,17 @@ def main() -> None:
     X, _, table = pain()
     number, two, four = made_up_targets()
 
-    def timed(y: np.ndarray, **pipelines) -> float:
-        return seconds(lambda: evaluate(X, y, **pipelines), repeats=2)
+    def timed(y: np.ndarray, rows: slice | np.ndarray = slice(None), **pipelines) -> float:
+        return seconds(lambda: evaluate(X[rows], y[rows], groups="none", **pipelines), repeats=2)
 
     two_classes = timed(two)
     overhead("a number / two classes, each with its defaults", timed(number), two_classes, 1.3)
     alike = {"methods": ["plr", "ttest", "ispca"], "classifiers": "ridge"}
     overhead("the same, with the same pipelines", timed(number, **alike), timed(two, **alike), 1.3)
-    overhead("four classes / two, with the default pipelines", timed(four), two_classes, 3)
+    overhead("four classes of 29 or 30 / two of 59", timed(four), two_classes, 3)
+    # Unequal classes are fitted twice, on two balanced subsets.
+    equal = np.sort(np.concatenate([np.flatnonzero(four == label)[:29] for label in "abcd"]))
+    overhead("four classes of 29 / two of 58", timed(four, equal), timed(two, equal), 3)
 
     mask = str(data_folder() / "pain" / "mask.nii.gz")
 

@@ -30,7 +30,9 @@ def main():
         (toolbox.classif_isPCA_loo, (0, 10), "ispca", {"ispca.m": 10}),
     ]:
         ours = seconds(partial(function, X, y, 1, [1, 2], *arguments), 2)
-        theirs = seconds(partial(evaluate, X, y, methods=method, classifiers=both, settings=settings), 2)
+        theirs = seconds(
+            partial(evaluate, X, y, groups="none", methods=method, classifiers=both, settings=settings), 2
+        )
         overhead(f"`{function.__name__}`, the manual's example, against `evaluate`", ours, theirs, 1.1)
 
     def plda(lam, prob, data=X, classif=(1, 2)):
