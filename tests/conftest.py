@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,3 +12,9 @@ def real_data():
     if not folder:
         pytest.skip("NEUROPRCT_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_works():
+    """A shell starts its background jobs with Ctrl-C ignored, and some tests send it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
