@@ -78,6 +78,7 @@ def test_a_pipeline_at_chance_gives_even_odds_and_says_so():
 
 
 def test_many_classes_are_scored_as_scikit_learn_does(staging):
+    pytest.importorskip("sklearn", minversion="1.7", reason="its Brier score took one column before")
     rows, labels = classes(60, 4, seed=1)
     labels[:3] = "sibling"
     found = predict(staging, rows, labels)

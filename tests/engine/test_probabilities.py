@@ -84,6 +84,7 @@ def test_one_wild_decision_does_not_flatten_the_rest():
 
 @pytest.mark.parametrize("study", [two_classes(30, 10), many_classes([20, 5, 10])], ids=["two", "three"])
 def test_the_brier_score_is_scikit_learns_with_balanced_weights(study):
+    pytest.importorskip("sklearn", minversion="1.7", reason="its Brier score took one column before")
     classes, decisions = study
     probabilities = fitted(classes, decisions).probabilities(decisions)
     weights = compute_sample_weight("balanced", classes)
