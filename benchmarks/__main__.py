@@ -14,6 +14,7 @@ HELPERS = {
     "real_nulls",
     "planted_cohorts",
     "peers_maps",
+    "forecast_jobs",
 }
 
 for name in sys.argv[1:] or sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - HELPERS):

@@ -228,43 +228,6 @@ def test_a_scheduler_gives_the_local_result(run):
     pd.testing.assert_frame_equal(load_results("far").performance, load_results("near").performance)
 
 
-def test_a_long_task_says_so_once_and_early(capsys):
-    now = [0.0]
-    progress = ProgressDisplay(quiet=False, clock=lambda: now[0])
-    progress.advice = "Try --cv 5."
-    for task, start, seconds in [("Reading", 0, 0.1), ("plda", 0.5, 6)]:
-        for step in range(40):
-            now[0] += seconds
-            progress(task, start + step / 100)
-    assert capsys.readouterr().err == "plda: about 5 minutes to go. Try --cv 5.\n"
-
-
-def test_a_task_that_outlasts_its_forecast_gets_a_new_one(capsys):
-    now = [0.0]
-    progress = ProgressDisplay(quiet=False, clock=lambda: now[0])
-    for now[0], done in [(0, 0), (5, 0.1), (40, 0.15), (65, 0.2), (300, 0.6)]:
-        progress("plda", done)
-    assert capsys.readouterr().err == "plda: about 40 seconds to go.\nplda: about 8 minutes to go.\n"
-
-
-def test_the_time_of_setting_up_is_not_taken_for_the_pace(capsys):
-    now = [0.0]
-    progress = ProgressDisplay(quiet=False, clock=lambda: now[0])
-    progress("plda", 0)
-    for step in range(1, 1000):
-        now[0] = 20 + 0.3 * step
-        progress("plda", step / 1000)
-    assert capsys.readouterr().err == "plda: about 5 minutes to go.\n"
-
-
-def test_a_task_that_is_far_ahead_of_its_forecast_gets_a_new_one(capsys):
-    now = [0.0]
-    progress = ProgressDisplay(quiet=False, clock=lambda: now[0])
-    for now[0], done in [(0, 0), (60, 0.02), (70, 0.1), (120, 0.265), (200, 0.6)]:
-        progress("plda", done)
-    assert capsys.readouterr().err == "plda: about 49 minutes to go.\nplda: about 3 minutes to go.\n"
-
-
 @pytest.mark.parametrize(
     ("least", "options", "is_recommended"),
     [

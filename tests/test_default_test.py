@@ -14,6 +14,7 @@ from PIL import Image
 from neuroprct import load_results
 from neuroprct.cli import main
 from neuroprct.cli.forecast import PermutationForecast
+from neuroprct.core.expected_times import Schedule
 from neuroprct.report.terminal import ProgressDisplay
 from neuroprct.results import drawing
 from tests.studies import changed, samples, write
@@ -194,10 +195,10 @@ def test_a_kill_loses_neither_the_scores_nor_the_permutations(drawn, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"t.tsv", "out"}
 
 
-def forecasts(capsys, permutations, paces, start=0):
+def forecasts(capsys, permutations, paces, start=0, **ahead):
     """What is said while permutations finish at these paces, the first `start` having been recorded."""
     now = [0.0]
-    forecast = PermutationForecast(permutations, leaves_one_out=True)
+    forecast = PermutationForecast(permutations, leaves_one_out=True, **ahead)
     progress = ProgressDisplay(quiet=False, clock=lambda: now[0])
     progress.forecasts["Permutations"] = forecast
     for number, pace in enumerate([0, *paces], start):
@@ -218,6 +219,21 @@ def test_a_forecast_leaves_out_what_was_recorded_and_follows_the_pace(capsys):
     first, *_, last = forecasts(capsys, 1000, [0.5] * 3 + [2] * 97, start=900)
     assert first == "Permutations take 0.5 s each: about 50 seconds to go."
     assert 1 < float(last.split()[2]) <= 2
+
+
+def test_permutations_side_by_side_are_timed_once_all_have_finished(capsys):
+    # Eight workers hand in their results together, every 80 seconds.
+    paces = [80, 0, 0, 0, 0, 0, 0, 0] * 10
+    assert (
+        forecasts(capsys, 80, paces, n_at_once=8)[0] == "Permutations take 10 s each: about 12 minutes to go."
+    )
+
+
+def test_the_forecast_of_a_test_allows_for_its_voxelwise_part():
+    schedule = Schedule({"plda": 3, "ttest": 1}, voxelwise_time=120, n_threads=1)
+    forecast = PermutationForecast.after(8, schedule, 32, leaves_one_out=False)
+    # Thirty more permutations take 1 minute, and the voxelwise test 4.
+    assert forecast(4, 0, 2 / 32) == "Permutations take 2 s each: about 5 minutes to go."
 
 
 def test_a_test_of_hours_names_the_way_out_before_any_permutation():

@@ -10,6 +10,7 @@ import numpy as np
 
 from neuroprct.analysis import tables
 from neuroprct.analysis.method_results import describe_classifier, method_result, with_features_reordered
+from neuroprct.analysis.schedule import schedule_of
 from neuroprct.analysis.site_scores import site_cautions, site_scores
 from neuroprct.analysis.source_scores import source_scores
 from neuroprct.analysis.testing import with_tests
@@ -18,6 +19,7 @@ from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Classes, Design
 from neuroprct.core.design.balance import subsets_needed
 from neuroprct.core.design.exchangeability import Exchangeability
+from neuroprct.core.expected_times import Forecaster
 from neuroprct.core.folds import Fold, in_groups
 from neuroprct.core.run import Run
 from neuroprct.core.sums.effects import class_offsets, effect_sizes, paired_d
@@ -110,10 +112,11 @@ class Analysis:
             folds = self.scheme.folds(cohort.design, run)
             methods = self._methods(cohort)
             announce_methods(methods.values())
+            if isinstance(run.progress, Forecaster):
+                run.progress.expect(schedule_of(cohort, methods, folds, plan, run))
             validations = {}
             for name, (own, pipelines) in methods.items():
                 if own.design.harmonization != "combat":  # which gives each fold a matrix of its own
-                    # This has a pace of its own, so it is a task of its own.
                     pipelines.method.step.prepare(own, run.named(f"Preparing {name}"))
             # All are prepared first, since an earlier method may do a later one's work.
             for name, (own, pipelines) in methods.items():

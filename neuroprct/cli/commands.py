@@ -124,11 +124,11 @@ def _analyse(args: Namespace, plan: Plan, folder: RunFolder, **steps: Any) -> Re
         warnings.filterwarnings("ignore", f"({'|'.join(METHODS)}): ", UserWarning)
     progress = ProgressDisplay(args.quiet)
     stop_message = partial(_stop_message, folder)
-    forecast: PermutationForecast
+    leaves_one_out: bool
     start_time: float
 
     def introduce(study: Study) -> None:
-        nonlocal forecast, start_time
+        nonlocal leaves_one_out, start_time
         progress.clear()
         _tell(args, describe_study(study), describe_left_out(study.record.left_out))
         if folder.holds_untested:
@@ -139,14 +139,16 @@ def _analyse(args: Namespace, plan: Plan, folder: RunFolder, **steps: Any) -> Re
             _tell(args, recommendation)
         elif leaves_one_out:
             advice.append("--cv 5 may be much quicker than leaving out one at a time.")
-        forecast = PermutationForecast(plan.permutations, leaves_one_out)
         if plan.permutations:
-            advice.append(forecast.during_analysis())
+            advice.append(PermutationForecast(plan.permutations, leaves_one_out).during_analysis())
         progress.advice = " ".join(advice)
         start_time = progress.clock()
 
     def before_test(untested: Results) -> None:
         analysis_seconds = progress.clock() - start_time
+        forecast = PermutationForecast.after(
+            analysis_seconds, progress.schedule, plan.permutations, leaves_one_out
+        )
         progress.clear()
         with stoppable(stop_message):  # patiently, as files are being moved
             folder.save_untested(untested, plan.n_jobs)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from neuroprct.core.expected_times import Schedule
 from neuroprct.inference.sequential import CONVINCING, LOOKS
 from neuroprct.report import wording as w
 from neuroprct.report.terminal import duration
+from neuroprct.report.time_left import agree
 
 _SETTLING_SECONDS = 1
 _SETTLING_PERMUTATIONS = 2
@@ -34,18 +36,34 @@ class PermutationForecast:
     permutations : int or "auto"
     leaves_one_out : bool
         Whether fewer folds are worth suggesting.
+    n_at_once : int
+        How many permutations may run side by side. Until so many are done, their pace is unknown.
+    voxelwise_seconds : float
+        What to allow for the voxelwise test, which follows the permutations.
     """
 
     TASK = "Permutations"
     """The name under which the test reports its progress."""
 
-    def __init__(self, permutations: int | str, leaves_one_out: bool) -> None:
+    def __init__(
+        self, permutations: int | str, leaves_one_out: bool, n_at_once: int = 1, voxelwise_seconds: float = 0
+    ) -> None:
         self.sequential = permutations == "auto"
         self.fewest = LOOKS[0] if self.sequential else int(permutations)
         self.most = LOOKS[-1] if self.sequential else int(permutations)
         self.leaves_one_out = leaves_one_out
+        self.voxelwise_seconds = voxelwise_seconds
         self._announced_pace: float | None = None
-        self._next_check = float(_SETTLING_PERMUTATIONS)
+        first_round = min(n_at_once, self.fewest / 2)  # a later forecast would be of little use
+        self._next_check = max(_SETTLING_PERMUTATIONS, first_round)
+
+    @classmethod
+    def after(
+        cls, analysis_seconds: float, schedule: Schedule, permutations: int | str, leaves_one_out: bool
+    ) -> PermutationForecast:
+        """The forecasts of a test that follows an analysis, whose pace tells that of the voxelwise test."""
+        voxelwise_seconds = analysis_seconds * schedule.voxelwise_time / schedule.analysis_time
+        return cls(permutations, leaves_one_out, schedule.n_threads, voxelwise_seconds)
 
     @property
     def _how_many(self) -> str:
@@ -75,7 +93,7 @@ class PermutationForecast:
         self._next_check = 3 * n_timed
         pace = seconds / n_timed
         announced = self._announced_pace
-        if announced is not None and 1 / _REVISE_BEYOND < pace / announced < _REVISE_BEYOND:
+        if announced is not None and agree(pace, announced, _REVISE_BEYOND):
             return None
         self._announced_pace = pace
         return (
@@ -85,13 +103,17 @@ class PermutationForecast:
     def _time_left(self, pace: float, done: float) -> str:
         """The end of a sentence, and the way out if the time is long."""
         n_done = done * self.most
-        longest = pace * (self.most - n_done)
+
+        def time_to(n_permutations: int) -> float:
+            return pace * (n_permutations - n_done) + self.voxelwise_seconds
+
+        longest = time_to(self.most)
         text = f"{duration(longest)} to go."
         if self.sequential:
             next_look = next(look for look in LOOKS if look > n_done)
-            text = f"{duration(pace * (next_look - n_done))} to {duration(longest)} to go"
+            text = f"{duration(time_to(next_look))} to {duration(longest)} to go"
             if n_done < CONVINCING:
-                text += f" ({duration(pace * (CONVINCING - n_done))} if the effect is clear)"
+                text += f" ({duration(time_to(CONVINCING))} if the effect is clear)"
             text += "."
         if longest < _LONG_TEST_SECONDS:
             return text

@@ -1,23 +1,68 @@
 """Rough times of the usual steps, in nanoseconds on one core.
 
-They weigh the stages of a progress bar against each other, so that the share done foretells the time left.
-Only their ratios matter, and no result depends on them.
+They weigh the stages of an analysis against each other, so that the share done foretells the time left. Only
+their ratios matter, since the pace is measured, and no result depends on them. `benchmarks.forecasts` shows
+how well they do.
 """
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What lies ahead when an analysis begins.
+
+    Attributes
+    ----------
+    tasks : dict of float
+        The expected time of each task up to the test, by the name under which it reports its progress.
+    voxelwise_time : float
+        That of the voxelwise test.
+    n_threads : int
+        How many will be at work, on this machine or on a cluster.
+    """
+
+    tasks: dict[str, float]
+    voxelwise_time: float
+    n_threads: int
+
+    @property
+    def analysis_time(self) -> float:
+        return sum(self.tasks.values())
+
+
+@runtime_checkable
+class Forecaster(Protocol):
+    """A progress callback that wants to know what lies ahead."""
+
+    def expect(self, schedule: Schedule) -> None:
+        """Called once, before the first of the schedule's tasks."""
 
 
 def reading_time(n_rows: int, n_features: int, n_folds: int) -> float:
     """One pass over some features, which gives the moments of every fold of a pool."""
-    return n_features * (3 * n_rows + 8 * n_folds)
+    return 5e5 + n_features * (1.5 * n_rows + 7 * n_folds) + 20 * n_rows * n_folds
+
+
+def gram_time(n_rows: int, n_features: int) -> float:
+    """The inner products of every pair of rows, in float64. Float32 takes half as long."""
+    return n_rows * n_features * (2 + n_rows / 50)
+
+
+def overhead_time(n_rows: int) -> float:
+    """Python's own part in one fold's fit. It counts double, since more threads do not shorten it."""
+    return 2 * (5e4 + 600 * n_rows)
 
 
 def solving_time(n_rows: int, n_features: int, n_folds: int) -> float:
-    """An SVM or a ridge for every fold of a pool, once the features' scales are known."""
+    """An SVM or a ridge for every fold of a pool, from the features themselves or a shared Gram matrix."""
     n_cells = n_rows * n_features
-    shared_products = n_cells * (2 + min(n_rows / 100, 60))  # a Gram matrix, or a few dozen passes
-    own_products = 0.15 * n_cells
-    rank = min(n_rows, n_features)
-    own_solution = 1e5 + n_rows * rank * (5 + rank / 100)
-    return shared_products + n_folds * (own_products + min(own_solution, 1e5 + 20 * n_cells))
+    if n_features < n_rows:
+        return n_folds * (overhead_time(n_rows) + n_cells * (10 + n_features / 30))
+    own_solution = overhead_time(n_rows) + n_rows**2 * (8 + n_rows / 100)
+    own_products = 0.25 * n_cells
+    return gram_time(n_rows, n_features) / 2 + n_folds * (own_solution + own_products)
 
 
 def decomposing_time(n_rows: int, n_features: int) -> float:

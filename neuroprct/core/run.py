@@ -66,8 +66,8 @@ class Run:
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), *keys])
 
     def named(self, task: str) -> Run:
-        """The same run, reporting on a new task."""
-        return replace(self, task=task, span=(0.0, 1.0))
+        """The same run, reporting on a new task. If that is its task already, it keeps its part of it."""
+        return self if task == self.task else replace(self, task=task, span=(0.0, 1.0))
 
     def _part(self, start: float, stop: float) -> Run:
         """The same run, standing for a share of this one's progress."""

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from neuroprct.core.cohort import Cohort
+from neuroprct.core.expected_times import decomposing_time
 from neuroprct.core.fold_fit import Decisions, FoldFit, Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run, single_threaded_blas
@@ -32,8 +33,15 @@ class Method(Step):
     needs_neighbours = False
     """True where the method has little to offer a table, which is then handed on whole beside images."""
 
+    makes_components = False
+    """True where the fits are principal components, which the classifiers take by a way of their own."""
+
+    def expected_time_to_prepare(self, cohort: Cohort) -> float:
+        """Roughly how long `prepare` takes, to weigh progress; see `core.expected_times`."""
+        return 0
+
     def expected_time(self, cohort: Cohort, n_folds: int) -> float:
-        """Roughly how long the folds of one pool take, to weigh progress; see `core.expected_times`."""
+        """Roughly how long the folds of one pool take, for the same purpose."""
         return 5 * n_folds * cohort.n_rows * cohort.n_features  # a fit for each
 
     def expected_features(self, cohort: Cohort) -> int:
@@ -159,9 +167,14 @@ class Classifier(Step):
         """The decisions of each fit. The fits of one call come from one method and share their pool."""
         raise NotImplementedError
 
-    def expected_time(self, n_rows: int, n_features: int, n_folds: int) -> float:
+    def expected_time(self, cohort: Cohort, n_features: int, n_folds: int) -> float:
         """`Method.expected_time`, for the features that a method hands over."""
-        return n_folds * (1e6 + 50 * n_rows * n_features)  # a fit by scikit-learn for each
+        return n_folds * (1e6 + 50 * cohort.n_rows * n_features)  # a fit by scikit-learn for each
+
+    def expected_time_on_components(self, cohort: Cohort, n_components: int, n_folds: int) -> float:
+        """The same, for principal components. By default their scores are worked out first."""
+        scoring_time = n_folds * decomposing_time(cohort.n_rows, n_components)
+        return scoring_time + self.expected_time(cohort, n_components, n_folds)
 
     def describe_tuned(self, kind: str, tuned: Sequence[str]) -> str:
         """`describe`, when each fold chose the parameters named in `tuned` for itself."""

@@ -128,6 +128,9 @@ class BySource(Method):
             chosen = {setting[ALONE]: fits[setting[ALONE]]} if ALONE in setting else fits
             yield map(join, [chosen] * len(folds), range(len(folds)))
 
+    def expected_time_to_prepare(self, cohort: Cohort) -> float:
+        return sum(method.expected_time_to_prepare(source) for method, source in self._each(cohort))
+
     def expected_time(self, cohort: Cohort, n_folds: int) -> float:
         return sum(method.expected_time(source, n_folds) for method, source in self._each(cohort))
 

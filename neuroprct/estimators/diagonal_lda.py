@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.diagonal_lda import lda_components, lda_folds
-from neuroprct.core.expected_times import reading_time
+from neuroprct.core.expected_times import decomposing_time, reading_time
 from neuroprct.core.fold_fit import Components, Decisions, Selection
 from neuroprct.core.run import Run
 from neuroprct.estimators.linear import LinearClassifier
@@ -44,8 +44,12 @@ class DiagonalLDA(LinearClassifier):
 
         return list(run.for_items_of(10 * cohort.n_rows**3).map(decide, fits))
 
-    def expected_time(self, n_rows: int, n_features: int, n_folds: int) -> float:
-        return 2 * reading_time(n_rows, n_features, n_folds)
+    def expected_time(self, cohort: Cohort, n_features: int, n_folds: int) -> float:
+        return reading_time(cohort.n_rows, n_features, n_folds)
+
+    def expected_time_on_components(self, cohort: Cohort, n_components: int, n_folds: int) -> float:
+        """It needs the pool's eigenvectors, which each fold then updates."""
+        return decomposing_time(cohort.n_rows, n_components) + 7 * n_folds * n_components**2
 
     def describe(self) -> str:
         return "diagonal linear discriminant analysis with equal priors"

@@ -91,6 +91,13 @@ class NestedEnsemble(LinearClassifier):
     def decide_selections(self, cohort: Cohort, fits: Sequence[Selection], run: Run) -> list[Decisions]:
         return list(self.seeded(run).steps(lambda fit, step: self._decide(cohort, fit, step), fits))
 
+    def expected_time(self, cohort: Cohort, n_features: int, n_folds: int) -> float:
+        """Each member of each fold's ensemble tries every feature many times."""
+        return n_folds * self.n_folds * self.n_repeats * 25 * cohort.n_rows * n_features
+
+    def expected_time_on_components(self, cohort: Cohort, n_components: int, n_folds: int) -> float:
+        return self.expected_time(cohort, n_components, n_folds)
+
     def decide_folds(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Decisions]:
         by_fold = super().decide_folds(cohort, fits, run)
         for fit, decisions in zip(fits, by_fold, strict=True):

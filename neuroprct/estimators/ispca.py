@@ -13,7 +13,7 @@ from neuroprct.core.adjust.adjustment import adjusted_rows
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import EVERY_KIND, Design
 from neuroprct.core.errors import refuse
-from neuroprct.core.expected_times import decomposing_time
+from neuroprct.core.expected_times import decomposing_time, gram_time
 from neuroprct.core.fold_fit import FoldFit, Linear, Projection
 from neuroprct.core.folds import Fold
 from neuroprct.core.joined_fits import unit_scale
@@ -61,6 +61,7 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
 
     references = ("janousova2015", "janousova2016")
     takes = EVERY_KIND
+    makes_components = True
 
     def __init__(self, m: int = 0) -> None:
         self.m = m
@@ -129,10 +130,15 @@ class IsPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Method):
             cohort_gram(cohort, run)
             needs_no_decomposition(cohort, self.m)
 
+    def expected_time_to_prepare(self, cohort: Cohort) -> float:
+        return gram_time(cohort.n_rows, cohort.n_features) if shares_gram(cohort) else 0
+
     def expected_time(self, cohort: Cohort, n_folds: int) -> float:
-        if needs_no_decomposition(cohort, self.m):
-            return 0
-        return n_folds * decomposing_time(cohort.n_rows, cohort.n_features)
+        """Usually no fold decomposes anything, and only the final one reads the features again."""
+        if shares_gram(cohort) and self.m == 0 and not cohort.has_missing:
+            return n_folds * (1e5 + 3 * cohort.n_rows**2)
+        filling_time = cohort.n_rows * cohort.n_features if cohort.has_missing else 0
+        return n_folds * (filling_time + decomposing_time(cohort.n_rows, cohort.n_features))
 
     def expected_features(self, cohort: Cohort) -> int:
         return min(cohort.n_rows, cohort.n_features)

@@ -17,7 +17,7 @@ from neuroprct.core.adjust.adjustment import blind_to_confounds, collapse
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import MANY_CLASSES, NUMBER, TWO_CLASSES
 from neuroprct.core.errors import InputError
-from neuroprct.core.expected_times import reading_time, solving_time
+from neuroprct.core.expected_times import gram_time, overhead_time, reading_time, solving_time
 from neuroprct.core.fold_fit import Components, Decisions, FoldFit, Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run, single_threaded_blas
@@ -45,8 +45,21 @@ class LinearStep(Classifier):
         """Override this where a classifier can do without the training rows' scores."""
         return self._decide_rows(cohort, fits, run)
 
-    def expected_time(self, n_rows: int, n_features: int, n_folds: int) -> float:
-        return reading_time(n_rows, n_features, n_folds) + solving_time(n_rows, n_features, n_folds)
+    def expected_time(self, cohort: Cohort, n_features: int, n_folds: int) -> float:
+        sizes = cohort.n_rows, n_features, n_folds
+        time = reading_time(*sizes) + len(cohort.design.target.columns) ** 0.5 * solving_time(*sizes)
+        if n_features >= cohort.n_rows and not self._shares_a_gram(cohort, n_features):
+            time += n_folds * gram_time(cohort.n_rows, n_features)
+        return time
+
+    def _shares_a_gram(self, cohort: Cohort, n_features: int) -> bool:
+        """Whether the folds of a pool can be expected to need only one Gram matrix between them."""
+        return not cohort.has_missing
+
+    def expected_time_on_components(self, cohort: Cohort, n_components: int, n_folds: int) -> float:
+        """The rows' inner products are known already, which leaves only the solving."""
+        solving = cohort.n_rows * n_components * (4 + n_components / 300)
+        return n_folds * (overhead_time(cohort.n_rows) + solving)
 
     def _decide_rows(self, cohort: Cohort, fits: Sequence[FoldFit], run: Run) -> list[Decisions]:
         def decide(fit: FoldFit) -> Decisions:

@@ -204,6 +204,7 @@ class StabilityPLR(PenalisedSelector):
     title = "Penalised linear regression (pLR)"
     for_many_classes = "Each feature was judged by its multiple correlation with the classes."
     default_penalty = 0.5
+    stable_share = 0.08
 
     def __init__(
         self,

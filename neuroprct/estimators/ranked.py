@@ -20,6 +20,9 @@ class RankedSelector(SharingSelector):
     n_features: float
     shared = ("n_features",)
 
+    def expected_features(self, cohort: Cohort) -> int:
+        return min(as_count(self.n_features, cohort), cohort.n_features)
+
     def select(
         self, counts: Sequence[int], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterable[Sequence[Selection]]:

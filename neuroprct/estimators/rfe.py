@@ -8,6 +8,7 @@ from itertools import chain
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import EVERY_KIND, MANY_CLASSES, NUMBER
+from neuroprct.core.expected_times import gram_time, solving_time
 from neuroprct.core.fold_fit import Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
@@ -69,6 +70,12 @@ class SVMRFE(RankedSelector):
         self.C = C
         self.task = task
         self.n_jobs = n_jobs
+
+    def expected_time(self, cohort: Cohort, n_folds: int) -> float:
+        """Each fold makes a Gram matrix, and then solves in every round."""
+        n_rounds = math.ceil(cohort.n_features / as_count(self.step, cohort))
+        solving = solving_time(cohort.n_rows, min(cohort.n_rows, cohort.n_features), n_rounds)
+        return n_folds * (gram_time(cohort.n_rows, cohort.n_features) + solving)
 
     def select(
         self, counts: Sequence[int], cohort: Cohort, folds: Sequence[Fold], run: Run

@@ -7,6 +7,7 @@ from neuroprct.core.design import EVERY_KIND, MANY_CLASSES, NUMBER, TWO_CLASSES
 from neuroprct.core.fold_fit import Components, Decisions, Selection
 from neuroprct.core.ridge.folds import ridge_components, ridge_folds
 from neuroprct.core.run import Run
+from neuroprct.core.scaling.scaled_folds import FLOAT32_FROM
 from neuroprct.estimators.linear import SCALINGS, LinearClassifier, LinearRegressor, LinearStep, with_scaling
 from neuroprct.estimators.parameters import between, one_of
 
@@ -35,6 +36,9 @@ class Ridge(LinearStep):
         if self.scaling == "each":
             return super().decide_components(cohort, fits, run)
         return ridge_components(cohort, fits, self.alpha, run)
+
+    def _shares_a_gram(self, cohort: Cohort, n_features: int) -> bool:
+        return super()._shares_a_gram(cohort, n_features) and n_features >= FLOAT32_FROM
 
     def problems(self) -> list[str]:
         return between("alpha", self.alpha, 0) + one_of("scaling", self.scaling, *SCALINGS)

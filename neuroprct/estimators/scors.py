@@ -131,6 +131,11 @@ class SCoRS(SharingSelector):
             n_partitions = 1
         return _Sampling(subspace, n_partitions, n_rows)
 
+    def expected_time(self, cohort: Cohort, n_folds: int) -> float:
+        """Each fold has lassos of its own, unless all share those of the half-samples."""
+        n_series = len(cohort.design.target.columns) * (1 if self.resample_units else n_folds)
+        return n_series * cohort.n_rows * cohort.n_features * (350 + cohort.n_rows / 2)
+
     def alternatives(self) -> list[Setting]:
         return [{"prob": tenths / 10} for tenths in range(10)]
 

@@ -97,6 +97,12 @@ class Searchlight(RankedSelector):
             return (NUMBER,)
         return EVERY_KIND if self.classifier is None else (TWO_CLASSES, MANY_CLASSES)
 
+    def expected_time(self, cohort: Cohort, n_folds: int) -> float:
+        """The folds share the spheres' diagonal LDAs, but each has ridges or SVMs of its own."""
+        classifier = self._classifier(cohort.design.target.kind)
+        per_fold = {Ridge: 30, LinearSVM: 200}.get(type(classifier), 0)
+        return (100 + per_fold * n_folds) * cohort.n_rows * cohort.n_features
+
     def select(
         self, counts: Sequence[int], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterable[Sequence[Selection]]:

@@ -19,10 +19,6 @@ class SharingSelector(Selector):
 
     shared: ClassVar[tuple[str, ...]]
 
-    def expected_time(self, cohort: Cohort, n_folds: int) -> float:
-        """By default, hundreds of multivariate fits, which outweigh any quick classifier."""
-        return (500 + 20 * n_folds) * cohort.n_rows * cohort.n_features
-
     def fit_alike(
         self, variants: Sequence[Self], cohort: Cohort, folds: Sequence[Fold], run: Run
     ) -> Iterable[Iterable[FoldFit]]:

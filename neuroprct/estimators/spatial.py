@@ -167,6 +167,10 @@ class SpatialStability(VotingSelector):
         weights = Weighting(self.prob, self.min_perc, room, background).of_folds(votes, used)
         return (replace(fit, weighted=own, notes=notes) for fit, own in zip(stable, weights, strict=True))
 
+    def expected_features(self, cohort: Cohort) -> int:
+        filled = min(self.share * cohort.n_features, MOST_FILLED)
+        return 1 + int(filled)
+
     def _background(self, cohort: Cohort) -> float:
         """The background's share of the features. A column of a table stands for no others."""
         if not cohort.layout.has_neighbours:

@@ -108,6 +108,14 @@ class StabilityLasso(SharingSelector):
         self.task = task
         self.n_jobs = n_jobs
 
+    def expected_time(self, cohort: Cohort, n_folds: int) -> float:
+        """All folds share the half-samples' lassos, each of which reads the features and then solves."""
+        n_lassos = 2 * self.n_pairs * len(cohort.design.target.columns)
+        return n_lassos * cohort.n_rows * (cohort.n_features + 30 * min(cohort.n_rows, cohort.n_features))
+
+    def expected_features(self, cohort: Cohort) -> int:
+        return min(cohort.n_rows // 5, cohort.n_features)
+
     def _penalties(self) -> np.ndarray:
         return self.penalty ** (np.arange(1, self.n_penalties + 1) / self.n_penalties)
 

@@ -16,6 +16,7 @@ from neuroprct.core.folds import Fold
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.stability.rules import Best, FalseDiscoveryRate, Rule, Significant, apply_rules
+from neuroprct.core.stability.significant_share import significant_share
 from neuroprct.core.sums.effects import effect_sizes
 from neuroprct.core.sums.unit_means import t_test_sets
 from neuroprct.estimators.base import Selector
@@ -110,7 +111,9 @@ class TTestSelector(Selector):
         return reading_time(cohort.n_rows, cohort.n_features, n_folds)
 
     def expected_features(self, cohort: Cohort) -> int:
-        return min(self.n_features or 1 + cohort.n_features // 3, cohort.n_features)
+        return min(
+            self.n_features or 1 + int(significant_share(cohort) * cohort.n_features), cohort.n_features
+        )
 
     def _remember(self, fit: Selection, cohort: Cohort, run: Run) -> None:
         sets = RowSets(*t_test_sets(cohort, [fit.fold]))

@@ -17,6 +17,7 @@ from neuroprct.core.stability import shared_votes
 from neuroprct.core.stability.error_bounds import reported_bounds
 from neuroprct.core.stability.half_samples import HalfSamples
 from neuroprct.core.stability.rules import Rule
+from neuroprct.core.stability.significant_share import significant_share
 from neuroprct.core.stability.votes import stable_selections
 from neuroprct.estimators.base import Selector
 from neuroprct.estimators.parameters import MOST_DRAWS, between, whole
@@ -55,6 +56,8 @@ class VotingSelector(Selector):
     """Keeps the features that a share `prob` of the half-samples select by its `rule`."""
 
     fits_half_samples = True
+    stable_share = 0.35
+    """Roughly how many features it keeps for each that a t-test would, to weigh progress."""
     prob: float
     n_pairs: int
     random_state: Any
@@ -123,11 +126,17 @@ class VotingSelector(Selector):
             yield _with_notes(fits, notes, votes.iterations[which], used)
 
     def expected_time(self, cohort: Cohort, n_folds: int) -> float:
-        """The half-samples are scored once, and each fold counts their votes."""
-        return cohort.n_features * (self.n_pairs * (5 + cohort.n_rows / 3) + n_folds)
+        """The half-samples are scored once, perhaps by an earlier method. Each fold counts their votes."""
+        design = cohort.design
+        n_halves = 2 * self.n_pairs
+        n_rules = shared_votes.n_rules_applied(cohort, self._draw_name, self.rule())
+        n_confounds = 0 if design.confounds is None else design.confounds.values.shape[1]
+        scoring_time = cohort.n_rows / 30 * (1 + n_confounds / 5) if n_rules else 0
+        return 3e6 + cohort.n_features * (n_halves * (scoring_time + 5 * n_rules) + n_folds)
 
     def expected_features(self, cohort: Cohort) -> int:
-        return 1 + cohort.n_features // 20
+        """Fewer features are stable than pass a t-test."""
+        return 1 + int(self.stable_share * significant_share(cohort) * cohort.n_features)
 
     def problems(self) -> list[str]:
         return between("prob", self.prob, 0, 1, closed="high") + whole(

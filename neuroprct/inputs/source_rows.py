@@ -13,7 +13,7 @@ from neuroprct.core.run import Run
 from neuroprct.inputs.arrays import read_array
 from neuroprct.inputs.dataset import Dataset, file_records
 from neuroprct.inputs.images.image_options import ImageOptions
-from neuroprct.inputs.images.image_rows import all_problems, read_images, read_images_like
+from neuroprct.inputs.images.image_rows import TASK, all_problems, read_images, read_images_like
 from neuroprct.inputs.images.image_set import ImageSet
 from neuroprct.inputs.images.layout_fitting import layout_of_mask
 from neuroprct.inputs.joining import join_datasets
@@ -76,7 +76,8 @@ def read_sources(
 
     if problems:
         refuse(problems + problems_of_files(inputs, needed, units))
-    return _read_each({source.name: partial(read, source) for source in sources}, None, run)
+    readers = {source.name: partial(read, source) for source in sources}
+    return _read_each(readers, [source.kind != TABLE for source in sources], None, run)
 
 
 def read_sources_like(layout: Layout, inputs: dict[str, Any], needed: np.ndarray, run: Run) -> Dataset:
@@ -97,7 +98,7 @@ def read_sources_like(layout: Layout, inputs: dict[str, Any], needed: np.ndarray
             f"{listed(filter(None, inputs), 20) or 'one without a name'}. Give each under its name: in "
             "Python as a dict, and in the command as --images NAME=COLUMN."
         )
-    return _read_each(readers, layout, run)
+    return _read_each(readers, [layout.of_source(name).reads_images for name in readers], layout, run)
 
 
 def _read_like(
@@ -122,11 +123,14 @@ def _read_like(
     return read_images_like(layout, ImageSet.open(data, needed, like=layout.preprocessing.source), run)
 
 
-def _read_each(readers: Mapping[str, Callable[[Run], Dataset]], like: Layout | None, run: Run) -> Dataset:
+def _read_each(
+    readers: Mapping[str, Callable[[Run], Dataset]], are_images: list[bool], like: Layout | None, run: Run
+) -> Dataset:
     """Call each source's reader, and raise the problems of all at once."""
     datasets = {}
     problems = []
-    for (name, read), step in run.in_turn(list(readers.items())):
+    steps = run.named(TASK).split(*are_images)  # a table takes no time beside them
+    for (name, read), step in zip(readers.items(), steps, strict=True):
         try:
             datasets[name] = read(step)
         except InputError as error:

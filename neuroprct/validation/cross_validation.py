@@ -19,6 +19,7 @@ from neuroprct.validation.outcome import Outcome, mean_decisions
 from neuroprct.validation.pipelines import Pipelines
 from neuroprct.validation.sites import cross_validate_harmonised, harmonised
 from neuroprct.validation.tuning import choose_settings
+from neuroprct.validation.workload import TUNING_TIMES
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,8 @@ class CrossValidation:
         every_fold = [*folds, Fold(np.arange(cohort.n_rows), final=models)]
         method = pipelines.method.step
         sources = list(method.within) if models and isinstance(method, BySource) else []
-        tuning, tuning_alone, fitting = run.split(4 * pipelines.tuned, 4 * pipelines.tuned * bool(sources), 1)
+        tuning_times = TUNING_TIMES * pipelines.tuned
+        tuning, tuning_alone, fitting = run.split(tuning_times, tuning_times * bool(sources), 1)
         settings, variants = choose_settings(cohort, pipelines, every_fold, tuning, balance)
         # A source alone chooses its own settings, since those of the union could handicap it.
         choices_alone = {

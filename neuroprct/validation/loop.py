@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from neuroprct.estimators.base import Classifier, Method
 from neuroprct.estimators.step import Setting
 from neuroprct.validation.jobs import Jobs
 from neuroprct.validation.outcome import Outcome
+from neuroprct.validation.workload import classifying_times, pool_times
 
 BATCH_BYTES = 2**26
 """Fits reach the classifiers in batches of about this size."""
@@ -54,14 +56,13 @@ def cross_validate(
     """
     jobs = Jobs(cohort.design, folds, balance, run)
 
-    def expected_times(pool_jobs: Sequence[Fold]) -> tuple[float, float]:
+    @cache
+    def expected_times(n_folds: int) -> tuple[float, float]:
         """Those of the method and of the classifiers, which weigh their shares of the progress."""
-        sizes = cohort.n_rows, method.expected_features(cohort), len(pool_jobs)
-        classifying_time = len(grid) * sum(classifier.expected_time(*sizes) for classifier in classifiers)
-        return method.expected_time(cohort, len(pool_jobs)), classifying_time or 1
+        return pool_times(cohort, method, classifiers, grid, n_folds)
 
     def run_pool(pool_jobs: Sequence[Fold], step: Run) -> list[list[Outcome]]:
-        reducing, classifying = step.pipeline(*expected_times(pool_jobs))
+        reducing, classifying = step.pipeline(*expected_times(len(pool_jobs)))
         fits_by_setting = method.fit_grid(grid, cohort, pool_jobs, reducing)
         return [
             _classify(cohort, fits, len(pool_jobs), classifiers, share)
@@ -71,7 +72,7 @@ def cross_validate(
     method.prepare(cohort, run.silent())
     groups = [group for pool_jobs in jobs.by_pool for group in in_groups(cohort, pool_jobs)]
     by_job: dict[Fold, Sequence[Outcome]] = {}
-    weights = [sum(expected_times(group)) for group in groups]
+    weights = [sum(expected_times(len(group))) for group in groups]
     for group, by_setting in zip(groups, run.steps(run_pool, groups, weights=weights), strict=True):
         by_job.update(zip(group, zip(*by_setting, strict=True), strict=True))
     for setting in range(len(grid)):
@@ -90,7 +91,8 @@ def _classify(
     for batch in _batches(fits):
         n_done = len(outcomes)
         _, this_batch, _ = run.split(n_done, len(batch), n_fits - n_done - len(batch))
-        times = _expected_times(cohort, batch, classifiers)
+        are_components = isinstance(batch[0], Components)
+        times = classifying_times(cohort, classifiers, batch[0].n_used, len(batch), are_components)
         by_classifier = [
             classifier.decide_folds(cohort, batch, step)
             for classifier, step in zip(classifiers, this_batch.split(*times), strict=True)
@@ -98,16 +100,6 @@ def _classify(
         for fit, *decided in zip(batch, *by_classifier, strict=True):
             outcomes.append(_outcome(cohort, fit, decided, run.silent()))
     return outcomes
-
-
-def _expected_times(
-    cohort: Cohort, fits: Sequence[FoldFit], classifiers: Sequence[Classifier]
-) -> list[float]:
-    """How long each classifier will take, beside the others."""
-    if isinstance(fits[0], Components):  # LDA finds the eigenvectors, so it is no quicker than the others
-        return [1] * len(classifiers)
-    sizes = cohort.n_rows, max(fits[0].n_used, 1), len(fits)
-    return [classifier.expected_time(*sizes) for classifier in classifiers]
 
 
 def _batches(fits: Iterable[FoldFit]) -> Iterator[list[FoldFit]]:

@@ -32,6 +32,14 @@ def announce(cohort: Cohort, draw: Hashable, rules: Sequence[Rule], n_halves: in
     cohort.shared.setdefault(("rules", draw), []).append((tuple(rules), n_halves))
 
 
+def n_rules_applied(cohort: Cohort, draw: Hashable, rule: Rule) -> int:
+    """How many rules the method that has `rule` will usually apply: all if it is the first, and else none."""
+    announced = [rules for rules, _ in cohort.shared.get(("rules", draw), [])]
+    if not announced:
+        return 1
+    return sum(map(len, announced)) if rule in announced[0] else 0
+
+
 def votes_of_halves(rules: Sequence[Rule], halves: HalfSamples, draw: Hashable, run: Run) -> Votes:
     """`apply_rules` on half-samples, unless an earlier method has done so already.
 
