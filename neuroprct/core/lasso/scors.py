@@ -16,6 +16,7 @@ import numpy as np
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold, Pool
+from neuroprct.core.lasso.left_out import LeftOutLassos
 from neuroprct.core.lasso.problem import FeatureReader, Lasso, lasso_rows, selected_by_any
 from neuroprct.core.run import Run
 from neuroprct.core.stability.half_samples import HalfSamples
@@ -25,6 +26,9 @@ TASK_CELLS = 2**22
 
 TASKS_PER_WORKER = 64
 """Partitions are drawn for about this many tasks at a time, which keeps a worker busy in little memory."""
+
+ALIKE_SHARE = 0.85
+"""Folds that train on this share of their pool's units gain by starting from the whole pool's lasso."""
 
 
 class Subspace(NamedTuple):
@@ -74,8 +78,6 @@ def draw_partition(
         members = np.split(halves.members, n_subspaces)
         used = np.hsplit(halves.used_by(folds), n_subspaces)
     else:
-        # Each fold has a lasso of its own. Starting from the pool's solution saves under a fifth of the
-        # time, since two rows less change a quarter of its features.
         members = [pool.members(folds)] * n_subspaces
         used = [np.eye(len(folds), dtype=bool)] * n_subspaces
     return list(map(Subspace, columns, counted, members, used))
@@ -98,7 +100,10 @@ def survival_counts(
     draws : (folds,) the fits that each feature was counted in.
     """
     pool = Pool.of(cohort, folds)
-    find_survivors = partial(_survivors, pool, FeatureReader(cohort, run))
+    members = pool.members(folds)
+    are_alike = not in_halves and len(folds) > 1 and members.mean() >= ALIKE_SHARE
+    left_out = LeftOutLassos(pool, members) if are_alike else None
+    find_survivors = partial(_survivors, pool, FeatureReader(cohort, run), left_out)
     survivals = np.zeros((len(folds), cohort.n_features), np.min_scalar_type(2 * stops[-1]))
     one = survivals.dtype.type(1)
 
@@ -122,21 +127,33 @@ def survival_counts(
         yield survivals, stop * subspaces[0].used.sum(axis=1)
 
 
-def _survivors(pool: Pool, reader: FeatureReader, subspaces: Sequence[Subspace]) -> list[np.ndarray]:
+def _survivors(
+    pool: Pool, reader: FeatureReader, left_out: LeftOutLassos | None, subspaces: Sequence[Subspace]
+) -> list[np.ndarray]:
     """For each fold, the counted features that its saturated lassos keep.
 
     Each of many classes has its own lasso, against the rest, and a feature survives if any of them keeps it.
     """
+    if left_out is None:
+        kept_by_subspace = _kept_by_each_fit(pool, reader, subspaces)
+    else:
+        kept_by_subspace = (left_out.saturated(each.columns, reader.read(each.columns)) for each in subspaces)
+    survivors_by_fit = []
+    for subspace, kept_by_fit in zip(subspaces, kept_by_subspace, strict=True):
+        survivors_by_fit += [subspace.columns[kept[subspace.counted[kept]]] for kept in kept_by_fit]
+    used = np.hstack([subspace.used for subspace in subspaces])
+    return [np.concatenate([survivors_by_fit[fit] for fit in np.flatnonzero(fits)]) for fits in used]
+
+
+def _kept_by_each_fit(
+    pool: Pool, reader: FeatureReader, subspaces: Sequence[Subspace]
+) -> Iterator[list[np.ndarray]]:
+    """For each subspace, the places in it that each of its fits keeps. Every lasso is solved on its own."""
     members = np.vstack([subspace.members for subspace in subspaces])
     outputs = range(len(pool.cohort.design.target.columns))
     by_output = [lasso_rows(pool.cohort, pool.inside(members), output) for output in outputs]
     rows_by_fit = zip(*by_output, strict=True)
-    survivors_by_fit = []
     for subspace in subspaces:
         values = reader.read(subspace.columns)
-        for problems in islice(rows_by_fit, len(subspace.members)):
-            kept = selected_by_any([Lasso(rows, values).saturated() for rows in problems])
-            kept = kept[subspace.counted[kept]]
-            survivors_by_fit.append(subspace.columns[kept])
-    used = np.hstack([subspace.used for subspace in subspaces])
-    return [np.concatenate([survivors_by_fit[fit] for fit in np.flatnonzero(fits)]) for fits in used]
+        fits = islice(rows_by_fit, len(subspace.members))
+        yield [selected_by_any([Lasso(rows, values).saturated() for rows in problems]) for problems in fits]
