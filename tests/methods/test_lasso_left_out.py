@@ -6,7 +6,7 @@ import pytest
 from neuroprct.core.folds import Pool
 from neuroprct.core.lasso.left_out import LeftOutLassos
 from neuroprct.core.lasso.problem import Lasso, lasso_rows, selected_by_any
-from neuroprct.core.lasso.simplex import Simplex
+from neuroprct.core.lasso.simplex import Guess, Simplex
 from tests.cohorts import KINDS, Sample, planted, planted_target
 from tests.methods import lasso_oracle
 from tests.methods.test_lasso import AWKWARD
@@ -126,27 +126,34 @@ def test_a_withheld_row_does_not_change_its_folds_selection(distance, n_changed)
     assert after == alone(sample)
 
 
-WRONG = {
-    "another feature": lambda features, signs: (np.append(features[1:], features.max() - 1), signs),
-    "a feature twice": lambda features, signs: (np.append(features[1:], features[1]), np.roll(signs, -1)),
-    "a feature less": lambda features, signs: (features[1:], signs[1:]),
-    "another sign": lambda features, signs: (features, np.append(-signs[0], signs[1:])),
-    "every other sign": lambda features, signs: (features, -signs),
+def with_another_feature(X, y, features, signs):
+    """Any such features fit perfectly, and these are their signs, but the fit is not the cheapest."""
+    features = np.append(features[1:], np.setdiff1d(np.arange(240), features)[0])
+    return features, np.sign(np.linalg.pinv(X[:, features]) @ y)
+
+
+MISTAKES = {
+    "none": lambda X, y, features, signs: (features, signs),
+    "another feature": with_another_feature,
+    "a feature twice": lambda X, y, features, signs: (features[[1, *range(1, len(signs))]], signs),
+    "a feature less": lambda X, y, features, signs: (features[1:], signs[1:]),
+    "another sign": lambda X, y, features, signs: (features, np.append(-signs[0], signs[1:])),
+    "opposite signs": lambda X, y, features, signs: (features, -signs),
 }
 
 
-@pytest.mark.parametrize("mistake", WRONG)
-def test_no_wrong_guess_is_proved(mistake, monkeypatch, solved_afresh):
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_no_wrong_guess_is_proved_even_with_an_exact_inverse(mistake, monkeypatch, solved_afresh):
     sample, guess = planted(p=240), Simplex.guess
-    monkeypatch.setattr(Simplex, "guess", lambda *given: WRONG[mistake](*guess(*given)))
-    found = together(sample)
-    assert len(solved_afresh) == len(found)
-    assert found == alone(sample)
 
+    def mistaken(simplex, costs, withheld):
+        X, y = lasso_oracle.standardised(sample, sample.cohort.design.row_order[~withheld])
+        features, signs = MISTAKES[mistake](X, y, *guess(simplex, costs, withheld)[:2])
+        inverse = np.zeros((30, 24))
+        inverse[: len(features), : len(y)] = np.linalg.pinv(X[:, features] * signs, rtol=1e-9)
+        return Guess(features, signs, inverse)
 
-def test_a_guess_that_is_best_only_at_the_pools_scales_is_not_proved(monkeypatch, solved_afresh):
-    sample, guess = planted(p=240), Simplex.guess
-    monkeypatch.setattr(Simplex, "guess", lambda own, costs, rows: guess(own, np.ones_like(costs), rows))
+    monkeypatch.setattr(Simplex, "guess", mistaken)
     found = together(sample)
-    assert len(solved_afresh) > len(found) / 2
+    assert len(solved_afresh) == (0 if mistake == "none" else len(found))
     assert found == alone(sample)

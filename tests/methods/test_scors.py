@@ -49,6 +49,17 @@ def test_every_fold_counts_as_a_lars_path_loop_would(kind):
     assert set(draws) == {2}
 
 
+@pytest.mark.parametrize("kind", ["continuous", "tied", "repeated", "confounded"])
+def test_folds_of_one_pool_solve_few_lassos_and_count_as_each_does_alone(kind, monkeypatch):
+    cohort = KINDS[kind](0).cohort
+    folds = folds_of(cohort)
+    alone = [counts_of(cohort, [Fold(fold.train)], 55, 3, False)[0][0] for fold in folds]
+    solved, solve = [], scors.Lasso.path
+    monkeypatch.setattr(scors.Lasso, "path", lambda *given: solved.append(1) or solve(*given))
+    np.testing.assert_array_equal(counts_of(cohort, folds, 55, 3, False)[0], alone)
+    assert kind == "tied" or len(solved) < 10
+
+
 @pytest.mark.parametrize("kind", ["odd", "paired", "missing and confounded"])
 def test_with_half_samples_a_fold_counts_only_halves_of_its_own_rows(kind):
     sample = KINDS[kind](0)

@@ -7,23 +7,24 @@ solved afresh. So a withheld row can change how long its fold takes, but not wha
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 import numpy as np
 
-from neuroprct.core.compiled import summing_kernel
+from neuroprct.core.compiled import inlined, summing_kernel
 from neuroprct.core.folds import Pool
 from neuroprct.core.lasso.columns import LassoRows, standardise
 from neuroprct.core.lasso.problem import SATURATION, Lasso, lasso_rows, selected_by_any
-from neuroprct.core.lasso.simplex import Simplex
+from neuroprct.core.lasso.simplex import Guess, Simplex
 from neuroprct.core.row_sets import RowSets
-from neuroprct.core.sums.small_products import add_scaled, dot, set_scaled
+from neuroprct.core.sums.small_products import SLACK, add_scaled, dot, row_dots, set_scaled, subtract_rows
 
 MARGIN = 1e-6
 """A proof needs its inequalities to hold by this much, so that ties are left to the exact solver."""
 
-TOLERANCE = 1e-9
+TOLERANCE = 1e-11
 """A proof needs its equations to hold this closely."""
+
+MOST_REFINEMENTS = 6
+"""Each gains about four digits, unless the features are nearly dependent."""
 
 
 class LeftOutLassos:
@@ -42,6 +43,7 @@ class LeftOutLassos:
         outputs = range(len(pool.cohort.design.target.columns))
         self._rows_by_output = [lasso_rows(pool.cohort, inside, output) for output in outputs]
         pool_rows = self._rows_by_output[0][-1]
+        # For each fold, which of the pool's padded rows it leaves out.
         self._withheld = np.ascontiguousarray(~inside[:-1, pool_rows.numbers] & (pool_rows.present > 0))
 
     def saturated(self, columns: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
@@ -89,12 +91,11 @@ class LeftOutLassos:
 
         guesses = {}
         residuals = np.zeros((len(lassos), len(centred)))
-        with suppress(np.linalg.LinAlgError):  # a guess's features depend on each other, so give up
-            simplex = Simplex(whole, solution)
-            for fold, lasso in enumerate(lassos):
-                features, signs = simplex.guess(costs[fold], self._withheld[fold])
-                if _keeps_all(lasso.values, lasso.weights, lasso.rows, features, signs, residuals[fold]):
-                    guesses[fold] = features
+        simplex = Simplex(whole, solution)
+        for fold, lasso in enumerate(lassos):
+            guess = simplex.guess(costs[fold], self._withheld[fold])
+            if _keeps_all(lasso.values, lasso.weights, lasso.rows, guess, residuals[fold]):
+                guesses[fold] = guess.features
 
         # No other feature's product with the residual may reach the penalty. A residual is exactly 0 in the
         # withheld rows, sums to 0 and is orthogonal to the confounds, so only a feature's length matters.
@@ -108,56 +109,72 @@ class LeftOutLassos:
 
 @summing_kernel
 def _keeps_all(
-    values: np.ndarray,
-    weights: np.ndarray,
-    rows: LassoRows,
-    features: np.ndarray,
-    signs: np.ndarray,
-    out: np.ndarray,
+    values: np.ndarray, weights: np.ndarray, rows: LassoRows, guess: Guess, out: np.ndarray
 ) -> bool:
-    """Whether the saturated lasso on just these features keeps them all, with these signs.
+    """Whether the saturated lasso on just the guess's features keeps them all, with its signs.
 
-    Let A hold the standardised features as rows, each times its sign. At the optimum, each one's product with
-    the residual is the penalty: A (target - A'b) = penalty. So b = (A A')^-1 (A target - penalty), which must
-    be positive. With as many features as the rank, A' (A A')^-1 A target is the target itself, and so the
-    residual over the penalty is A' (A A')^-1 1. If the answer is yes, that is added to `out`, which has an
-    entry for each row of the cohort.
+    Let A hold the standardised features as rows, each times its sign, and let r be the residual over the
+    penalty. Then the answer is yes if A r = 1 and A'b = target - penalty r for some positive coefficients b.
+    In that case r is added to `out`, which has an entry for each row of the cohort.
     """
-    size = len(features)
+    size = len(guess.features)
     width = len(rows.target)
-    if size == 0 or size != rows.rank:
+    if size != rows.rank:  # a perfect fit with fewer features is a tie, or nearly so
         return False
-    signed = np.empty((size, width))
-    standardise(values, weights, rows, features, signed)
-    coefficients = np.empty(size)
-    multiples = np.empty(size)
+    signed = np.zeros((size + SLACK, width))
+    standardise(values, weights, rows, guess.features, signed)
     for k in range(size):
-        set_scaled(signed[k], signs[k], signed[k])
-        coefficients[k] = dot(signed[k], rows.target) - SATURATION
-        multiples[k] = 1.0
+        set_scaled(signed[k], guess.signs[k], signed[k])
+    if not _inverts(guess.inverse, signed, size):
+        return False
 
-    upper = np.linalg.cholesky(signed @ signed.T).T
-    _solve(upper, coefficients)
-    _solve(upper, multiples)
+    # The rough inverse only corrects r and b. What is left of each equation is measured with A itself.
     residual = np.zeros(width)
-    for k in range(size):
-        add_scaled(residual, multiples[k], signed[k])
+    coefficients = np.zeros(size + SLACK)
+    excess = np.empty(size + SLACK)
+    change = np.empty(size + SLACK)
+    misfit = np.empty(width)
+    for _ in range(MOST_REFINEMENTS):
+        row_dots(excess, signed, size, residual)
+        for k in range(size):
+            excess[k] -= 1
+        set_scaled(misfit, 1.0, rows.target)
+        add_scaled(misfit, -SATURATION, residual)
+        subtract_rows(misfit, signed, size, coefficients)
+        if dot(excess[:size], excess) + dot(misfit, misfit) < TOLERANCE**2:
+            break
+        subtract_rows(residual, guess.inverse, size, excess)
+        _project(residual, rows)
+        row_dots(change, guess.inverse, size, misfit)
+        add_scaled(coefficients, 1.0, change[:size])
+    else:
+        return False
 
     for k in range(size):
-        is_independent = upper[k, k] ** 2 > MARGIN  # of the features before it
-        is_accurate = abs(dot(signed[k], residual) - 1) < TOLERANCE
-        if not (is_independent and is_accurate and coefficients[k] > MARGIN):
+        if coefficients[k] < MARGIN:
             return False
     for i in range(width):
         out[rows.numbers[i]] += residual[i]
     return True
 
 
-@summing_kernel
-def _solve(upper: np.ndarray, vector: np.ndarray) -> None:
-    """vector = (upper.T @ upper)^-1 vector, for an upper triangular matrix."""
-    for k in range(len(vector)):
-        vector[k] /= upper[k, k]
-        add_scaled(vector[k + 1 :], -vector[k], upper[k, k + 1 :])
-    for k in range(len(vector) - 1, -1, -1):
-        vector[k] = (vector[k] - dot(upper[k, k + 1 :], vector[k + 1 :])) / upper[k, k]
+@inlined
+def _inverts(inverse: np.ndarray, signed: np.ndarray, size: int) -> bool:
+    """Whether `inverse` recovers arbitrary weights from a sum of the features, so that none is redundant."""
+    arbitrary = np.empty(size + SLACK)
+    for k in range(size):
+        arbitrary[k] = np.sin(k * k + 1.0)
+    negated_sum = np.zeros(signed.shape[1])
+    subtract_rows(negated_sum, signed, size, arbitrary)
+    errors = np.empty(size + SLACK)
+    row_dots(errors, inverse, size, negated_sum)
+    add_scaled(errors, 1.0, arbitrary[:size])
+    return dot(errors[:size], errors) < 1e-6 * dot(arbitrary[:size], arbitrary)
+
+
+@inlined
+def _project(vector: np.ndarray, rows: LassoRows) -> None:
+    """Centre a (width,) vector, and free it of the confounds."""
+    add_scaled(vector, -dot(vector, rows.present) / dot(rows.present, rows.present), rows.present)
+    for direction in rows.basis:
+        add_scaled(vector, -dot(vector, direction), direction)

@@ -25,7 +25,7 @@ from neuroprct.core.sums.lanes import CACHE_LINE
 from neuroprct.core.sums.small_products import SLACK, row_dots, set_scaled
 
 FEATURES_PER_ROW = 2
-"""About how many features the tableau holds at a time."""
+"""The tableau holds about this many features for each row. The others are looked at between rounds."""
 
 MOST_ROUNDS = 20
 """The tableau takes in further features at most so many times."""
@@ -60,6 +60,22 @@ class Tableau(NamedTuple):
     coefficients: np.ndarray
 
 
+class Guess(NamedTuple):
+    """What a fold's saturated lasso probably selects.
+
+    Attributes
+    ----------
+    features : (size,) in no order.
+    signs : (size,) those of their coefficients.
+    inverse : (size + SLACK, the fold's width or more) to a few digits, the pseudo-inverse of the features as
+        the fold standardises them, each times its sign. The spare rows are 0.
+    """
+
+    features: np.ndarray
+    signs: np.ndarray
+    inverse: np.ndarray
+
+
 class Simplex:
     """Guesses the saturated lassos of folds from that of their pool.
 
@@ -87,16 +103,18 @@ class Simplex:
         features = np.full(n_places, -1)
         features[width : width + len(held)] = held
 
-        # The rows of the pseudo-inverse are (A A')^-1 A, for the active columns A.
+        # The rows of the pseudo-inverse are (A A')^-1 A, for the active columns A. Near copies among them
+        # could make A A' singular in floating point, so its diagonal is raised a little.
         active_columns = columns[solution.columns]
-        inverse = np.linalg.solve(active_columns @ active_columns.T, active_columns)
+        gram = active_columns @ active_columns.T + 1e-12 * np.eye(rows.rank)
+        inverse = np.linalg.solve(gram, active_columns)
         slopes = np.zeros((rows.rank + SLACK, n_places), np.float32)
         slopes[: rows.rank, :width] = inverse
         slopes[: rows.rank, width : width + len(held)] = inverse @ columns[held].T
         self._start = Tableau(slopes, features, width + np.arange(rows.rank), solution.coefficients)
 
-    def guess(self, costs: np.ndarray, withheld: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The features that one fold's saturated lasso probably selects.
+    def guess(self, costs: np.ndarray, withheld: np.ndarray) -> Guess:
+        """Guess the saturated lasso of one fold.
 
         Parameters
         ----------
@@ -105,7 +123,7 @@ class Simplex:
 
         Returns
         -------
-        features, signs : (selected,) in no order, and the signs of their coefficients.
+        guess : the features that it probably selects.
         """
         return _minimise(self._start, self._screen, costs, withheld)
 
@@ -266,10 +284,33 @@ def _take_in(
     return True
 
 
+@inlined
+def _read_off(tableau: Tableau, costs: np.ndarray, withheld: np.ndarray) -> Guess:
+    """The active columns that cost something. The rest are indicators, or vary only in the withheld rows."""
+    slopes, features, active, coefficients = tableau
+    own_rows = np.empty(len(withheld), np.uint32)
+    n_rows = 0
+    for i in range(len(withheld)):
+        own_rows[n_rows] = i
+        n_rows += not withheld[i]
+
+    selected = np.empty(len(active), np.int64)
+    signs = np.empty(len(active))
+    inverse = np.zeros((len(slopes), len(withheld)))
+    size = 0
+    for k, place in enumerate(active):
+        if costs[place] > 0:
+            selected[size] = features[place]
+            signs[size] = 1.0 if coefficients[k] > 0 else -1.0
+            factor = signs[size] * costs[place]  # from the pool's scale to the fold's
+            for i in range(n_rows):
+                inverse[size, i] = factor * slopes[k, own_rows[i]]
+            size += 1
+    return Guess(selected[:size], signs[:size], inverse)
+
+
 @summing_kernel
-def _minimise(
-    start: Tableau, screen: np.ndarray, feature_costs: np.ndarray, withheld: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _minimise(start: Tableau, screen: np.ndarray, feature_costs: np.ndarray, withheld: np.ndarray) -> Guess:
     """`Simplex.guess`. `screen` is (features + SLACK, width), the pool's standardised features."""
     tableau = _copied(start)
     features = tableau.features
@@ -286,13 +327,4 @@ def _minimise(
             break
         if not _take_in(tableau, costs, products, screen, feature_costs):
             break
-
-    # The free columns are the withheld rows' indicators, and any feature that varies only in those rows.
-    selected = np.empty(len(tableau.active), np.int64)
-    signs = np.empty(len(tableau.active))
-    n_selected = 0
-    for k, place in enumerate(tableau.active):
-        selected[n_selected] = features[place]
-        signs[n_selected] = 1.0 if tableau.coefficients[k] > 0 else -1.0
-        n_selected += costs[place] > 0
-    return selected[:n_selected], signs[:n_selected]
+    return _read_off(tableau, costs, withheld)
