@@ -21,6 +21,7 @@ from neuroprct.core.expected_times import gram_time, overhead_time, reading_time
 from neuroprct.core.fold_fit import Components, Decisions, FoldFit, Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run, single_threaded_blas
+from neuroprct.core.scaling.binary_runs import features_to_multiply
 from neuroprct.estimators.arguments import as_confounds, as_rows
 from neuroprct.estimators.base import Classifier
 from neuroprct.estimators.supervised import Supervised
@@ -46,10 +47,13 @@ class LinearStep(Classifier):
         return self._decide_rows(cohort, fits, run)
 
     def expected_time(self, cohort: Cohort, n_features: int, n_folds: int) -> float:
-        sizes = cohort.n_rows, n_features, n_folds
-        time = reading_time(*sizes) + len(cohort.design.target.columns) ** 0.5 * solving_time(*sizes)
-        if n_features >= cohort.n_rows and not self._shares_a_gram(cohort, n_features):
-            time += n_folds * gram_time(cohort.n_rows, n_features)
+        n_rows = cohort.n_rows
+        n_multiplied = features_to_multiply(cohort, n_features)
+        output_factor = len(cohort.design.target.columns) ** 0.5  # the outputs share much of their work
+        time = reading_time(n_rows, n_features, n_folds)
+        time += output_factor * solving_time(n_rows, n_multiplied, n_folds)
+        if n_features >= n_rows and not self._shares_a_gram(cohort, n_features):
+            time += n_folds * gram_time(n_rows, n_multiplied)
         return time
 
     def _shares_a_gram(self, cohort: Cohort, n_features: int) -> bool:

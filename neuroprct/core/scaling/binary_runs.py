@@ -21,6 +21,15 @@ CELLS_PER_EDGE = 10
 """The start or end of a run costs about as much as so many cells of a dense product."""
 
 
+def features_to_multiply(cohort: Cohort, n_features: int) -> int:
+    """For `core.expected_times`: how many dense features cost as much in products as these of the cohort's."""
+    runs = BinaryRuns.of(cohort)
+    if runs is None:
+        return n_features
+    # The solving takes no less time than with as many features as rows.
+    return min(n_features, max(CELLS_PER_EDGE * len(runs.rows) // cohort.n_rows, cohort.n_rows))
+
+
 @dataclass(frozen=True)
 class BinaryRuns:
     """The edges of a binary matrix's runs of ones, column after column.

@@ -16,7 +16,7 @@ from neuroprct.core.fold_fit import Linear, Selection, Supports
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.scaling import many_grams
-from neuroprct.core.scaling.binary_runs import CELLS_PER_EDGE, BinaryRuns
+from neuroprct.core.scaling.binary_runs import CELLS_PER_EDGE, BinaryRuns, features_to_multiply
 from neuroprct.core.sums.gram import gram_matrix, scaled_block, without_overflow
 from neuroprct.core.sums.row_products import AmendedGram, Coordinates
 
@@ -50,8 +50,11 @@ def scaled_batches(
         Supports(fits, reads_gaps).columns
     ) + further_bytes
     for batch, step in run.in_turn(in_batches(range(len(fits)), bytes_per_fold, BATCH_BYTES)):
-        sizes = cohort.n_rows, max(fits[batch[0]].n_used, 1), len(batch)
-        scaling, solving = step.split(reading_time(*sizes), solving_time(*sizes))
+        n_used = max(fits[batch[0]].n_used, 1)
+        scaling, solving = step.split(
+            reading_time(cohort.n_rows, n_used, len(batch)),
+            solving_time(cohort.n_rows, features_to_multiply(cohort, n_used), len(batch)),
+        )
         yield ScaledFolds(cohort, [fits[index] for index in batch], scaling, reads_gaps), solving
 
 
