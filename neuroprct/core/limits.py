@@ -5,3 +5,6 @@ MOST_SOURCES = 12
 
 RELATED_AT = 0.1
 """The level of the test that one of several sources must pass to get its full weight; see `joined_fits`."""
+
+FEWEST_UNITS_TO_CENTRE = 5
+"""A left-out site of fewer units is not centred: its mean would hold too much of each one's signal."""

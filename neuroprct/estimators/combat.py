@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from neuroprct.core.adjust.combat import CombatModel
+from neuroprct.core.adjust.combat_fitting import fit_combat
 from neuroprct.core.adjust.harmonised import after_combat
 from neuroprct.core.errors import InputError
 from neuroprct.estimators.arguments import NO_ID
@@ -64,7 +64,7 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         sites = _as_sites(site, len(X))
         given = _as_covariates(covariates, len(X))
         self._levels = {name: _levels_of(name, column) for name, column in given.items()}
-        self._model = CombatModel.fit(X, np.arange(len(X)), sites, self._encoded(given))
+        self._model = fit_combat(X, np.arange(len(X)), sites, self._encoded(given))
         self.sites_ = self._model.sites
         self.shifts_ = self._model.shifts
         self.gains_ = self._model.gains

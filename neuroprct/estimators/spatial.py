@@ -163,8 +163,8 @@ class SpatialStability(VotingSelector):
         background = even_sample(cohort.n_features, notes["background"])
         stable = super().selections(votes, halves, used, folds, run)
         # The mean model of balanced subsets uses what any of them does, so they divide the room.
-        room = min(int(self.share * cohort.n_features / folds[0].n_subsets), MOST_FILLED)
-        weights = Weighting(self.prob, self.min_perc, room, background).of_folds(votes, used)
+        rooms = [min(int(self.share * cohort.n_features / fold.n_subsets), MOST_FILLED) for fold in folds]
+        weights = Weighting(self.prob, self.min_perc, background).of_folds(votes, used, rooms)
         return (replace(fit, weighted=own, notes=notes) for fit, own in zip(stable, weights, strict=True))
 
     def expected_features(self, cohort: Cohort) -> int:

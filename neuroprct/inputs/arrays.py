@@ -183,15 +183,14 @@ def _inspect_rows(
         infinite = []
         for left in range(0, p, _TILE_COLUMNS):
             with np.errstate(over="ignore"):
-                tile = matrix[top : top + _TILE_ROWS, left : left + _TILE_COLUMNS]
-                tile = np.ascontiguousarray(tile, precision)
+                tile = np.asarray(matrix[top : top + _TILE_ROWS, left : left + _TILE_COLUMNS], precision)
                 single = tile.astype(np.float32, copy=False)
             if not np.isfinite(single).all():
                 missing[top : top + _TILE_ROWS] += np.isnan(tile).sum(axis=1)
                 for row, column in np.argwhere(np.isinf(single))[:6] + np.array([top, left]):
                     infinite.append(f"row {rows[row]}, column {names[column] if names else column}")
             for row, cells in enumerate(tile, top):
-                digests[row] = digest(cells, after=digests[row])
+                digests[row] = digest(np.ascontiguousarray(cells), after=digests[row])
         return infinite
 
     problems = []

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from neuroprct.core.adjust.harmonised import FEWEST_UNITS_TO_CENTRE
 from neuroprct.core.design import MANY_CLASSES, NUMBER
+from neuroprct.core.limits import FEWEST_UNITS_TO_CENTRE
 from neuroprct.inference.sequential import CONVINCING, ENOUGH_EQUALLED, LOOKS
 from neuroprct.inference.significance import ALPHA, least_p
 from neuroprct.report import voxelwise_text

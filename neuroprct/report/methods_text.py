@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
-from neuroprct.core.adjust.harmonised import FEWEST_UNITS_TO_CENTRE
 from neuroprct.core.design import MANY_CLASSES, TWO_CLASSES
+from neuroprct.core.limits import FEWEST_UNITS_TO_CENTRE
 from neuroprct.inference.significance import ALPHA, least_p
 from neuroprct.inputs.images.fetched_atlases import named_atlas
 from neuroprct.inputs.listing import listed

@@ -12,11 +12,14 @@ from dataclasses import replace
 import numpy as np
 
 from neuroprct.core.adjust.combat import CombatModel
-from neuroprct.core.adjust.harmonised import FEWEST_UNITS_TO_CENTRE, MendedMatrix, after_combat, centred_on
+from neuroprct.core.adjust.combat_fitting import fit_combat, with_new_sites
+from neuroprct.core.adjust.harmonised import MendedMatrix, after_combat, centred_on
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
 from neuroprct.core.folds import Fold
+from neuroprct.core.limits import FEWEST_UNITS_TO_CENTRE
 from neuroprct.core.run import Run
+from neuroprct.core.stability import shared_votes
 from neuroprct.estimators.base import Classifier, Method
 from neuroprct.estimators.step import Setting
 from neuroprct.validation.loop import cross_validate
@@ -105,7 +108,7 @@ def cohort_of_fold(cohort: Cohort, fold: Fold) -> Cohort:
         covariates = None if confounds is None else confounds.values
         model = _combat(cohort, fold.train)
         if left_out:
-            model = model.with_new_sites(cohort.matrix, np.concatenate(left_out), design.sites, covariates)
+            model = with_new_sites(model, cohort.matrix, np.concatenate(left_out), design.sites, covariates)
         matrix = after_combat(cohort.matrix, model, design.sites, covariates)
     else:
         # With the confounds shifted too, the site's mean residual becomes that of the training rows.
@@ -113,7 +116,9 @@ def cohort_of_fold(cohort: Cohort, fold: Fold) -> Cohort:
         confounds = replace(confounds, values=centred_on(confounds.values, left_out, fold.train))
         matrix = MendedMatrix(cohort.matrix, lambda values, _: centred_on(values, left_out, fold.train))
     design = replace(design, confounds=confounds, harmonization=None)
-    return replace(cohort, matrix=matrix.stored_if_small(), design=design, cache={})
+    own = replace(cohort, matrix=matrix.stored_if_small(), design=design, cache={})
+    shared_votes.inherit(own, cohort, name=(fold.train.tobytes(), fold.test.tobytes()))
+    return own
 
 
 def left_out_sites(design: Design, folds: Sequence[Fold]) -> dict[str, list[str]]:
@@ -154,7 +159,7 @@ def _combat(cohort: Cohort, train: np.ndarray) -> CombatModel:
     if key in cohort.cache:
         return cohort.cache[key]
     covariates = None if design.confounds is None else design.confounds.values
-    model = CombatModel.fit(cohort.matrix, design.in_order(train), design.sites, covariates)
+    model = fit_combat(cohort.matrix, design.in_order(train), design.sites, covariates)
     if len(train) == cohort.n_rows or len(cohort.cache) * model.nbytes < CACHED_BYTES:
         cohort.cache[key] = model
     return model

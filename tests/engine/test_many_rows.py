@@ -60,7 +60,7 @@ def assert_is_ridge(validation):
 
 @SCHEMES
 @pytest.mark.parametrize("kind", ["number", "classes"])
-@pytest.mark.parametrize(("method", "fault"), [("none", ""), ("ttest", "confounds")])
+@pytest.mark.parametrize(("method", "fault"), [("none", ""), ("ttest", "confounds"), ("none", "gaps")])
 def test_conjugate_gradients_reach_scikit_learns_ridge(kind, method, fault, scheme, iterated):
     validation = validate(correlated(kind, fault), method, "ridge", scheme)
     assert sum(iterated) == len(validation.folds) + 1

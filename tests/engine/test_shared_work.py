@@ -14,6 +14,7 @@ from neuroprct.core.run import Run
 from neuroprct.core.scaling.many_grams import Transposed
 from neuroprct.core.stability import shared_votes
 from neuroprct.core.stability.votes import count_votes, stable_selections
+from neuroprct.core.sums.gram import gram_matrix
 from tests.cohorts import planted
 
 LAYOUTS = {
@@ -53,8 +54,28 @@ def test_gram_matrices_of_scaled_columns(n_rows, precision, tolerance):
     scale = random.random(700) * (random.random(700) < 0.6)
     scaled = np.nan_to_num((X - centre) * scale)
     used = np.flatnonzero(scale)
-    gram = Transposed(X).gram(used, centre[used], scale[used], precision)
-    np.testing.assert_allclose(gram, scaled @ scaled.T, atol=tolerance, rtol=0)
+    terms = used, centre[used], scale[used]
+    cohort = Cohort.of(X, Design.of(np.arange(n_rows) % 2))
+    np.testing.assert_allclose(
+        Transposed(X).gram(*terms, precision), scaled @ scaled.T, atol=tolerance, rtol=0
+    )
+    # `gram_matrix` rounds the centre, which shifts all rows alike.
+    error = gram_matrix(cohort, *terms, Run(), precision) - scaled @ scaled.T
+    centring = np.eye(n_rows) - 1 / n_rows
+    np.testing.assert_allclose(centring @ error @ centring, 0, atol=tolerance)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_gram_matrix_of_several_blocks_in_any_storage(layout, monkeypatch):
+    monkeypatch.setattr("neuroprct.core.sums.gram.GRAM_CELLS", 7 * 600)
+    random = np.random.default_rng(0)
+    X = LAYOUTS[layout](random.normal(size=(7, 1500)) + 5)
+    centre, scale = random.random((2, X.shape[1]))
+    cohort = Cohort(X, Design.of(np.arange(7) % 2))
+    scaled = (X - centre) * scale
+    one, two = (gram_matrix(cohort, np.arange(X.shape[1]), centre, scale, Run(n_jobs=n)) for n in (1, 2))
+    np.testing.assert_allclose(one, scaled @ scaled.T, rtol=1e-12)
+    np.testing.assert_array_equal(one, two)
 
 
 @pytest.mark.parametrize("n_halves", [1, 2, 7, 255, 256, 301])
@@ -101,6 +122,21 @@ def test_the_same_half_samples_are_scored_once_if_there_is_room(plr, room, expec
     sample = planted()
     evaluate(sample.X, sample.y, methods=[StabilityPLDA(), plr], permutations=2, n_jobs=1)
     assert len(scorings) == expected
+
+
+@pytest.mark.parametrize(
+    "options", [{"harmonize": "combat"}, {"harmonize": "combat", "cv": 3}, {"cv": "site"}]
+)
+def test_folds_with_their_own_matrix_share_votes_between_methods_only(options, scorings):
+    sample = planted(12, 12, p=100)
+    site = np.arange(24) % 3
+    X = sample.X * (1 + site[:, None] / 2) + site[:, None]
+    options = options | {"site": site} | ({"cv": site} if options.get("cv") == "site" else {})
+    alone = evaluate(X, sample.y, methods="plr", **options)
+    n_scorings = len(scorings)
+    together = evaluate(X, sample.y, methods=["plda", "plr"], **options)
+    assert len(scorings) == 2 * n_scorings
+    assert (together["plr"].selected != alone["plr"].selected).nnz == 0
 
 
 def test_a_shuffled_cohort_keeps_nothing_that_the_true_labels_gave():

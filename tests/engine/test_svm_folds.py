@@ -34,13 +34,15 @@ def calls_of(monkeypatch, owner, name):
     return results
 
 
-@pytest.mark.parametrize("kind", ["continuous", "paired", "confounded", "outlier", "impatient"])
+@pytest.mark.parametrize("kind", ["continuous", "paired", "confounded", "outlier", "impatient", "missing"])
 def test_refined_folds(kind, monkeypatch):
     sample = KINDS.get(kind, KINDS["continuous"])(0)
     random = np.random.default_rng(0)
     sample.X = np.hstack([sample.X, random.normal(size=(len(sample.y), 900))]).astype(np.float32) + 100
     if kind == "outlier":
         sample.X[0] = 1e6 * random.normal(size=960)
+    if kind == "missing":
+        sample.X[:, 300:][random.random((len(sample.y), 660)) < 0.03] = np.nan
     if kind == "impatient":
         monkeypatch.setattr(refinement._Refinement, "promising", False)
     cohort = sample.cohort

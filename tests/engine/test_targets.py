@@ -190,7 +190,7 @@ def test_stability_selection_finds_the_planted_features(kind, scheme):
 
 
 @KINDS
-@pytest.mark.parametrize("fault", ["", "confounds"])
+@pytest.mark.parametrize("fault", ["", "confounds", "gaps"])
 @pytest.mark.parametrize("wild", [0, 1e3, 1e6])
 def test_ridge_on_many_features_is_refined_to_the_same_answer(kind, fault, wild, monkeypatch):
     cohort = cohort_of(kind, fault, n=60, p=6000)

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 from neuroprct import ComBat, DiagonalLDA, InputError
-from neuroprct.core.adjust import combat
+from neuroprct.core.adjust import site_moments
 
 
 def three_sites(n=45, p=30, seed=0):
@@ -48,7 +48,7 @@ X, SITE, TABLE = three_sites()
 
 
 def test_it_is_the_published_method(monkeypatch):
-    monkeypatch.setattr(combat, "BLOCK_CELLS", 1)
+    monkeypatch.setattr(site_moments, "BLOCK_CELLS", 1)
     X, site, table = three_sites(p=150)
     expected = textbook(X, site, np.column_stack([table.age, table.sex == "M"]))
     np.testing.assert_allclose(ComBat().fit_transform(X, site=site, covariates=table), expected, atol=1e-5)

@@ -148,12 +148,23 @@ def test_weights_are_a_folds_own_perc_and_a_background_with_half_their_variance(
     votes = np.packbits(np.vstack([own_votes, np.ones((5, 8), bool)]), axis=1)
     background = np.isin(np.arange(8), [1, 6, 7])
 
-    (weighted,) = Weighting(0.6, 0.2, room, background).of_folds(votes, np.arange(15)[None] < 10)
+    (weighted,) = Weighting(0.6, 0.2, background).of_folds(votes, np.arange(15)[None] < 10, [room])
 
     expected = np.array(expected, float)
     expected[6:] = np.sqrt(np.sum(expected**2) / 2 / 2)
     assert_array_equal(np.unpackbits(weighted.bits), expected > 0)
     assert_allclose(weighted.weights, expected[expected > 0], rtol=1e-6)
+
+
+def test_each_fold_of_a_pool_divides_its_room_by_its_own_subsets():
+    X = np.random.default_rng(0).normal(size=(40, 2000))
+    cohort = Cohort(X, Design.of(np.arange(40) % 2))
+    folds = [Fold(np.arange(40), n_subsets=count) for count in (1, 2)]
+    method = SpatialStability(fwhm=0, min_perc=0.05)
+    together = [fit.n_used for fit in method.fit_folds(cohort, folds, Run())]
+    alone = [fit.n_used for fold in folds for fit in method.fit_folds(cohort, [fold], Run())]
+    assert together == alone
+    assert together[1] <= 0.06 * 2000 / 2 < together[0]
 
 
 def test_the_background_leaves_no_long_gap():

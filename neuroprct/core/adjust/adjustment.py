@@ -43,7 +43,8 @@ def collapse(cohort: Cohort, fold: Fold, weights: np.ndarray, intercept: Any) ->
     means = np.zeros(cohort.n_features)
     confound_mean = np.empty(0) if sets.regression is None else sets.regression.mean[0]
     confound_weights = np.zeros((*weights.shape[:-1], len(confound_mean)))
-    for _, columns in sets.blocks(np.flatnonzero(np.atleast_2d(weights).any(axis=0))):
+    used = np.flatnonzero(np.atleast_2d(weights).any(axis=0))
+    for _, columns in sets.blocks(used, copies_rows=False):
         moments = sets.moments(columns)
         means[columns] = moments.mean[0] + moments.block.centre
         if moments.slopes is not None:

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from neuroprct.core.adjust.combat import CombatModel, column_blocks, column_means
+from neuroprct.core.adjust.combat import CombatModel
+from neuroprct.core.adjust.site_moments import column_blocks, column_means
 from neuroprct.core.columns import Columns
+from neuroprct.core.compiled import kernel
+from neuroprct.core.sums.kernels import flattened
 
-FEWEST_UNITS_TO_CENTRE = 5
-"""A left-out site of fewer units is not centred: its mean would hold too much of each one's signal."""
 LARGEST_COPY = 2**28
 """A mended matrix of more bytes than this is not stored, but worked out again for each block that is read."""
 
@@ -67,11 +68,61 @@ def after_combat(
     Returns
     -------
     MendedMatrix
+        No row of it depends on another, and missing cells stay missing.
     """
     site_numbers = model.numbers_of(sites)
-    return MendedMatrix(
-        matrix, lambda values, columns: model.harmonise(values, site_numbers, covariates, columns)
-    )
+    centred = np.ascontiguousarray(model.centred(covariates, len(sites)))
+
+    def harmonise(values: np.ndarray, columns: Columns) -> np.ndarray:
+        by_feature = model.mean, model.slopes, model.shifts, model.gains
+        own = (np.ascontiguousarray(part[..., columns]) for part in by_feature)
+        return _harmonised(*flattened(values), site_numbers, centred, *own)
+
+    return MendedMatrix(matrix, harmonise)
+
+
+@kernel
+def _harmonised(
+    cells: np.ndarray,
+    row_step: int,
+    sites: np.ndarray,
+    covariates: np.ndarray,
+    mean: np.ndarray,
+    slopes: np.ndarray,
+    shifts: np.ndarray,
+    gains: np.ndarray,
+) -> np.ndarray:
+    """The formula of `CombatModel`, for centred `covariates`. Site -1 is one that it does not know."""
+    width = len(mean)
+    harmonised = np.empty((len(sites), width), cells.dtype)
+    expected = np.empty(width)
+    for row, site in enumerate(sites):
+        values = cells[row * row_step :]
+        if site < 0:
+            for j in range(width):
+                harmonised[row, j] = values[j]
+            continue
+        for j in range(width):
+            expected[j] = mean[j]
+        for term, covariate in enumerate(covariates[row]):
+            for j in range(width):
+                expected[j] += covariate * slopes[term, j]
+        for j in range(width):
+            harmonised[row, j] = expected[j] + (values[j] - expected[j] - shifts[site, j]) * gains[site, j]
+    return harmonised
+
+
+def filled_within_sets(matrix: Any, row_sets: list[np.ndarray]) -> MendedMatrix:
+    """The matrix, with the missing cells of each set of rows at that set's means."""
+
+    def fill(values: np.ndarray, columns: Columns) -> np.ndarray:
+        filled = np.array(values, np.float64)
+        for rows in row_sets:
+            own = filled[rows]
+            filled[rows] = np.where(np.isnan(own), column_means(values, rows), own)
+        return filled
+
+    return MendedMatrix(matrix, fill)
 
 
 def centred_on(values: np.ndarray, row_sets: list[np.ndarray], reference: np.ndarray) -> np.ndarray:
@@ -87,11 +138,10 @@ def centred_on(values: np.ndarray, row_sets: list[np.ndarray], reference: np.nda
     Returns
     -------
     ndarray of shape (n_rows, n_columns)
-        A float64 copy, in which all other rows are as they were.
+        A copy, in which all other rows are as they were.
     """
-    centred = np.array(values, np.float64)
-    reference_means = column_means(centred[reference])
+    centred = np.array(values, np.result_type(values, np.float32))
+    reference_means = column_means(values, reference)
     for rows in row_sets:
-        own = centred[rows]
-        centred[rows] = own - column_means(own) + reference_means
+        centred[rows] = values[rows] - column_means(values, rows) + reference_means
     return centred

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from neuroprct.core.adjust.combat import CombatModel, column_means
-from neuroprct.core.adjust.harmonised import MendedMatrix, after_combat
-from neuroprct.core.columns import Columns
+from neuroprct.core.adjust.combat import CombatModel
 from neuroprct.core.linear_model import LinearModel
 
 
@@ -46,13 +44,20 @@ class RowsToPredict:
         self.matrix = matrix
         self._confounds = confounds
         self._to_centre = estimated if combat is None else []
+        if combat is None and not estimated:
+            return
+        # Imported here, since other predictions need not load Numba.
+        from neuroprct.core.adjust.combat_fitting import with_new_sites
+        from neuroprct.core.adjust.harmonised import after_combat, filled_within_sets
+
         if combat is not None:
             assert sites is not None
             if estimated:
-                combat = combat.with_new_sites(matrix, np.concatenate(estimated), sites, confounds)
+                combat = with_new_sites(combat, matrix, np.concatenate(estimated), sites, confounds)
             self.matrix = after_combat(matrix, combat, sites, confounds).copy(allocate)
-        elif estimated and np.isnan(matrix.min()):
-            self.matrix = MendedMatrix(matrix, self._filled_within_sites).copy(allocate)
+        elif np.isnan(matrix.min()):
+            # A missing cell then lies at the training mean, once its site is centred.
+            self.matrix = filled_within_sets(matrix, estimated).copy(allocate)
 
     def decide(self, model: LinearModel) -> np.ndarray:
         """(n_rows,) or (n_rows, n_classes) the model's decisions.
@@ -66,11 +71,3 @@ class RowsToPredict:
         for rows in self._to_centre:
             decisions[rows] += model.decide(no_features, no_confounds) - decisions[rows].mean(axis=0)
         return decisions
-
-    def _filled_within_sites(self, values: np.ndarray, columns: Columns) -> np.ndarray:
-        """A missing cell takes its site's mean, and so lies at the training mean once the site is centred."""
-        filled = np.array(values, np.float64)
-        for rows in self._to_centre:
-            own = filled[rows]
-            filled[rows] = np.where(np.isnan(own), column_means(own), own)
-        return filled

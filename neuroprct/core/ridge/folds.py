@@ -65,20 +65,20 @@ def _may_round(fit: Selection, alpha: float) -> bool:
     return fit.n_used >= FLOAT32_FROM and alpha >= LEAST_ALPHA_FOR_FLOAT32
 
 
-def _shares_products(cohort: Cohort, fit: Selection, alpha: float) -> bool:
-    """Whether `ScaledFolds.products` can serve, in float32. That takes plain z-scores of complete rows."""
-    return not cohort.has_missing and not fit.common_scale and _may_round(fit, alpha)
+def _shares_products(fit: Selection, alpha: float) -> bool:
+    """Whether `ScaledFolds.products` can serve, in float32. That takes plain z-scores."""
+    return not fit.common_scale and _may_round(fit, alpha)
 
 
 def _iterating_pays(cohort: Cohort, fit: Selection, alpha: float) -> bool:
     """A Gram matrix needs only the features in use, but a pass is quickest if it reads them all."""
     is_stored = isinstance(cohort.matrix, np.ndarray)  # ComBat would have to be applied anew in each pass
     is_large = cohort.n_rows * fit.n_used >= ROWS_TO_ITERATE * cohort.n_features
-    return is_stored and is_large and _shares_products(cohort, fit, alpha)
+    return is_stored and is_large and _shares_products(fit, alpha)
 
 
 def _refining_pays(folds: ScaledFolds, alpha: float) -> bool:
-    if not _shares_products(folds.cohort, folds.fits[0], alpha):
+    if not _shares_products(folds.fits[0], alpha):
         return False
     # Rough operation counts, in units of n_rows: a Gram matrix for each fold, or one and three rounds.
     own_grams = sum(fit.n_used for fit in folds.fits) * folds.cohort.n_rows / 2

@@ -1,7 +1,8 @@
 """Gram matrices of the same few rows, each of other columns on other scales.
 
-BLAS would first need each one's columns gathered and scaled, which takes as long as multiplying them. Here
-the matrix is transposed once, so that a column is one run of memory, and scaled on its way to the product.
+`gram_matrix` first gathers each one's columns from every row, which can take longer than multiplying them.
+Here the matrix is transposed once, so that a column is one run of memory, and scaled on its way to the
+product.
 """
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from neuroprct.core.compiled import inlined, kernel
 from neuroprct.core.sums.gram import without_overflow
 from neuroprct.core.sums.lanes import (
-    CACHE_LINE,
     LANES,
+    aligned,
     load,
     load_unconverted,
     multiply_add,
@@ -20,7 +21,7 @@ from neuroprct.core.sums.lanes import (
 )
 
 MOST_ROWS = 256
-"""With more rows the products outweigh the gathering, and BLAS makes better use of the caches."""
+"""With more rows the products outweigh the gathering, and `gram_matrix` makes better use of the caches."""
 DEPTH = 128
 """Columns whose products are summed in the working precision, before they are added in float64."""
 TILE = 8
@@ -62,11 +63,7 @@ class Transposed:
         n_strips = self._columns.shape[1] // LANES
 
         def compute(precision: type) -> np.ndarray:
-            spacious: np.ndarray = np.empty((n_strips * DEPTH + 1) * LANES, precision)
-            aligned = spacious[-spacious.ctypes.data % CACHE_LINE // spacious.itemsize :][
-                : len(spacious) - LANES
-            ]
-            scaled = aligned.reshape(n_strips, DEPTH, LANES)
+            scaled = aligned((n_strips, DEPTH, LANES), precision)
             return _gram(self._columns, self.n_rows, columns, centre, scale, scaled)
 
         return without_overflow(compute, precision)

@@ -85,9 +85,10 @@ class ScaledFolds:
         The largest among the folds.
     relative_scales : (n_folds, n_columns) float32
         Each fold's scale as a share of that, which fits float32 whatever the features' magnitude.
-    centres : (n_folds, n_columns) or (1, n_columns) float
-        What is subtracted before scaling. With missing cells it is each fold's mean, which also fills them.
-        Otherwise R removes any centre, and the folds share one.
+    centre : (n_columns,) float
+        What is subtracted before scaling. R removes any centre, so the folds share one.
+    means : (n_folds, n_columns) float
+        Each fold's, which fill its missing cells. It has no rows unless cells are missing.
     runs : BinaryRuns or None
         Where the matrix is like lesion maps, its products come from these, in float64 and with a centre of 0.
     """
@@ -112,7 +113,8 @@ class ScaledFolds:
         self.sets = RowSets.training(cohort, [fit.fold for fit in fits])
         self.largest_scale = np.empty(n_columns)
         self.relative_scales = np.empty((len(fits), n_columns), np.float32)
-        self.centres = np.zeros((len(fits) if cohort.has_missing else 1, n_columns))
+        self.centre = np.zeros(n_columns)
+        self.means = np.empty((len(fits) if cohort.has_missing else 0, n_columns))
 
         def measure(block: tuple[slice, Columns]) -> None:
             place, columns = block
@@ -123,7 +125,9 @@ class ScaledFolds:
             largest = self.largest_scale[place]
             _write_scales(squares, dof, weights, largest, self.relative_scales, place.start)
             if self.runs is None:
-                self.centres[:, place] = moments.block.centre + (moments.mean if cohort.has_missing else 0)
+                self.centre[place] = moments.block.centre
+            if cohort.has_missing:
+                self.means[:, place] = moments.block.centre + moments.mean
 
         run.each(measure, self.sets.blocks(self.columns, copies_rows=False))
 
@@ -253,7 +257,7 @@ class ScaledFolds:
         return Coordinates(Residualiser.of(self.sets, index).apply(scaled))
 
     def products(self, indices: list[int], coefficients: np.ndarray, run: Run) -> np.ndarray:
-        """X S^2 X' c for each of some folds, without forming X S^2 X'. No cell may be missing.
+        """X S^2 X' c for each of some folds, without forming X S^2 X'.
 
         Parameters
         ----------
@@ -274,20 +278,46 @@ class ScaledFolds:
 
         def product(block: tuple[slice, Columns]) -> np.ndarray:
             place, columns = block
-            centre = self.centres[0, place]
+            scale = self.largest_scale[place]
+            incomplete, gaps, fills = self._gaps(place, columns, folds)
 
             def compute(precision: type) -> np.ndarray:
-                values = scaled_block(self.cohort, columns, centre, self.largest_scale[place], precision)
+                values = scaled_block(self.cohort, columns, self.centre[place], scale, precision)
                 # Folds differ only in the middle step, so they share both matrix products.
                 weights = coefficients @ values
+                if len(incomplete):  # a fold's own values are these, plus its fills in the gaps
+                    weights[:, incomplete] += (coefficients @ gaps) * fills
                 _multiply_by_squared_scales(weights, self.relative_scales, folds, place.start)
-                return weights @ values.T
+                outputs = weights @ values.T
+                if len(incomplete):
+                    outputs += (weights[:, incomplete] * fills).astype(precision) @ gaps.T
+                return outputs
 
             return without_overflow(compute, coefficients.dtype.type)
 
         width = min(PRODUCT_WIDTH, max(PRODUCT_CELLS // self.cohort.n_rows, 64))
         blocks = self.cohort.blocks(self.columns, width)
         return sum(run.map(product, blocks), np.zeros(coefficients.shape))
+
+    def _gaps(self, place: slice, columns: Columns, folds: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Where a block has missing cells, and what some folds fill them with.
+
+        Returns
+        -------
+        incomplete : (k,) int
+            The block's columns that have any.
+        gaps : (n_rows, k) float32
+            1 at those cells, and 0 elsewhere.
+        fills : (len(folds), k) float
+            Less `centre`, and times `largest_scale`.
+        """
+        if not self.cohort.has_missing:
+            return (np.empty(0),) * 3
+        is_missing = np.isnan(self.cohort.stored(columns))
+        incomplete = np.flatnonzero(is_missing.any(axis=0))
+        places = place.start + incomplete
+        fills = (self.means[np.ix_(folds, places)] - self.centre[places]) * self.largest_scale[places]
+        return incomplete, is_missing[:, incomplete].astype(np.float32), fills
 
     def products_by_output(self, indices: list[int], coefficients: np.ndarray, run: Run) -> np.ndarray:
         """`products` in float32, for `coefficients` of shape (len(indices), n_outputs, n_rows)."""
@@ -339,7 +369,8 @@ class ScaledFolds:
         return self.columns[used], self._centre(index)[used], scale[used]
 
     def _centre(self, index: int) -> np.ndarray:
-        return self.centres[index if self.cohort.has_missing else 0]
+        """For a fold's own matrix. A missing cell counts as the centre there, so that must be its fill."""
+        return self.means[index] if self.cohort.has_missing else self.centre
 
 
 @kernel

@@ -8,6 +8,7 @@ A later method that draws fewer halves is served by the first of them.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.run import Run
@@ -16,6 +17,30 @@ from neuroprct.core.stability.rules import Rule, Votes, apply_rules
 
 WAITING_BYTES = 2**27
 """About the most memory for votes that wait for their method. Beyond it, that method scores for itself."""
+
+
+@dataclass(frozen=True)
+class _Ledger:
+    """What a cohort's methods have `announced` for each draw, and the votes that are `waiting` for them.
+
+    Cohorts that are made from it keep their votes in the same ledger, each under its own `owner`.
+    """
+
+    announced: dict[Hashable, list[tuple[tuple[Rule, ...], int]]] = field(default_factory=dict)
+    waiting: dict[Hashable, Votes] = field(default_factory=dict)
+    owner: Hashable = None
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> _Ledger:
+        return cohort.shared.setdefault("votes", cls())
+
+
+def inherit(derived: Cohort, cohort: Cohort, name: Hashable) -> None:
+    """Let votes wait with `cohort`, for a cohort that is `derived` from it anew for each method.
+
+    Only derived cohorts with the same matrix and design may have the same `name`.
+    """
+    derived.shared["votes"] = replace(_Ledger.of(cohort), owner=name)
 
 
 def announce(cohort: Cohort, draw: Hashable, rules: Sequence[Rule], n_halves: int) -> None:
@@ -29,7 +54,7 @@ def announce(cohort: Cohort, draw: Hashable, rules: Sequence[Rule], n_halves: in
     rules : sequence of Rule
     n_halves : int
     """
-    cohort.shared.setdefault(("rules", draw), []).append((tuple(rules), n_halves))
+    _Ledger.of(cohort).announced.setdefault(draw, []).append((tuple(rules), n_halves))
 
 
 def n_rules_applied(cohort: Cohort, draw: Hashable, rule: Rule) -> int:
@@ -57,17 +82,17 @@ def votes_of_halves(rules: Sequence[Rule], halves: HalfSamples, draw: Hashable, 
     """
     pool = halves.pool
     n_halves = len(halves.members)
-    waiting = pool.cohort.shared.setdefault("votes", {})
-    if (found := waiting.pop((tuple(rules), halves.key), None)) is not None:
+    ledger = _Ledger.of(pool.cohort)
+    if (found := ledger.waiting.pop((ledger.owner, tuple(rules), halves.key), None)) is not None:
         return found
 
     own = tuple(rules), n_halves
-    announced = pool.cohort.shared.get(("rules", draw), [])
+    announced = ledger.announced.get(draw, [])
     after_this = announced[announced.index(own) + 1 :] if own in announced else []
     later = [(its_rules, its_halves) for its_rules, its_halves in after_this if its_halves <= n_halves]
     most_rules = max((len(its_rules) for its_rules, _ in later), default=0)
     bytes_per_method = most_rules * n_halves * pool.cohort.n_features / 8
-    if (len(waiting) + len(later)) * bytes_per_method > WAITING_BYTES:
+    if (len(ledger.waiting) + len(later)) * bytes_per_method > WAITING_BYTES:
         later = []
 
     halves_of_rule: dict[Rule, int] = {}
@@ -77,5 +102,6 @@ def votes_of_halves(rules: Sequence[Rule], halves: HalfSamples, draw: Hashable, 
     votes = apply_rules(every_rule, pool, halves.members, run, list(halves_of_rule.values()))
     for its_rules, its_halves in later:
         numbers = [every_rule.index(rule) for rule in its_rules]
-        waiting[its_rules, halves.first(its_halves).key] = votes.of_rules(numbers, its_halves)
+        key = ledger.owner, its_rules, halves.first(its_halves).key
+        ledger.waiting[key] = votes.of_rules(numbers, its_halves)
     return votes.of_rules(range(len(rules)), n_halves) if later else votes

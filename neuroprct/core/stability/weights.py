@@ -8,7 +8,7 @@ also gets a *background*: a thin, even sample of the image, in which each featur
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,18 +43,17 @@ class Weighting:
         Features with this `perc`, the stable set, are always taken.
     min_perc : float
         Features down to this `perc` follow, as far as there is room. Where none has it, the best are taken.
-    room : int
-        The most features that those two bring the fold up to.
     background : ndarray of bool, of shape (n_features,)
         Those of them that are not taken otherwise share `BACKGROUND_VARIANCE` equally.
     """
 
     prob: float
     min_perc: float
-    room: int
     background: np.ndarray
 
-    def of_folds(self, votes: np.ndarray, used: np.ndarray) -> Iterator[WeightedFeatures | None]:
+    def of_folds(
+        self, votes: np.ndarray, used: np.ndarray, rooms: Sequence[int]
+    ) -> Iterator[WeightedFeatures | None]:
         """Weigh the features for each fold, by its own halves alone.
 
         Parameters
@@ -63,6 +62,8 @@ class Weighting:
             What each half selected, as packed bits.
         used : ndarray of bool, of shape (n_folds, n_halves)
             The halves that each fold counts.
+        rooms : sequence of int
+            For each fold, the most features that `min_perc` may bring it up to.
 
         Yields
         ------
@@ -78,10 +79,10 @@ class Weighting:
         candidate_votes = votes.take(candidates // 8, axis=1) >> (7 - candidates % 8).astype(np.uint8) & 1
         in_background = self.background[candidates]
 
-        for halves, n_own, own_least in zip(used, n_halves, least, strict=True):
+        for halves, n_own, own_least, room in zip(used, n_halves, least, rooms, strict=True):
             counts = _sum_of_rows(candidate_votes, halves)
             if counts.max(initial=0) >= own_least:
-                needed = self._votes_needed(counts, own_least, n_own)
+                needed = self._votes_needed(counts, own_least, n_own, room)
                 yield _weighted(candidates, counts * (counts >= needed), n_own, in_background, n_features)
                 continue
             counts = count_votes(votes[halves], n_features)
@@ -89,11 +90,11 @@ class Weighting:
             everything = np.arange(n_features)
             yield _weighted(everything, best, n_own, self.background, n_features) if best.any() else None
 
-    def _votes_needed(self, counts: np.ndarray, least: int, n_halves: int) -> int:
+    def _votes_needed(self, counts: np.ndarray, least: int, n_halves: int, room: int) -> int:
         """The fewest votes, from `least` on, that leave room for all who have them."""
         features_with = np.bincount(counts)
         with_at_least = np.cumsum(features_with[::-1])[::-1]
-        fitting = np.count_nonzero(with_at_least > self.room)
+        fitting = np.count_nonzero(with_at_least > room)
         for_stable = int(votes_needed(self.prob, np.array(n_halves)))
         return min(max(int(least), int(fitting)), for_stable, len(features_with) - 1)
 

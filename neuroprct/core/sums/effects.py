@@ -22,7 +22,7 @@ def cohens_d(cohort: Cohort, run: Run, columns: np.ndarray | None = None) -> np.
             np.sqrt(lda_weights(sets.counts, moments) * moments.difference), moments.difference
         )[0]
 
-    return np.concatenate([np.empty(0), *run.map(measure, sets.blocks(columns))])
+    return np.concatenate([np.empty(0), *run.map(measure, sets.blocks(columns, copies_rows=False))])
 
 
 def effect_sizes(cohort: Cohort, run: Run, columns: np.ndarray | None = None) -> np.ndarray:
@@ -49,7 +49,7 @@ def effect_sizes(cohort: Cohort, run: Run, columns: np.ndarray | None = None) ->
         between = sets.class_sizes[0] @ np.square(sets.class_offsets(moments)[:, 0])
         return varies * np.sqrt(between / np.maximum(total - between, VARIANCE_FLOOR * total))
 
-    return np.concatenate([np.empty(0), *run.map(measure, sets.blocks(columns))])
+    return np.concatenate([np.empty(0), *run.map(measure, sets.blocks(columns, copies_rows=False))])
 
 
 def class_offsets(cohort: Cohort, run: Run) -> np.ndarray | None:
@@ -64,7 +64,7 @@ def class_offsets(cohort: Cohort, run: Run) -> np.ndarray | None:
     def measure(block: tuple[slice, Columns]) -> np.ndarray:
         return sets.class_offsets(sets.moments(block[1]))[:, 0].astype(np.float32)
 
-    return np.hstack(list(run.map(measure, sets.blocks(None))))
+    return np.hstack(list(run.map(measure, sets.blocks(copies_rows=False))))
 
 
 def paired_d(cohort: Cohort, run: Run) -> np.ndarray | None:

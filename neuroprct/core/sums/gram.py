@@ -7,12 +7,18 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from neuroprct.core.cohort import Cohort, Columns
+from neuroprct.core.compiled import kernel
 from neuroprct.core.run import Run
+from neuroprct.core.sums.kernels import flattened
+from neuroprct.core.sums.lanes import CACHE_LINE, aligned
+from neuroprct.core.sums.small_products import add_row_products
 
-GRAM_CELLS = 2**17
-"""The fewest cells in a block, so that small cohorts do not spend their time calling BLAS."""
+GRAM_CELLS = 2**19
+"""The fewest cells in a block, so that small cohorts do not spend their time in Python."""
+RUN_BYTES = 2048
+"""So much of each row is scaled at a time, and multiplied while it is still in the processor's cache."""
 TILE = 1000
-"""The Gram matrix of over twice as many rows is summed in square tiles of this size."""
+"""The Gram matrix of over twice as many rows is summed by BLAS, in square tiles of this size."""
 
 
 def without_overflow(compute: Callable[[type], np.ndarray], precision: type) -> np.ndarray:
@@ -44,16 +50,34 @@ def scaled_block(
     -------
     (n_rows, k) array of `precision`
     """
-    stored = cohort.stored(columns)
+    cells, row_step = flattened(cohort.stored(columns))
+    values: np.ndarray = np.empty((cohort.n_rows, len(scale)), precision)
+    _write_scaled(cells, row_step, *_rounded(centre, scale, cells, precision), values)
+    return values
+
+
+def _rounded(
+    centre: np.ndarray, scale: np.ndarray, cells: np.ndarray, precision: type
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centre, a missing cell's deviation from it, and the scale, as `_write_scaled` takes them."""
     # Subtract in a type that holds the stored values, so that a large offset costs no digits.
-    exact = np.result_type(stored, precision)
+    exact = np.result_type(cells, precision)
     rounded = centre.astype(exact)
-    values = np.subtract(stored, rounded, order="C")
-    if cohort.has_missing and np.isnan(values.min(initial=0)):  # the minimum is NaN if any cell is
-        # Where the mean dwarfs the SD, its rounding would be a visibly different fill.
-        np.copyto(values, (centre - rounded).astype(exact), where=np.isnan(values))
-    values *= scale.astype(exact)
-    return values.astype(precision, copy=False)
+    # Where the mean dwarfs the SD, its rounding would be a visibly different fill.
+    return rounded, (centre - rounded).astype(exact), scale.astype(exact)
+
+
+@kernel
+def _write_scaled(
+    cells: np.ndarray, row_step: int, centre: np.ndarray, fill: np.ndarray, scale: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill the first len(scale) columns of `out`."""
+    for row in range(len(out)):
+        stored = cells[row * row_step :]
+        scaled = out[row]
+        for j in range(len(scale)):
+            deviation = stored[j] - centre[j]
+            scaled[j] = (fill[j] if np.isnan(deviation) else deviation) * scale[j]
 
 
 def gram_matrix(
@@ -73,7 +97,7 @@ def gram_matrix(
     centre, scale : (k,) float
     run : Run
     precision : np.float32 or np.float64
-        Of each block's product. The blocks are always added in float64.
+        Of the multiplications. Sums over more than a few thousand columns are always float64.
 
     Returns
     -------
@@ -82,20 +106,51 @@ def gram_matrix(
     if cohort.n_rows > 2 * TILE:
         return without_overflow(partial(_gram_by_tiles, cohort, columns, centre, scale, run), precision)
 
+    n_rows = cohort.n_rows
+    n_padded_rows = n_rows + -n_rows % 4
+
     def product(block: tuple[slice, Columns]) -> np.ndarray:
         place, columns = block
+        cells, row_step = flattened(cohort.stored(columns))
 
         def compute(precision: type) -> np.ndarray:
-            values = scaled_block(cohort, columns, centre[place], scale[place], precision)
-            return values @ values.T
+            itemsize = np.dtype(precision).itemsize
+            # Rows that are a power of two apart would compete for the same places in the cache.
+            room = aligned((n_padded_rows, (RUN_BYTES + CACHE_LINE) // itemsize), precision)
+            terms = _rounded(centre[place], scale[place], cells, precision)
+            return _lower_gram(cells, row_step, n_rows, *terms, room)
 
         return without_overflow(compute, precision)
 
-    gram = np.zeros((cohort.n_rows, cohort.n_rows))
-    width = max(2 * cohort.n_rows, GRAM_CELLS // cohort.n_rows)
-    for term in run.map(product, cohort.blocks(columns, width)):
-        gram += term
-    return gram
+    lower = np.zeros((n_padded_rows, n_padded_rows))
+    for term in run.map(product, cohort.blocks(columns, max(2 * n_rows, GRAM_CELLS // n_rows))):
+        lower += term
+    lower = lower[:n_rows, :n_rows]
+    return np.where(np.tri(n_rows, dtype=bool), lower, lower.T)
+
+
+@kernel
+def _lower_gram(
+    cells: np.ndarray,
+    row_step: int,
+    n_rows: int,
+    centre: np.ndarray,
+    fill: np.ndarray,
+    scale: np.ndarray,
+    room: np.ndarray,
+) -> np.ndarray:
+    """One block's term of `gram_matrix`, on and below the diagonal. `room` holds a run of each row."""
+    lower = np.zeros((len(room), len(room)))
+    room[n_rows:] = 0
+    width = RUN_BYTES // room.itemsize
+    for start in range(0, len(scale), width):
+        stop = min(start + width, len(scale))
+        scaled = room[:n_rows]
+        _write_scaled(
+            cells[start:], row_step, centre[start:stop], fill[start:stop], scale[start:stop], scaled
+        )
+        add_row_products(lower, room, stop - start)
+    return lower
 
 
 def _gram_by_tiles(

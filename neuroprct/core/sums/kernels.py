@@ -42,7 +42,7 @@ def flattened(block: np.ndarray) -> tuple[np.ndarray, int]:
     row_step : int
     """
     if block.dtype != np.float32 and block.dtype != np.float64:
-        block = block.astype(np.float64, order="C")
+        block = block.astype(np.result_type(block, np.float32), order="C")
     row_bytes, column_bytes = block.strides
     if column_bytes != block.itemsize or row_bytes < 0 or row_bytes % block.itemsize:
         block = block.copy(order="C")

@@ -5,6 +5,7 @@ and yet handles `LANES` neighbouring ones: arithmetic and comparisons work lane 
 stands for the same value in every lane. Nothing here is statistics, and nothing checks an index.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -203,6 +204,14 @@ def store_in_row(matrix: np.ndarray, row: int, column: int, lanes: Any) -> None:
     else:
         for number in range(room):
             matrix[row, column + number] = lane(lanes, number)
+
+
+def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """`np.empty`, starting on a cache line. Kernels call `aligned_zeros`."""
+    size = math.prod(shape)
+    spacious: np.ndarray = np.empty(size + CACHE_LINE, dtype)
+    start = (-spacious.ctypes.data % CACHE_LINE) // spacious.itemsize
+    return spacious[start : start + size].reshape(shape)
 
 
 @inlined

@@ -6,7 +6,7 @@ shape is checked.
 
 import numpy as np
 
-from neuroprct.core.compiled import summing_kernel
+from neuroprct.core.compiled import inlined, summing_kernel
 
 SLACK = 4
 """Rows to spare at the end of a matrix, for loops that take four at a time."""
@@ -69,6 +69,36 @@ def subtract_rows(to: np.ndarray, matrix: np.ndarray, count: int, weights: np.nd
         d = weights[k + 3]
         for i in range(len(to)):
             to[i] -= a * matrix[k, i] + b * matrix[k + 1, i] + c * matrix[k + 2, i] + d * matrix[k + 3, i]
+
+
+@summing_kernel
+def add_row_products(lower: np.ndarray, matrix: np.ndarray, width: int) -> None:
+    """lower += matrix[:, :width] @ matrix[:, :width].T, on and below the diagonal.
+
+    Two rows meet four others, so that the eight sums stay in registers and share their loads. The number of
+    rows must therefore be a multiple of four, and what is just above the diagonal is spoilt.
+    """
+    zero = matrix.dtype.type(0)
+    for j in range(0, len(matrix), 4):
+        for i in range(j, len(matrix), 2):
+            first = second = (zero, zero, zero, zero)
+            for k in range(width):
+                others = matrix[j, k], matrix[j + 1, k], matrix[j + 2, k], matrix[j + 3, k]
+                first = _plus_multiple(first, matrix[i, k], others)
+                second = _plus_multiple(second, matrix[i + 1, k], others)
+            for step in range(4):
+                lower[i, j + step] += first[step]
+                lower[i + 1, j + step] += second[step]
+
+
+@inlined
+def _plus_multiple(sums: tuple[float, ...], factor: float, terms: tuple[float, ...]) -> tuple[float, ...]:
+    return (
+        sums[0] + factor * terms[0],
+        sums[1] + factor * terms[1],
+        sums[2] + factor * terms[2],
+        sums[3] + factor * terms[3],
+    )
 
 
 @summing_kernel

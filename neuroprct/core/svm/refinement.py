@@ -40,8 +40,8 @@ def refining_pays(folds: ScaledFolds) -> bool:
     n_rows = folds.cohort.n_rows
     n_columns = len(folds.columns)
     total_selected = sum(fit.n_used for fit in folds.fits)
-    # Only plain z-scores of complete rows can share products, and few features need no Gram matrix.
-    if folds.cohort.has_missing or folds.fits[0].common_scale or total_selected < n_rows * len(folds):
+    # Only plain z-scores can share products, and few features need no Gram matrix.
+    if folds.fits[0].common_scale or total_selected < n_rows * len(folds):
         return False
     if folds.runs is not None:  # a Gram matrix costs as much as hundreds of products
         return len(folds) > 2

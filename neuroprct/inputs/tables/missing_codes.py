@@ -66,7 +66,9 @@ def coded_features(matrix: np.ndarray, keep: np.ndarray) -> dict[float, tuple[np
     # Only the columns that end in a possible code need a closer look.
     small_or_far = (lowest >= _SMALL_CODES[0]) | (lowest < -10 * highest)
     negative_end = _whole_negative(lowest) & small_or_far
-    suspects = np.flatnonzero(negative_end | np.isin(lowest, codes) | np.isin(highest, codes))
+    large = np.flatnonzero(np.maximum(-lowest, highest) >= np.abs(codes).min())
+    ends_in_code = np.isin(lowest[large], codes) | np.isin(highest[large], codes)
+    suspects = np.union1d(np.flatnonzero(negative_end), large[ends_in_code])
 
     kept_rows = np.flatnonzero(keep)
     width = max(1, _BLOCK_CELLS // len(matrix))
