@@ -47,7 +47,7 @@ class CombatModel:
         return np.array([places.get(str(name), -1) for name in sites], int)
 
     def centred(self, covariates: np.ndarray | None, n_rows: int) -> np.ndarray:
-        """(n_rows, n_covariates) less their training means, as which NaN counts, as for an unseen category."""
+        """(n_rows, n_covariates) less the training means. NaN, as for an unseen category, becomes 0."""
         if covariates is None:
             return np.zeros((n_rows, len(self.covariate_mean)))
         return np.nan_to_num(covariates - self.covariate_mean)

@@ -17,7 +17,8 @@ from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.scaling import many_grams
 from neuroprct.core.scaling.binary_runs import CELLS_PER_EDGE, BinaryRuns, features_to_multiply
-from neuroprct.core.sums.gram import gram_matrix, scaled_block, without_overflow
+from neuroprct.core.scaling.binary_runs import CELLS_PER_EDGE, BinaryRuns
+from neuroprct.core.sums.gram import GRAM_CELLS, gram_matrix, scaled_block, without_overflow
 from neuroprct.core.sums.row_products import AmendedGram, Coordinates
 
 BATCH_BYTES = 2**28
@@ -344,24 +345,25 @@ class ScaledFolds:
         list of tuple
             For each output, (n_selected,) weights and an intercept.
         """
-        fit = self.fits[index]
-        sets = RowSets.training(self.cohort, [fit.fold])
-        selected = np.searchsorted(self.features, fit.columns)
+        selected = np.searchsorted(self.features, self.fits[index].columns)
         scale = self.scale(index)[selected]
-        raw_coefficients = Residualiser.of(sets, 0).to_raw(betas)
-        weights = np.empty((len(betas), len(selected)))
-        means = np.empty(len(selected))
+        centre = self._centre(index)[selected]
+        residualiser = Residualiser.of(self.sets, index)
+        # The z-scores' weights are beta' R X S. The first row of the solver takes the training rows' mean.
+        coefficients = np.vstack([residualiser.to_raw(betas), residualiser.solver[0]])
 
-        def weigh(block: tuple[slice, Columns]) -> None:
+        def combine(block: tuple[slice, Columns]) -> np.ndarray:
             place, columns = block
-            moments = sets.moments(columns)
-            # The z-scores' weights are beta' R X S. Unscaled features need those times S once more.
-            z_weights = (raw_coefficients @ moments.filled(0)) * scale[place]
-            weights[:, place] = z_weights * scale[place]
-            means[place] = moments.mean[0] + moments.block.centre
+            return coefficients @ scaled_block(self.cohort, columns, centre[place], scale[place])
 
-        run.each(weigh, sets.blocks(self.columns[selected]))
-        return list(zip(weights, (intercepts - weights @ means).tolist(), strict=True))
+        blocks = self.cohort.blocks(self.columns[selected], max(64, GRAM_CELLS // self.cohort.n_rows))
+        *z_weights, scaled_means = np.hstack(list(run.map(combine, blocks)))
+        # A feature's z-score is its value times its scale, less this.
+        offsets = scaled_means + centre * scale
+        return [
+            (weights * scale, float(intercept - weights @ offsets))
+            for weights, intercept in zip(z_weights, intercepts, strict=True)
+        ]
 
     def _used(self, scale: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The columns that have a scale, their centres under one fold, and their scales."""

@@ -27,7 +27,7 @@ class _Ledger:
     """
 
     announced: dict[Hashable, list[tuple[tuple[Rule, ...], int]]] = field(default_factory=dict)
-    waiting: dict[Hashable, Votes] = field(default_factory=dict)
+    waiting: dict[tuple[object, ...], Votes] = field(default_factory=dict)
     owner: Hashable = None
 
     @classmethod
