@@ -32,7 +32,7 @@ GATHERED_BYTES = 2**28
 UNUSUAL = 0.05
 """A fold amends a shared Gram matrix by the features whose scale differs by more than this share."""
 PRODUCT_WIDTH = 1024
-PRODUCT_CELLS = 2**21
+PRODUCT_CELLS = 2**20
 """The most columns and cells in a block of `products`, which is multiplied twice while in the cache."""
 
 

@@ -10,13 +10,15 @@ from neuroprct.core.cohort import Cohort, Columns
 from neuroprct.core.compiled import kernel
 from neuroprct.core.run import Run
 from neuroprct.core.sums.kernels import flattened
-from neuroprct.core.sums.lanes import CACHE_LINE, aligned
+from neuroprct.core.sums.lanes import CACHE_LINE, aligned, prefetch
 from neuroprct.core.sums.small_products import add_row_products
 
 GRAM_CELLS = 2**19
 """The fewest cells in a block, so that small cohorts do not spend their time in Python."""
 RUN_BYTES = 2048
 """So much of each row is scaled at a time, and multiplied while it is still in the processor's cache."""
+ROWS_AHEAD = 8
+"""Rows are asked for this early. The processor cannot foresee the jump from one row's run to the next."""
 TILE = 1000
 """The Gram matrix of over twice as many rows is summed by BLAS, in square tiles of this size."""
 
@@ -75,6 +77,8 @@ def _write_scaled(
     for row in range(len(out)):
         stored = cells[row * row_step :]
         scaled = out[row]
+        for j in range(0, len(scale), CACHE_LINE // cells.itemsize):
+            prefetch(stored, ROWS_AHEAD * row_step + j)
         for j in range(len(scale)):
             deviation = stored[j] - centre[j]
             scaled[j] = (fill[j] if np.isnan(deviation) else deviation) * scale[j]
