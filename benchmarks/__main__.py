@@ -11,6 +11,7 @@ HELPERS = {
     "peers",
     "peers_multivariate",
     "corner_inputs",
+    "feature_cases",
     "real_nulls",
     "planted_cohorts",
     "peers_maps",

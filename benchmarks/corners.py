@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from benchmarks import peers
 from benchmarks.corner_inputs import Corner, corners
 from benchmarks.peers_multivariate import grid
-from benchmarks.timing import seconds
+from benchmarks.timing import best_time, figure, seconds
 from neuroprct import LinearSVM, evaluate, toolbox
 from neuroprct.core.run import single_threaded_blas
 from neuroprct.estimators.names import METHODS
@@ -52,12 +52,6 @@ figure.subplots().plot(table.label)
 figure.savefig(sys.argv[1] + ".png")
 """
 """What a user's own script does besides its fits: import, read the data and save one figure."""
-
-
-def best_time(job) -> float:
-    """Quick jobs are repeated; a slow one hardly notices a warm-up."""
-    first = seconds(job)
-    return first if first > 3 else min(first, seconds(job, 5 if first < 0.2 else 1))
 
 
 def in_a_pipeline(method: str, corner: Corner) -> float:
@@ -119,10 +113,6 @@ def measure(method: str, corner: Corner) -> dict[str, float]:
         whole, script = by_command(method, corner, cv)
         row["command"] = (script + peer) / whole
     return row
-
-
-def figure(value: float) -> str:
-    return "" if np.isnan(value) else f"{value:,.0f}" if value >= 9.95 else f"{value:.2g}"
 
 
 def main(methods: list[str]) -> None:

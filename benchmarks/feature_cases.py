@@ -1,6 +1,7 @@
 """Numbers, classes, sites, surfaces and `spatial`, each as our options, our steps and a peer's steps."""
 
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,7 +10,9 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 from neuroCombat import neuroCombat
+from nilearn.decoding import FREMClassifier
 from nilearn.maskers import SurfaceMasker
+from nilearn.masking import unmask
 from nilearn.surface import InMemoryMesh, SurfaceImage
 from sklearn.feature_selection import SelectFpr, f_classif, f_regression
 from sklearn.linear_model import Ridge
@@ -20,7 +23,14 @@ from sklearn.svm import SVC
 
 from benchmarks.peers_multivariate import VOXEL, grid
 from benchmarks.surfaces import subdivided
-from neuroprct import ComBat, LinearSVM, ScaledRidgeRegressor, TTestSelector
+from neuroprct import (
+    ComBat,
+    LinearSVM,
+    ScaledRidgeClassifier,
+    ScaledRidgeRegressor,
+    SpatialStability,
+    TTestSelector,
+)
 from neuroprct.layouts.mesh import SIDES, fsaverage5
 
 N_SITES = 4
@@ -116,7 +126,8 @@ def site_terms(table: pd.DataFrame) -> np.ndarray:
 
 
 def after_neurocombat(X: np.ndarray, table: pd.DataFrame) -> np.ndarray:
-    return neuroCombat(X.T, table[["site", "age"]], "site", continuous_cols=["age"])["data"].T
+    with redirect_stdout(None):
+        return neuroCombat(X.T, table[["site", "age"]], "site", continuous_cols=["age"])["data"].T
 
 
 @dataclass(frozen=True)
@@ -128,6 +139,8 @@ class Case:
     peer: Callable[[People, np.ndarray], object]
     options: dict[str, str] = field(default_factory=dict)
     on_surface: bool = False
+    peer_repeats: int = 1
+    """How many times `peer` goes into one fit, where it does only a part."""
 
 
 def _our_svm():
@@ -160,6 +173,16 @@ def _peer_after(adjust: Callable, people: People, y: np.ndarray) -> None:
     peer_svm().fit(adjust(people.X, people.table), y)
 
 
+def _our_spatial(people: People, y: np.ndarray) -> None:
+    selector = SpatialStability(people.mask, weighted_output=True, n_jobs=1)
+    make_pipeline(selector, ScaledRidgeClassifier(scaling="common", n_jobs=1)).fit(people.X, y)
+
+
+def _three_splits_of_frem(people: People, y: np.ndarray) -> None:
+    """Of its default 30, each of which clusters the voxels and fits an SVM."""
+    FREMClassifier(mask=people.mask, cv=3).fit(unmask(people.X, people.mask), y)
+
+
 SITES = {"site": "site", "confounds": "age"}
 CASES = {
     "two classes": Case("two", partial(_plain, _our_svm), partial(_plain, peer_svm)),
@@ -170,6 +193,13 @@ CASES = {
     "sites' means": Case("two", _our_site_means, partial(_peer_after, less_site_means), SITES),
     "ComBat": Case(
         "two", _our_combat, partial(_peer_after, after_neurocombat), SITES | {"harmonize": "combat"}
+    ),
+    "spatial": Case(
+        "two",
+        _our_spatial,
+        _three_splits_of_frem,
+        {"methods": "spatial", "classifiers": "ridge"},
+        peer_repeats=10,
     ),
     "surfaces": Case("two", partial(_on_surface, _our_svm), partial(_on_surface, peer_svm), on_surface=True),
 }

@@ -1,24 +1,27 @@
 """Each shortcut that makes the code harder to follow, against the same job with it switched off.
 
-`python -m benchmarks.shortcuts [WORD ...]` runs the rows whose names hold any of the words, or all. A shortcut
-stays only if it halves the time of some job. These jobs are untested, and a test repeats each a hundred times.
+`python -m benchmarks.shortcuts [WORD ...]` runs the rows whose names hold any of the words, or all. A
+shortcut stays only if it halves the time of some job. These jobs are untested, and a test repeats each a
+hundred times.
 """
 
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.biobank import simulate
 from benchmarks.main_job import pain
-from benchmarks.planted_cohorts import stroke_lesions
 from benchmarks.scale import cohort
 from benchmarks.timing import data_folder, seconds, speedup
-from neuroprct import evaluate
+from neuroprct import VoxelMasker, evaluate
 
 Job = Callable[[], object]
 
@@ -36,15 +39,32 @@ def noise(n: int, p: int, methods: str, classifiers: str, **options: object) -> 
 
 
 def lesions() -> Job:
-    X, _ = stroke_lesions()
-    group = pd.read_csv(data_folder() / "stroke" / "participants.tsv", sep="\t").group
-    return partial(evaluate, X[::2], group[::2] == "nihss_ge5", methods="ttest", classifiers="svm")
+    """250 people of each of `stroke`'s classes."""
+    folder = data_folder() / "stroke"
+    people = pd.read_csv(folder / "participants.tsv", sep="\t").groupby("group").head(250)
+    X = VoxelMasker(folder / "mask.nii.gz").fit_transform([folder / name for name in people.image])
+    return partial(evaluate, X, people.group == "nihss_ge5", methods="plda", classifiers="svm")
 
 
-def tested_pain(methods: list[str], classifiers: str, **options: object) -> Job:
+def biobank() -> Job:
+    """One fold and the final model."""
+    with tempfile.TemporaryDirectory() as scratch:
+        X, age, options = simulate(Path(scratch) / "matrix.npy", 8000, 10_000)
+        split = np.arange(1600, 8000), np.arange(1600)
+        return partial(evaluate, np.array(X), age, methods="none", cv=[split], **options)
+
+
+def pain_with_sites() -> Job:
+    """Six sites and three confounds, all made up."""
     X, y, table = pain()
-    options |= {"groups": table.participant_id, "permutations": 10}
-    return partial(evaluate, X, y, methods=methods, classifiers=classifiers, **options)
+    people = pd.factorize(table.participant_id)[0]
+    options = {
+        "groups": people,
+        "site": people % 6,
+        "confounds": np.random.default_rng(0).random((len(y), 3)),
+        "mask": data_folder() / "pain" / "mask.nii.gz",
+    }
+    return partial(evaluate, X, y, methods=["plda", "plr", "spatial"], classifiers="lda", **options)
 
 
 def never(*_: object) -> bool:
@@ -57,7 +77,6 @@ SHORTCUTS = {
     ),
     "amended Gram matrices": Shortcut("svm.refinement.in_batches", lambda *_: [], lesions),
     "runs of lesioned voxels": Shortcut("scaling.binary_runs.CELLS_PER_EDGE", np.inf, lesions),
-    "a transposed copy": Shortcut("scaling.many_grams.MOST_ROWS", 0, partial(tested_pain, ["plr"], "svm")),
     "working sets and warm starts": Shortcut(
         "svm.fit.MANY_ROWS", np.inf, partial(noise, 600, 50, "none", "svm")
     ),
@@ -70,10 +89,8 @@ SHORTCUTS = {
     "updated eigenvectors": Shortcut(
         "pca.components.ROWS_TO_UPDATE", np.inf, partial(noise, 500, 2000, "ispca", "lda")
     ),
-    "votes shared between methods": Shortcut(
-        "stability.shared_votes.WAITING_BYTES", 0, partial(tested_pain, ["plda", "plr"], "lda")
-    ),
-    "scratch": Shortcut("scratch._spare", type("L", (list,), {"append": lambda *_: None})(), partial(tested_pain, ["plda", "plr"], "lda")),
+    "conjugate gradients": Shortcut("ridge.folds.ROWS_TO_ITERATE", np.inf, biobank),
+    "votes shared between methods": Shortcut("stability.shared_votes.WAITING_BYTES", 0, pain_with_sites),
 }
 
 

@@ -1,5 +1,6 @@
 """Timing and printing, shared by the benchmarks."""
 
+import math
 import os
 import re
 import resource
@@ -28,6 +29,17 @@ def seconds(
         job()
         times.append(clock() - start)
     return min(times)
+
+
+def best_time(job: Callable[[], object]) -> float:
+    """Quick jobs are repeated; a slow one hardly notices a warm-up."""
+    first = seconds(job)
+    return first if first > 3 else min(first, seconds(job, 5 if first < 0.2 else 1))
+
+
+def figure(value: float) -> str:
+    """A cell of a table, to two digits or in whole numbers."""
+    return "" if math.isnan(value) else f"{value:,.0f}" if value >= 9.95 else f"{value:.2g}"
 
 
 def speedup(job: str, ours: float, baseline: float, at_least: float) -> None:

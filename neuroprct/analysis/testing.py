@@ -14,7 +14,6 @@ from neuroprct import __version__
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design.exchangeability import Exchangeability
 from neuroprct.core.run import Run, single_threaded_blas
-from neuroprct.core.scratch import keeping_scratch
 from neuroprct.inference.checkpoint import repeat
 from neuroprct.inference.permutations import Permutations, Statistics, statistics
 from neuroprct.inference.sequential import LOOKS, is_settled
@@ -77,7 +76,7 @@ def with_tests(
     observed = statistics(validations, run.silent())
     in_family = (results.performance["method"] != BASELINE).to_numpy()
     sequential = plan.permutations == "auto"
-    with keeping_scratch(), single_threaded_blas():
+    with single_threaded_blas():
         nulls = repeat(
             permutations.measure,
             LOOKS if sequential else [int(plan.permutations)],

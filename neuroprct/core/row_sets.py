@@ -185,14 +185,12 @@ class RowSets:
         width = CACHED_CELLS // cells_per_column // LANES * LANES
         return self.cohort.blocks(columns, max(17 * LANES, width))
 
-    def scores(self, run: Run, out: np.ndarray | None = None) -> np.ndarray:
+    def scores(self, run: Run) -> np.ndarray:
         """Score every feature on every set.
 
         Parameters
         ----------
         run : Run
-        out : float32 ndarray of shape (n_sets, n_features), optional
-            Where to write the scores.
 
         Returns
         -------
@@ -201,7 +199,7 @@ class RowSets:
             the target explains, over W. Sums are float64. Rounding the result to
             float32 halves the memory, and makes features that tie in exact arithmetic tie here too.
         """
-        scores = np.empty((len(self), self.cohort.n_features), np.float32) if out is None else out
+        scores = np.empty((len(self), self.cohort.n_features), np.float32)
 
         def score(block: tuple[slice, Columns]) -> None:
             place, columns = block

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from neuroprct import StabilityPLDA, StabilityPLR, evaluate
-from neuroprct.core import scratch
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import Design
 from neuroprct.core.folds import Fold, Pool
@@ -144,15 +143,3 @@ def test_a_shuffled_cohort_keeps_nothing_that_the_true_labels_gave():
     Pool(cohort, np.arange(24))
     assert cohort.shared
     assert not cohort.relabelled(cohort.design.target.take(np.arange(24)[::-1])).shared
-
-
-def test_scratch_is_reused_but_never_lent_twice_nor_kept_afterwards():
-    with scratch.keeping_scratch():
-        with scratch.scratch((4, 5)) as first:
-            pass
-        with scratch.scratch((3, 5)) as second, scratch.scratch((3, 5)) as third:
-            assert np.shares_memory(first, second)
-            assert not np.shares_memory(second, third)
-    with scratch.scratch((3, 5)) as later:
-        assert not np.shares_memory(later, second)
-        assert not np.shares_memory(later, third)

@@ -14,7 +14,6 @@ from neuroprct.core.folds import Pool
 from neuroprct.core.lazy import cached_property
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
-from neuroprct.core.scratch import scratch
 from neuroprct.core.spatial.places import NoNeighbours, Places
 from neuroprct.core.stability import penalised_lda
 
@@ -256,15 +255,14 @@ def apply_rules(
     def apply(batch: np.ndarray, step: Run) -> Votes:
         scoring, selecting = step.split(4, 1)
         sets = RowSets(pool, members[batch])
-        with scratch((len(sets), matrix.shape[1])) as z:
-            sets.scores(scoring, out=z)
-            # A rule reads its rows several times, so they must fit the cache.
-            height = max(1, 2**20 // z.shape[1])
+        z = sets.scores(scoring)
+        # A rule reads its rows several times, so they must fit the cache.
+        height = max(1, 2**20 // z.shape[1])
 
-            def vote(start: int) -> Votes:
-                return _vote(rules, wanted > batch[start], Scores.of(sets, z, slice(start, start + height)))
+        def vote(start: int) -> Votes:
+            return _vote(rules, wanted > batch[start], Scores.of(sets, z, slice(start, start + height)))
 
-            return Votes.joined(selecting.map(vote, range(0, len(z), height)))
+        return Votes.joined(selecting.map(vote, range(0, len(z), height)))
 
     numbers = np.arange(len(members))
     batches = np.array_split(numbers, min(n_passes, len(members))) if n_passes > 1 else [numbers]
