@@ -17,7 +17,6 @@ from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.scaling import many_grams
 from neuroprct.core.scaling.binary_runs import CELLS_PER_EDGE, BinaryRuns, features_to_multiply
-from neuroprct.core.scaling.binary_runs import CELLS_PER_EDGE, BinaryRuns
 from neuroprct.core.sums.gram import GRAM_CELLS, gram_matrix, scaled_block, without_overflow
 from neuroprct.core.sums.row_products import AmendedGram, Coordinates
 

@@ -59,7 +59,7 @@ def announce(cohort: Cohort, draw: Hashable, rules: Sequence[Rule], n_halves: in
 
 def n_rules_applied(cohort: Cohort, draw: Hashable, rule: Rule) -> int:
     """How many rules the method that has `rule` will usually apply: all if it is the first, and else none."""
-    announced = [rules for rules, _ in cohort.shared.get(("rules", draw), [])]
+    announced = [rules for rules, _ in _Ledger.of(cohort).announced.get(draw, [])]
     if not announced:
         return 1
     return sum(map(len, announced)) if rule in announced[0] else 0
