@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import gc
 import io
 import json
 import re
@@ -87,7 +88,9 @@ def trace_of(job: Job, path: Path) -> Trace:
     if not path.exists():
         warm_up()
         trace = Trace()
+        gc.disable()  # its pauses are short in a job of any length, so they must not be stretched
         results = job(progress=trace)
+        gc.enable()
         trace.seconds = working_clock() - trace.start
         trace.permutations = results.settings["permutations"] if trace.schedule else 0
         path.write_text(json.dumps(asdict(trace)))

@@ -63,8 +63,8 @@ def schedule_of(
             times[f"{name}, biased"] = refitting_time + classifying_time
         if plan.false_positives and name != BASELINE:
             times[f"{name}, false positives"] = refitting_time
-    # Effect sizes and patterns come last, and report no progress.
-    times["Results"] = 8 * cohort.n_rows * cohort.n_features
+    # Scores, effect sizes and patterns come last, and report no progress.
+    times["Results"] = cohort.n_rows * (1e5 + 8 * cohort.n_features)
     return Schedule(times, _voxelwise_time(cohort), run.cluster.size if run.cluster else run.n_jobs)
 
 

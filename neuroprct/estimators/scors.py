@@ -132,8 +132,9 @@ class SCoRS(SharingSelector):
         return _Sampling(subspace, n_partitions, n_rows)
 
     def expected_time(self, cohort: Cohort, n_folds: int) -> float:
-        """Each fold has lassos of its own, unless all share those of the half-samples."""
-        n_series = len(cohort.design.target.columns) * (1 if self.resample_units else n_folds)
+        """Each further fold's lassos start from the first's, unless all share those of the half-samples."""
+        further_folds = 0 if self.resample_units else n_folds - 1
+        n_series = len(cohort.design.target.columns) * (1 + further_folds / 3)
         return n_series * cohort.n_rows * cohort.n_features * (350 + cohort.n_rows / 2)
 
     def alternatives(self) -> list[Setting]:

@@ -168,8 +168,9 @@ class SpatialStability(VotingSelector):
         return (replace(fit, weighted=own, notes=notes) for fit, own in zip(stable, weights, strict=True))
 
     def expected_features(self, cohort: Cohort) -> int:
-        filled = min(self.share * cohort.n_features, MOST_FILLED)
-        return 1 + int(filled)
+        """The stable set, filled up if it is small, and the part of the background that lies outside it."""
+        n_kept = min(max(super().expected_features(cohort), MOST_FILLED), self.share * cohort.n_features)
+        return 1 + int(n_kept + self._background(cohort) * (cohort.n_features - n_kept))
 
     def _background(self, cohort: Cohort) -> float:
         """The background's share of the features. A column of a table stands for no others."""

@@ -12,7 +12,9 @@ STEADY_WITHIN = 1.25
 TELLING_SHARE = 0.1
 """Less of the work than this may be unlike the rest, so its pace counts only after `LONG_SECONDS`."""
 PATIENCE_SECONDS = 90
-"""After this long, a rough forecast is better than none."""
+"""After this long, a rough forecast is better than none, or than one that has run out."""
+LAST_SHARE = 0.2
+"""The end of the work is unlike the rest too, so no forecast is made with less than this share left."""
 REVISE_BEYOND = 2
 """A forecast is made again once it looks wrong by this factor."""
 
@@ -45,18 +47,20 @@ class TimeLeft:
         float or None
         """
         gained = done - start
-        if seconds < self._next_look or gained <= 0:
+        if seconds < self._next_look or gained <= 0 or 1 - done < LAST_SHARE:
             return None
         self._next_look = LOOK_SPACING * seconds
         pace = seconds / gained
         is_steady = agree(pace, self._last_pace, STEADY_WITHIN)
         self._last_pace = pace
         is_telling = gained >= TELLING_SHARE or seconds >= LONG_SECONDS
-        is_trusted = (is_steady and is_telling) or seconds >= PATIENCE_SECONDS
+        is_overdue = seconds >= max(PATIENCE_SECONDS, self._foretold_end)
+        if not ((is_steady and is_telling) or is_overdue):
+            return None
 
         seconds_left = pace * (1 - done)
         is_news = not agree(seconds_left, self._foretold_end - seconds, REVISE_BEYOND)
-        if not (is_trusted and is_news and seconds_left >= LONG_SECONDS):
+        if not is_news or seconds_left < LONG_SECONDS:
             return None
         self._foretold_end = seconds + seconds_left
         return seconds_left
