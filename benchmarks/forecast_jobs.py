@@ -138,6 +138,7 @@ KEPT_ASIDE = {
     "faces, tested": public(
         "faces/labels.tsv", "group", positive="glasses", groups="person", permutations=10
     ),
+    "a number, tested": simulated(800, (30, 30, 30), NUMBER, affected=0.3, cv=5, permutations=6),
     "abide, age, ComBat": abide("age", site=True, harmonize="combat", confounds=("sex",), cv="10x5"),
     "600 x 125,000": simulated(600, (50, 50, 50), affected=0.2),
     "three unequal classes, ten folds": simulated(500, (36, 36, 36), (3, 2, 2), n_confounds=2, cv=10),

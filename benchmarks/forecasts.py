@@ -106,9 +106,10 @@ def replay(trace: Trace, stretch: float) -> Iterator[tuple[float, str, str]]:
         display.expect(trace.schedule)
     if trace.permutations:
         start, end = trace.spans()[ANALYSIS]
-        seconds = stretch * (end - start)
-        forecast = PermutationForecast.after(seconds, display.schedule, trace.permutations, False)
+        forecast = PermutationForecast(trace.permutations, False, display.schedule)
         display.forecasts[forecast.TASK] = forecast
+        if "to go" in (line := forecast.before_test(stretch * (end - start))):
+            yield stretch * end, forecast.TASK, line
     for time, task, done in trace.reports:
         now = stretch * time
         with contextlib.redirect_stderr(io.StringIO()) as printed:

@@ -195,10 +195,12 @@ def test_a_kill_loses_neither_the_scores_nor_the_permutations(drawn, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"t.tsv", "out"}
 
 
-def forecasts(capsys, permutations, paces, start=0, **ahead):
+def forecasts(capsys, permutations, paces, start=0, n_threads=1):
     """What is said while permutations finish at these paces, the first `start` having been recorded."""
     now = [0.0]
-    forecast = PermutationForecast(permutations, leaves_one_out=True, **ahead)
+    forecast = PermutationForecast(
+        permutations, leaves_one_out=True, schedule=Schedule({}, n_threads=n_threads)
+    )
     progress = ProgressDisplay(quiet=False, clock=lambda: now[0])
     progress.forecasts["Permutations"] = forecast
     for number, pace in enumerate([0, *paces], start):
@@ -225,15 +227,16 @@ def test_permutations_side_by_side_are_timed_once_all_have_finished(capsys):
     # Eight workers hand in their results together, every 80 seconds.
     paces = [80, 0, 0, 0, 0, 0, 0, 0] * 10
     assert (
-        forecasts(capsys, 80, paces, n_at_once=8)[0] == "Permutations take 10 s each: about 12 minutes to go."
+        forecasts(capsys, 80, paces, n_threads=8)[0] == "Permutations take 10 s each: about 12 minutes to go."
     )
 
 
-def test_the_forecast_of_a_test_allows_for_its_voxelwise_part():
-    schedule = Schedule({"plda": 3, "ttest": 1}, voxelwise_time=120, n_threads=1)
-    forecast = PermutationForecast.after(8, schedule, 32, leaves_one_out=False)
-    # Thirty more permutations take 1 minute, and the voxelwise test 4.
-    assert forecast(4, 0, 2 / 32) == "Permutations take 2 s each: about 5 minutes to go."
+def test_the_forecast_of_a_test_leaves_out_what_is_done_once_and_adds_the_voxelwise_test():
+    schedule = Schedule({"Preparing ispca": 9, "ispca": 1}, permutation_time=1, voxelwise_time=15)
+    forecast = PermutationForecast(10, leaves_one_out=False, schedule=schedule)
+    # Ten permutations should take 2 minutes, and the voxelwise test 3.
+    assert forecast.before_test(analysis_seconds=120).endswith("labels: about 5 minutes to go.")
+    assert forecast(60, 0, 2 / 10) == "Permutations take 30 s each: about 7 minutes to go."
 
 
 def test_a_test_of_hours_names_the_way_out_before_any_permutation():

@@ -17,7 +17,7 @@ def forecasts(capsys):
         display = ProgressDisplay(quiet=False, clock=lambda: now)
         display.advice = advice
         if tasks:
-            display.expect(Schedule(tasks, voxelwise_time=0, n_threads=1))
+            display.expect(Schedule(tasks))
         lines = []
         for now, task, done in reports:
             display(task, done)
@@ -63,7 +63,7 @@ def test_the_test_is_timed_apart_from_the_analysis(forecasts):
 
 @pytest.mark.parametrize(
     ("times", "shares"),
-    [((0, 20, 320), (0, 0, 1)), ((0, 1, 320), (0, 0.2, 1)), ((0, 15, 16, 320), (0, 0.001, 0.05, 1))],
+    [((0, 20, 320), (0, 0, 1)), ((0, 1, 320), (0, 0.1, 1)), ((0, 15, 16, 320), (0, 0.001, 0.05, 1))],
     ids=["setting up", "a leap", "a stall and a leap"],
 )
 def test_an_uneven_start_is_not_taken_for_the_pace(times, shares, forecasts):
@@ -103,6 +103,6 @@ def test_a_pace_that_wavers_gets_few_forecasts_and_good_ones(seed, forecasts):
 def test_the_bar_shows_the_share_of_the_whole_analysis(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     with ProgressDisplay(quiet=False) as display:
-        display.expect(Schedule({"ttest": 1, "plda": 3}, voxelwise_time=0, n_threads=1))
+        display.expect(Schedule({"ttest": 1, "plda": 3}))
         display("ttest", 0.4)
     assert "The analysis (ttest)  10% |" in capsys.readouterr().err

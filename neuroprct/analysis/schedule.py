@@ -11,6 +11,7 @@ from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run
 from neuroprct.core.source_views import source_view
 from neuroprct.core.stability.significant_share import measure_significant_share
+from neuroprct.estimators.step import Setting
 from neuroprct.inference.voxelwise import PERMUTATIONS
 from neuroprct.plan import Plan
 from neuroprct.validation.baseline import BASELINE
@@ -40,20 +41,25 @@ def schedule_of(
     -------
     Schedule
     """
+    sizes = {own: pool_sizes(own, folds, plan.balance, run) for own in {own for own, _ in methods.values()}}
+
+    def validating_time(own: Cohort, pipelines: Pipelines, explored: list[Setting]) -> float:
+        fitting_time = sum(loop_times(own, pipelines, pipelines.method.grid + explored, sizes[own]))
+        return fitting_time * (1 + TUNING_TIMES * pipelines.tuned)
+
+    # Until the significant share is measured it is that of noise, as it will be in a permutation.
+    permutation_time = sum(validating_time(own, pipelines, []) for own, pipelines in methods.values())
     measure_significant_share(cohort)
     if len(cohort.layout.sources) > 1:
         for source in cohort.layout.sources:
             measure_significant_share(source_view(cohort, source))
 
     times = {}
-    sizes = {own: pool_sizes(own, folds, plan.balance, run) for own in {own for own, _ in methods.values()}}
     for name, (own, pipelines) in methods.items():
         method = pipelines.method.step
         if own.design.harmonization != "combat":
             times[f"Preparing {name}"] = method.expected_time_to_prepare(own)
-        explored = [] if pipelines.tuned else method.alternatives()
-        fitting_time = sum(loop_times(own, pipelines, pipelines.method.grid + explored, sizes[own]))
-        times[name] = fitting_time * (1 + TUNING_TIMES * pipelines.tuned)
+        times[name] = validating_time(own, pipelines, [] if pipelines.tuned else method.alternatives())
 
         # Both checks fit the whole cohort once more, with one setting.
         one_fit = Counter({1: 1})
@@ -65,7 +71,8 @@ def schedule_of(
             times[f"{name}, false positives"] = refitting_time
     # Scores, effect sizes and patterns come last, and report no progress.
     times["Results"] = cohort.n_rows * (1e5 + 8 * cohort.n_features)
-    return Schedule(times, _voxelwise_time(cohort), run.cluster.size if run.cluster else run.n_jobs)
+    n_threads = run.cluster.size if run.cluster else run.n_jobs
+    return Schedule(times, permutation_time, _voxelwise_time(cohort), n_threads)
 
 
 def _voxelwise_time(cohort: Cohort) -> float:

@@ -146,9 +146,7 @@ def _analyse(args: Namespace, plan: Plan, folder: RunFolder, **steps: Any) -> Re
 
     def before_test(untested: Results) -> None:
         analysis_seconds = progress.clock() - start_time
-        forecast = PermutationForecast.after(
-            analysis_seconds, progress.schedule, plan.permutations, leaves_one_out
-        )
+        forecast = PermutationForecast(plan.permutations, leaves_one_out, progress.schedule)
         progress.clear()
         with stoppable(stop_message):  # patiently, as files are being moved
             folder.save_untested(untested, plan.n_jobs)

@@ -10,10 +10,11 @@ from neuroprct.report.time_left import agree
 
 _SETTLING_SECONDS = 1
 _SETTLING_PERMUTATIONS = 2
-_SLOW_ANALYSIS_SECONDS = 10
+_SLOW_PERMUTATION_SECONDS = 10
 _LONG_TEST_SECONDS = 600
 _REVISE_BEYOND = 1.5
 """A forecast is made again if the pace turns out to differ from it by this factor."""
+_PLAIN = Schedule({"analysis": 1}, permutation_time=1)
 MANY_UNITS = 1000
 """From here on, leaving one unit out takes several times as long as five folds, and the gap widens fast."""
 
@@ -36,34 +37,23 @@ class PermutationForecast:
     permutations : int or "auto"
     leaves_one_out : bool
         Whether fewer folds are worth suggesting.
-    n_at_once : int
-        How many permutations may run side by side. Until so many are done, their pace is unknown.
-    voxelwise_seconds : float
-        What to allow for the voxelwise test, which follows the permutations.
+    schedule : Schedule
+        Of the analysis. By default, each permutation is expected to take as long as all of it.
     """
 
     TASK = "Permutations"
     """The name under which the test reports its progress."""
 
-    def __init__(
-        self, permutations: int | str, leaves_one_out: bool, n_at_once: int = 1, voxelwise_seconds: float = 0
-    ) -> None:
+    def __init__(self, permutations: int | str, leaves_one_out: bool, schedule: Schedule = _PLAIN) -> None:
         self.sequential = permutations == "auto"
         self.fewest = LOOKS[0] if self.sequential else int(permutations)
         self.most = LOOKS[-1] if self.sequential else int(permutations)
         self.leaves_one_out = leaves_one_out
-        self.voxelwise_seconds = voxelwise_seconds
+        self.schedule = schedule
+        self._voxelwise_seconds = 0.0
         self._announced_pace: float | None = None
-        first_round = min(n_at_once, self.fewest / 2)  # a later forecast would be of little use
-        self._next_check = max(_SETTLING_PERMUTATIONS, first_round)
-
-    @classmethod
-    def after(
-        cls, analysis_seconds: float, schedule: Schedule, permutations: int | str, leaves_one_out: bool
-    ) -> PermutationForecast:
-        """The forecasts of a test that follows an analysis, whose pace tells that of the voxelwise test."""
-        voxelwise_seconds = analysis_seconds * schedule.voxelwise_time / schedule.analysis_time
-        return cls(permutations, leaves_one_out, schedule.n_threads, voxelwise_seconds)
+        # Permutations that run side by side show their pace only once all are done, if there is time to wait.
+        self._next_check = max(_SETTLING_PERMUTATIONS, min(schedule.n_threads, self.fewest / 2))
 
     @property
     def _how_many(self) -> str:
@@ -74,15 +64,14 @@ class PermutationForecast:
         return f"The test then repeats the analysis {self._how_many} times; --permutations 0 leaves it out."
 
     def before_test(self, analysis_seconds: float) -> str:
-        """What is about to happen, given how long the true labels took."""
-        text = f"Testing them against {self._how_many} permutation{'s' * (self.most > 1)} of the labels."
-        if analysis_seconds < _SLOW_ANALYSIS_SECONDS:
-            return text  # the permutations' own pace will be known in a moment
-        # Some of the analysis is not repeated, so its time is an upper limit.
-        return (
-            f"{text} Each repeats an analysis that took {duration(analysis_seconds)}, so allow up to "
-            f"{self._time_left(analysis_seconds, 0)}"
-        )
+        """Take this machine's pace from how long the true labels took, and say what is about to happen."""
+        seconds_per_unit = analysis_seconds / self.schedule.analysis_time
+        self._voxelwise_seconds = seconds_per_unit * self.schedule.voxelwise_time
+        pace = seconds_per_unit * self.schedule.permutation_time
+        text = f"Testing them against {self._how_many} permutation{'s' * (self.most > 1)} of the labels"
+        if pace < _SLOW_PERMUTATION_SECONDS:
+            return f"{text}."  # the permutations' own pace will be known in a moment
+        return f"{text}: about {self._time_left(pace, 0)}"
 
     def __call__(self, seconds: float, start: float, done: float) -> str | None:
         """A forecast, if one is due after the `seconds` in which the share done rose from `start`."""
@@ -105,7 +94,7 @@ class PermutationForecast:
         n_done = done * self.most
 
         def time_to(n_permutations: int) -> float:
-            return pace * (n_permutations - n_done) + self.voxelwise_seconds
+            return pace * (n_permutations - n_done) + self._voxelwise_seconds
 
         longest = time_to(self.most)
         text = f"{duration(longest)} to go."

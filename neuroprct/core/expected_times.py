@@ -17,15 +17,16 @@ class Schedule:
     ----------
     tasks : dict of float
         The expected time of each task up to the test, by the name under which it reports its progress.
-    voxelwise_time : float
-        That of the voxelwise test.
+    permutation_time, voxelwise_time : float
+        That of one permutation, and that of the whole voxelwise test.
     n_threads : int
         How many will be at work, on this machine or on a cluster.
     """
 
     tasks: dict[str, float]
-    voxelwise_time: float
-    n_threads: int
+    permutation_time: float = 0
+    voxelwise_time: float = 0
+    n_threads: int = 1
 
     @property
     def analysis_time(self) -> float:

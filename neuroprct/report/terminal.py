@@ -57,7 +57,7 @@ class ProgressDisplay:
         self.quiet = quiet
         self.advice = ""
         self.forecasts: dict[str, Callable[[float, float, float], str | None]] = {}
-        self.schedule = Schedule({}, voxelwise_time=0, n_threads=1)
+        self.schedule = Schedule({})
         self.clock = clock
         self._lock = threading.Lock()
         self._bar: Any = None

@@ -11,7 +11,7 @@ STEADY_WITHIN = 1.25
 """The pace is steady if two looks in a row agree on it within this factor."""
 TELLING_SHARE = 0.1
 """Less of the work than this may be unlike the rest, so its pace counts only after `LONG_SECONDS`."""
-PATIENCE_SECONDS = 90
+PATIENCE_SECONDS = 60
 """After this long, a rough forecast is better than none, or than one that has run out."""
 LAST_SHARE = 0.2
 """The end of the work is unlike the rest too, so no forecast is made with less than this share left."""

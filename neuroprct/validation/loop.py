@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 
 import numpy as np
 
@@ -55,14 +54,12 @@ def cross_validate(
         For each setting in turn, the outcome of each fold.
     """
     jobs = Jobs(cohort.design, folds, balance, run)
-
-    @cache
-    def expected_times(n_folds: int) -> tuple[float, float]:
-        """Those of the method and of the classifiers, which weigh their shares of the progress."""
-        return pool_times(cohort, method, classifiers, grid, n_folds)
+    groups = [group for pool_jobs in jobs.by_pool for group in in_groups(cohort, pool_jobs)]
+    # By a group's size, the expected times of the method and of the classifiers. They weigh the progress.
+    times = {size: pool_times(cohort, method, classifiers, grid, size) for size in set(map(len, groups))}
 
     def run_pool(pool_jobs: Sequence[Fold], step: Run) -> list[list[Outcome]]:
-        reducing, classifying = step.pipeline(*expected_times(len(pool_jobs)))
+        reducing, classifying = step.pipeline(*times[len(pool_jobs)])
         fits_by_setting = method.fit_grid(grid, cohort, pool_jobs, reducing)
         return [
             _classify(cohort, fits, len(pool_jobs), classifiers, share)
@@ -70,9 +67,8 @@ def cross_validate(
         ]
 
     method.prepare(cohort, run.silent())
-    groups = [group for pool_jobs in jobs.by_pool for group in in_groups(cohort, pool_jobs)]
     by_job: dict[Fold, Sequence[Outcome]] = {}
-    weights = [sum(expected_times(len(group))) for group in groups]
+    weights = [sum(times[len(group)]) for group in groups]
     for group, by_setting in zip(groups, run.steps(run_pool, groups, weights=weights), strict=True):
         by_job.update(zip(group, zip(*by_setting, strict=True), strict=True))
     for setting in range(len(grid)):

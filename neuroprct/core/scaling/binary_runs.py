@@ -22,7 +22,7 @@ CELLS_PER_EDGE = 10
 
 
 def features_to_multiply(cohort: Cohort, n_features: int) -> int:
-    """For `core.expected_times`: how many dense features cost as much in products as these of the cohort's."""
+    """For `core.expected_times`: how many dense features take as long to multiply as `n_features` here."""
     runs = BinaryRuns.of(cohort)
     if runs is None:
         return n_features
