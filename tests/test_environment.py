@@ -120,7 +120,7 @@ def test_compiling_is_not_taken_for_slow_work(monkeypatch, capsys):
     # Time passes only while Numba compiles.
     monkeypatch.setattr(time, "monotonic", seconds_compiling)
     monkeypatch.setattr("neuroprct.report.time_left.FIRST_LOOK_SECONDS", 1e-6)
-    monkeypatch.setattr("neuroprct.report.time_left.PATIENCE_SECONDS", 1e-6)
+    monkeypatch.setattr("neuroprct.report.time_left.UNSTEADY_WAITS", (0, 0))
     progress, before = terminal.ProgressDisplay(quiet=False), seconds_compiling()
     progress("plda", 0)
     assert numba.njit(add_one)(1) == 2

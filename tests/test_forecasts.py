@@ -74,8 +74,8 @@ def test_an_uneven_start_is_not_taken_for_the_pace(times, shares, forecasts):
 
 
 def test_a_job_of_days_gets_a_forecast_within_minutes_however_unsteady_its_pace(forecasts):
-    reports = [(time, "rfe", 1e-7 * time**2) for time in range(200)]
-    assert forecasts(reports)[0][0] < 150
+    reports = [(time, "rfe", 1e-7 * time**2) for time in range(600)]
+    assert forecasts(reports)[0][0] < 450
 
 
 def test_a_task_that_outlasts_its_forecast_gets_a_new_one(forecasts):

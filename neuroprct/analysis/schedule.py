@@ -78,5 +78,5 @@ def schedule_of(
 def _voxelwise_time(cohort: Cohort) -> float:
     """Each permutation shuffles the rows, multiplies the matrix by them, and may enhance the map."""
     tfce_time = 35 if cohort.layout.has_neighbours else 0
-    shuffling_time = 2e5 + 1000 * cohort.n_rows
+    shuffling_time = 4e5 + 2000 * cohort.n_rows
     return PERMUTATIONS * (shuffling_time + cohort.n_features * (cohort.n_rows / 20 + tfce_time))

@@ -47,13 +47,13 @@ def reading_time(n_rows: int, n_features: int, n_folds: int) -> float:
 
 
 def gram_time(n_rows: int, n_features: int) -> float:
-    """The inner products of every pair of rows, in float64. Float32 takes half as long."""
-    return n_rows * n_features * (2 + n_rows / 50)
+    """The inner products of every pair of rows."""
+    return n_rows * n_features * (1.2 + n_rows / 90)
 
 
 def overhead_time(n_rows: int) -> float:
     """Python's own part in one fold's fit. It counts double, since more threads do not shorten it."""
-    return 2 * (5e4 + 600 * n_rows)
+    return 2 * (5e4 + 450 * n_rows)
 
 
 def solving_time(n_rows: int, n_features: int, n_folds: int) -> float:
@@ -63,7 +63,7 @@ def solving_time(n_rows: int, n_features: int, n_folds: int) -> float:
         return n_folds * (overhead_time(n_rows) + n_cells * (10 + n_features / 30))
     own_solution = overhead_time(n_rows) + n_rows**2 * (8 + n_rows / 100)
     own_products = 0.25 * n_cells
-    return gram_time(n_rows, n_features) / 2 + n_folds * (own_solution + own_products)
+    return gram_time(n_rows, n_features) + n_folds * (own_solution + own_products)
 
 
 def decomposing_time(n_rows: int, n_features: int) -> float:

@@ -17,7 +17,7 @@ from neuroprct.core.adjust.adjustment import blind_to_confounds, collapse
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import MANY_CLASSES, NUMBER, TWO_CLASSES
 from neuroprct.core.errors import InputError
-from neuroprct.core.expected_times import gram_time, overhead_time, reading_time, solving_time
+from neuroprct.core.expected_times import overhead_time, reading_time, solving_time
 from neuroprct.core.fold_fit import Components, Decisions, FoldFit, Selection
 from neuroprct.core.folds import Fold
 from neuroprct.core.run import Run, single_threaded_blas
@@ -47,18 +47,9 @@ class LinearStep(Classifier):
         return self._decide_rows(cohort, fits, run)
 
     def expected_time(self, cohort: Cohort, n_features: int, n_folds: int) -> float:
-        n_rows = cohort.n_rows
-        n_multiplied = features_to_multiply(cohort, n_features)
-        output_factor = len(cohort.design.target.columns) ** 0.5  # the outputs share much of their work
-        time = reading_time(n_rows, n_features, n_folds)
-        time += output_factor * solving_time(n_rows, n_multiplied, n_folds)
-        if n_features >= n_rows and not self._shares_a_gram(cohort, n_features):
-            time += n_folds * gram_time(n_rows, n_multiplied)
-        return time
-
-    def _shares_a_gram(self, cohort: Cohort, n_features: int) -> bool:
-        """Whether the folds of a pool can be expected to need only one Gram matrix between them."""
-        return not cohort.has_missing
+        output_factor = len(cohort.design.target.columns) ** 0.75  # the outputs share some of their work
+        solving = solving_time(cohort.n_rows, features_to_multiply(cohort, n_features), n_folds)
+        return reading_time(cohort.n_rows, n_features, n_folds) + output_factor * solving
 
     def expected_time_on_components(self, cohort: Cohort, n_components: int, n_folds: int) -> float:
         """The rows' inner products are known already, which leaves only the solving."""

@@ -72,10 +72,10 @@ class SVMRFE(RankedSelector):
         self.n_jobs = n_jobs
 
     def expected_time(self, cohort: Cohort, n_folds: int) -> float:
-        """Each fold makes a Gram matrix, and then solves in every round."""
+        """Each fold makes a Gram matrix, takes the dropped features out of it, and solves in every round."""
         n_rounds = math.ceil(cohort.n_features / as_count(self.step, cohort))
         solving = solving_time(cohort.n_rows, min(cohort.n_rows, cohort.n_features), n_rounds)
-        return n_folds * (gram_time(cohort.n_rows, cohort.n_features) + solving)
+        return n_folds * (1.5 * gram_time(cohort.n_rows, cohort.n_features) + solving)
 
     def select(
         self, counts: Sequence[int], cohort: Cohort, folds: Sequence[Fold], run: Run

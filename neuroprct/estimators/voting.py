@@ -131,8 +131,8 @@ class VotingSelector(Selector):
         n_halves = 2 * self.n_pairs
         n_rules = shared_votes.n_rules_applied(cohort, self._draw_name, self.rule())
         n_confounds = 0 if design.confounds is None else design.confounds.values.shape[1]
-        scoring_time = cohort.n_rows / 30 * (1 + n_confounds / 5) if n_rules else 0
-        return 3e6 + cohort.n_features * (n_halves * (scoring_time + 5 * n_rules) + n_folds)
+        scoring_time = cohort.n_rows / 35 * (1 + n_confounds / 5) if n_rules else 0
+        return 3e6 + cohort.n_features * (n_halves * (scoring_time + 4 * n_rules) + n_folds)
 
     def expected_features(self, cohort: Cohort) -> int:
         """Fewer features are stable than pass a t-test."""

@@ -10,9 +10,10 @@ LOOK_SPACING = 1.5
 STEADY_WITHIN = 1.25
 """The pace is steady if two looks in a row agree on it within this factor."""
 TELLING_SHARE = 0.1
-"""Less of the work than this may be unlike the rest, so its pace counts only after `LONG_SECONDS`."""
-PATIENCE_SECONDS = 60
-"""After this long, a rough forecast is better than none, or than one that has run out."""
+"""Less of the work than this may be unlike the rest, so its pace must be watched for longer."""
+STEADY_WAITS = (0, 30)
+UNSTEADY_WAITS = (60, 300)
+"""The seconds before a forecast: once the telling share is done, and while it is not."""
 LAST_SHARE = 0.2
 """The end of the work is unlike the rest too, so no forecast is made with less than this share left."""
 REVISE_BEYOND = 2
@@ -53,9 +54,11 @@ class TimeLeft:
         pace = seconds / gained
         is_steady = agree(pace, self._last_pace, STEADY_WITHIN)
         self._last_pace = pace
-        is_telling = gained >= TELLING_SHARE or seconds >= LONG_SECONDS
-        is_overdue = seconds >= max(PATIENCE_SECONDS, self._foretold_end)
-        if not ((is_steady and is_telling) or is_overdue):
+        short_wait, long_wait = STEADY_WAITS if is_steady else UNSTEADY_WAITS
+        if seconds < (short_wait if gained >= TELLING_SHARE else long_wait):
+            return None
+        # A forecast at an unsteady pace is better than none, but no better than one that still holds.
+        if not is_steady and seconds < self._foretold_end:
             return None
 
         seconds_left = pace * (1 - done)

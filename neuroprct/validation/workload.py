@@ -9,6 +9,7 @@ from dataclasses import replace
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.folds import Fold, in_groups
 from neuroprct.core.run import Run
+from neuroprct.core.stability.shared_votes import WAITING_BYTES
 from neuroprct.estimators.base import Classifier, Method
 from neuroprct.estimators.step import Setting
 from neuroprct.validation.jobs import Jobs
@@ -53,8 +54,10 @@ def loop_times(
     method = pipelines.method.step
     reducing_time = classifying_time = 0.0
     if cohort.design.harmonization == "combat":
-        cohort = replace(cohort)  # a fold's own matrix shares nothing with other folds or methods
-        harmonising_time = 8 * cohort.n_rows * cohort.n_features
+        # A method leaves about 25 bytes of votes for the later ones, for each feature and fold.
+        if 25 * cohort.n_features * sizes.total() > WAITING_BYTES:
+            cohort = replace(cohort)  # a copy, in which no method has been announced to another
+        harmonising_time = 4 * cohort.n_rows * cohort.n_features
         reducing_time += sizes.total() * (harmonising_time + method.expected_time_to_prepare(cohort))
     for n_folds, n_pools in sizes.items():
         reducing, classifying = pool_times(cohort, method, pipelines.classifier_variants, grid, n_folds)
