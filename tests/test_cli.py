@@ -16,6 +16,7 @@ import pytest
 from neuroprct import __version__, evaluate, evaluate_table, load_results, predict, predict_table
 from neuroprct.cli import main
 from neuroprct.cli.arguments import build_parser, plan_options
+from neuroprct.cli.forecast import recommend_folds
 from neuroprct.core.run import Run, no_progress
 from neuroprct.evaluation import evaluate_plan
 from neuroprct.plan import Plan, options_of
@@ -244,6 +245,11 @@ def test_five_folds_are_recommended_for_many_units(least, options, is_recommende
     assert run("--out", "out", *options) == 0
     before_results, _, _ = capsys.readouterr().out.partition("accuracy")
     assert ("We recommend --cv 5" in before_results) == is_recommended
+
+
+def test_five_folds_are_recommended_far_sooner_with_combat():
+    assert "--cv 5 with ComBat" in recommend_folds(40, has_combat=True)
+    assert recommend_folds(40, has_combat=False) == recommend_folds(12, has_combat=True) == ""
 
 
 def test_a_terminal_gets_a_bar(capsys, monkeypatch):

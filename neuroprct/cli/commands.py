@@ -172,7 +172,7 @@ def _recommendation(plan: Plan, study: Study) -> str:
     """A paragraph, if a large cohort would leave one unit out only because that is the default."""
     if plan.cv is not None or _scheme_name(plan) != "loo":
         return ""
-    return recommend_folds(study.record.n_units)
+    return recommend_folds(study.record.n_units, study.record.harmonization == "combat")
 
 
 def _stop_message(folder: RunFolder) -> str:

@@ -17,15 +17,18 @@ _REVISE_BEYOND = 1.5
 _PLAIN = Schedule({"analysis": 1}, permutation_time=1)
 MANY_UNITS = 1000
 """From here on, leaving one unit out takes several times as long as five folds, and the gap widens fast."""
+MANY_UNITS_FOR_COMBAT = 20
+"""The same with ComBat, under which every fold takes equally long."""
 
 
-def recommend_folds(n_units: int) -> str:
-    """What to say before leaving out each of so many units in turn. Empty unless they are many."""
-    if n_units < MANY_UNITS:
+def recommend_folds(n_units: int, has_combat: bool) -> str:
+    """What to say before leaving out each of so many units in turn. Empty if five folds would save little."""
+    if n_units < (MANY_UNITS_FOR_COMBAT if has_combat else MANY_UNITS):
         return ""
+    reason = "with ComBat, which is fitted anew in each fold" if has_combat else "for a cohort of this size"
     return (
-        "\nWe recommend --cv 5 for a cohort of this size. The default leaves out one at a time, which makes "
-        f"{n_units:,} folds and usually takes several times as long. Give --cv loo if that is what you want."
+        f"\nWe recommend --cv 5 {reason}. The default leaves out one at a time, which makes {n_units:,} "
+        "folds and usually takes several times as long. Give --cv loo if that is what you want."
     )
 
 

@@ -47,8 +47,11 @@ def reading_time(n_rows: int, n_features: int, n_folds: int) -> float:
 
 
 def gram_time(n_rows: int, n_features: int) -> float:
-    """The inner products of every pair of rows."""
-    return n_rows * n_features * (1.2 + n_rows / 90)
+    """The inner products of every pair of rows.
+
+    Thousands of rows go to BLAS, which was timed at half the pace.
+    """
+    return n_rows * n_features * (1.2 + n_rows / (90 if n_rows <= 2000 else 45))
 
 
 def overhead_time(n_rows: int) -> float:

@@ -4,12 +4,9 @@ from collections.abc import Sequence
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.design import EVERY_KIND, MANY_CLASSES, NUMBER, TWO_CLASSES
-from neuroprct.core.expected_times import gram_time
 from neuroprct.core.fold_fit import Components, Decisions, Selection
 from neuroprct.core.ridge.folds import ridge_components, ridge_folds
 from neuroprct.core.run import Run
-from neuroprct.core.scaling.binary_runs import features_to_multiply
-from neuroprct.core.scaling.scaled_folds import FLOAT32_FROM
 from neuroprct.estimators.linear import SCALINGS, LinearClassifier, LinearRegressor, LinearStep, with_scaling
 from neuroprct.estimators.parameters import between, one_of
 
@@ -38,13 +35,6 @@ class Ridge(LinearStep):
         if self.scaling == "each":
             return super().decide_components(cohort, fits, run)
         return ridge_components(cohort, fits, self.alpha, run)
-
-    def expected_time(self, cohort: Cohort, n_features: int, n_folds: int) -> float:
-        """With more features than rows, but too few to share a Gram matrix, each fold makes its own."""
-        time = super().expected_time(cohort, n_features, n_folds)
-        if cohort.n_rows <= n_features < FLOAT32_FROM:
-            time += n_folds * gram_time(cohort.n_rows, features_to_multiply(cohort, n_features))
-        return time
 
     def problems(self) -> list[str]:
         return between("alpha", self.alpha, 0) + one_of("scaling", self.scaling, *SCALINGS)

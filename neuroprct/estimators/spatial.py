@@ -148,6 +148,11 @@ class SpatialStability(VotingSelector):
 
         run.each(smooth_once, cohort.layout.parts)
 
+    def expected_time_to_prepare(self, cohort: Cohort) -> float:
+        """A mesh needs the distances between its vertices. A grid needs next to nothing."""
+        areas = [places.areas for _, places in cohort.layout.parts]
+        return 1e4 * sum(len(own) for own in areas if own is not None)
+
     def selections(
         self, votes: np.ndarray, halves: HalfSamples, used: np.ndarray, folds: Sequence[Fold], run: Run
     ) -> Iterable[Selection]:

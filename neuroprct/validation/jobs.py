@@ -36,25 +36,27 @@ class Jobs:
     ----------
     by_pool : list of list of Fold
         The jobs, grouped by their pool.
-    of_fold : list of list of tuple
-        For each fold, the (pool, job) numbers of its jobs.
+    of_fold : list of list of Fold
+        Each fold's jobs.
     """
 
     def __init__(self, design: Design, folds: Sequence[Fold], balance: bool, run: Run) -> None:
         self.by_pool: list[list[Fold]] = []
-        self.of_fold: list[list[tuple[int, int]]] = []
         self._pool_numbers: dict[bytes, int] = {}
         self._job_numbers: dict[tuple[int, bytes], int] = {}
 
         leaves_one_out = any(len(fold.withheld) for fold in folds)
         subsets_of_pool: dict[tuple[bytes, bool], list[_BalancedPool]] = {}
+        places = []
         for fold in folds:
             tested = len(fold.test) > 0
             key = fold.pool.tobytes(), tested
             if balance and key not in subsets_of_pool:
                 subsets_of_pool[key] = _BalancedPool.draw(design, fold.pool, tested, leaves_one_out, run)
             jobs = [subset.restrict(fold) for subset in subsets_of_pool[key]] if balance else [fold]
-            self.of_fold.append([self._add(job) for job in jobs])
+            places.append([self._add(job) for job in jobs])
+        # A job is complete only once every fold that shares it has added its test rows.
+        self.of_fold = [[self.by_pool[pool][job] for pool, job in own] for own in places]
 
     @property
     def fewest_rows(self) -> int:

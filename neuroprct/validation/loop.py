@@ -73,8 +73,7 @@ def cross_validate(
         by_job.update(zip(group, zip(*by_setting, strict=True), strict=True))
     for setting in range(len(grid)):
         outcomes = []
-        for fold, numbers in zip(folds, jobs.of_fold, strict=True):
-            own_jobs = [jobs.by_pool[pool][job] for pool, job in numbers]
+        for fold, own_jobs in zip(folds, jobs.of_fold, strict=True):
             own_outcomes = [by_job[job][setting] for job in own_jobs]
             outcomes.append(Outcome.combined(fold, own_jobs, own_outcomes))
         yield outcomes

@@ -38,7 +38,7 @@ def test_leave_one_out_trains_on_equal_classes_and_on_halves_of_its_own_rows(des
     folds = LeaveOneOut().folds(cohort.design, Run())
     jobs = Jobs(cohort.design, folds, True, Run())
     for fold, parts in zip(folds, jobs.of_fold, strict=True):
-        assert all(np.isin(jobs.by_pool[pool][job].train, fold.train).all() for pool, job in parts)
+        assert all(np.isin(job.train, fold.train).all() for job in parts)
     for shared in jobs.by_pool:
         halves = HalfSamples.draw(Pool.of(cohort, shared), 10, Run())
         inside = halves.pool.inside(halves.members)
@@ -60,11 +60,8 @@ def test_a_matched_fold_selects_as_scipy_does_on_its_rows(kind):
     cohort = sample.cohort
     selected = evaluate(sample.X, sample.y, groups=sample.groups, methods="ttest")["ttest"].selected.toarray()
     jobs = Jobs(cohort.design, LeaveOneOut().folds(cohort.design, Run()), True, Run())
-    for kept, ((pool, job),) in zip(selected, jobs.of_fold, strict=True):
-        units = [
-            cohort.design.units == unit
-            for unit in np.unique(cohort.design.units[jobs.by_pool[pool][job].train])
-        ]
+    for kept, (job,) in zip(selected, jobs.of_fold, strict=True):
+        units = [cohort.design.units == unit for unit in np.unique(cohort.design.units[job.train])]
         means = np.array([sample.X[rows].mean(axis=0) for rows in units])
         y = np.array([sample.y[rows][0] for rows in units])
         np.testing.assert_array_equal(kept, stats.ttest_ind(means[y], means[~y]).pvalue < 0.05)

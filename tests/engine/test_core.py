@@ -18,7 +18,6 @@ from neuroprct.core.design.intervals import wilson_interval
 from neuroprct.core.design.scores import auc
 from neuroprct.core.folds import Fold, Pool
 from neuroprct.core.run import Run
-from neuroprct.core.scaling import scaled_folds
 from neuroprct.core.spatial.clusters import label_clusters
 from neuroprct.core.stability import penalised_lda, rules
 from neuroprct.core.stability.error_bounds import error_bounds
@@ -98,7 +97,7 @@ def test_block_sizes_change_nothing(monkeypatch):
     usual = evaluate(sample.X, sample.y)
     monkeypatch.setattr(rules, "SCORE_BYTES", 20_000)
     monkeypatch.setattr(row_sets, "CACHED_CELLS", 1)
-    monkeypatch.setattr(scaled_folds, "BATCH_BYTES", 20_000)
+    monkeypatch.setattr("neuroprct.core.scaling.batches.BATCH_BYTES", 20_000)
     small = evaluate(sample.X, sample.y)
     for name in "plda", "plr", "ttest":
         assert (usual[name].selected != small[name].selected).nnz == 0

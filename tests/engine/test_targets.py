@@ -208,6 +208,21 @@ def test_ridge_on_many_features_is_refined_to_the_same_answer(kind, fault, wild,
         )
 
 
+def test_many_rows_are_refined_with_fewer_features(monkeypatch):
+    monkeypatch.setattr(ridge_folds, "CELLS_TO_REFINE", 80 * 1000)
+    cohort = cohort_of("number", "confounds", n=80, p=1000)
+    refined = []
+    monkeypatch.setattr(ridge_folds, "refine", lambda *given: refined.append(refine(*given)) or refined[-1])
+    validation = validate(cohort, "none", "ridge")
+    assert [len(own) for own in refined] == [80]
+    for fold in validation.folds[::20]:
+        X = prepared(cohort, fold.train)
+        expected = ridge(X / X[fold.train].std(axis=0, ddof=1), cohort.design.y, fold.train)[fold.test]
+        np.testing.assert_allclose(
+            validation.decisions[0][fold.test, 0], expected, atol=1e-4 * cohort.design.y.std()
+        )
+
+
 @pytest.mark.parametrize(("method", "settings"), [("plr", {}), ("ttest", {"ridge.alpha": [0.3, 1, 3, 10]})])
 def test_held_out_numbers_do_not_steer_the_draws_of_their_fold(method, settings):
     random = np.random.default_rng(0)

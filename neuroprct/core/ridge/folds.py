@@ -12,11 +12,14 @@ from neuroprct.core.ridge.conjugate_gradients import conjugate_gradients
 from neuroprct.core.ridge.problem import RidgeFit, RidgeSolver, centred_target
 from neuroprct.core.ridge.refinement import refine
 from neuroprct.core.run import Run
-from neuroprct.core.scaling.scaled_folds import FLOAT32_FROM, ScaledFolds, scaled_batches
+from neuroprct.core.scaling.batches import scaled_batches
+from neuroprct.core.scaling.scaled_folds import FLOAT32_FROM, ScaledFolds
 from neuroprct.core.sums.row_products import RowProducts
 
 LEAST_ALPHA_FOR_FLOAT32 = 0.1
 """The penalty bounds the condition number by n / alpha, so float32 products then give about five digits."""
+CELLS_TO_REFINE = 10**6
+"""With fewer than `FLOAT32_FROM` features, folds are refined only if each has this many selected cells."""
 ROWS_TO_ITERATE = 5000
 """A few dozen passes over all the features take as long as their Gram matrix does for so many rows."""
 
@@ -42,7 +45,9 @@ def ridge_folds(cohort: Cohort, fits: Sequence[Selection], alpha: float, run: Ru
     if iterates:
         further_bytes = 800 * cohort.n_rows  # a hundred vectors, most of them for the confounds
     else:
-        further_bytes = 8 * cohort.n_rows**2 if fits[0].n_used >= FLOAT32_FROM else 0  # a Cholesky factor
+        further_bytes = (
+            8 * cohort.n_rows**2 if _may_refine(cohort, fits[0], alpha) else 0
+        )  # a Cholesky factor
     mean_gram = None
     decisions: list[Decisions] = []
     for folds, solving in scaled_batches(cohort, fits, further_bytes, run, reads_gaps=iterates):
@@ -65,20 +70,22 @@ def _may_round(fit: Selection, alpha: float) -> bool:
     return fit.n_used >= FLOAT32_FROM and alpha >= LEAST_ALPHA_FOR_FLOAT32
 
 
-def _shares_products(fit: Selection, alpha: float) -> bool:
-    """Whether `ScaledFolds.products` can serve, in float32. That takes plain z-scores."""
-    return not fit.common_scale and _may_round(fit, alpha)
+def _may_refine(cohort: Cohort, fit: Selection, alpha: float) -> bool:
+    """Whether Gram matrices are dear, and `ScaledFolds.products` can stand in for them in float32."""
+    has_many_cells = fit.n_used >= max(cohort.n_rows, CELLS_TO_REFINE / cohort.n_rows)
+    is_dear = fit.n_used >= FLOAT32_FROM or has_many_cells
+    return is_dear and alpha >= LEAST_ALPHA_FOR_FLOAT32 and not fit.common_scale
 
 
 def _iterating_pays(cohort: Cohort, fit: Selection, alpha: float) -> bool:
     """A Gram matrix needs only the features in use, but a pass is quickest if it reads them all."""
     is_stored = isinstance(cohort.matrix, np.ndarray)  # ComBat would have to be applied anew in each pass
     is_large = cohort.n_rows * fit.n_used >= ROWS_TO_ITERATE * cohort.n_features
-    return is_stored and is_large and _shares_products(fit, alpha)
+    return is_stored and is_large and _may_refine(cohort, fit, alpha)
 
 
 def _refining_pays(folds: ScaledFolds, alpha: float) -> bool:
-    if not _shares_products(folds.fits[0], alpha):
+    if not _may_refine(folds.cohort, folds.fits[0], alpha):
         return False
     # Rough operation counts, in units of n_rows: a Gram matrix for each fold, or one and three rounds.
     own_grams = sum(fit.n_used for fit in folds.fits) * folds.cohort.n_rows / 2

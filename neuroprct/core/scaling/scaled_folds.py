@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from neuroprct.core.adjust.adjustment import Residualiser
 from neuroprct.core.cohort import Cohort, Columns
-from neuroprct.core.compiled import kernel
-from neuroprct.core.expected_times import reading_time, solving_time
 from neuroprct.core.fold_fit import Linear, Selection, Supports
 from neuroprct.core.row_sets import RowSets
 from neuroprct.core.run import Run
 from neuroprct.core.scaling import many_grams
-from neuroprct.core.scaling.binary_runs import CELLS_PER_EDGE, BinaryRuns, features_to_multiply
+from neuroprct.core.scaling.binary_runs import CELLS_PER_EDGE, BinaryRuns
+from neuroprct.core.scaling.scale_kernels import multiply_by_squared_scales, sum_reciprocals, write_scales
 from neuroprct.core.sums.gram import GRAM_CELLS, gram_matrix, scaled_block, without_overflow
 from neuroprct.core.sums.row_products import AmendedGram, Coordinates
 
-BATCH_BYTES = 2**28
-"""Folds are taken in batches whose scales, fills and solutions need about this much."""
 FLOAT32_FROM = 5000
 """From this many features on, a Gram matrix is first tried in float32, which takes half the time."""
 LONGEST_ROW = 1e8
@@ -33,29 +29,6 @@ UNUSUAL = 0.05
 PRODUCT_WIDTH = 1024
 PRODUCT_CELLS = 2**20
 """The most columns and cells in a block of `products`, which is multiplied twice while in the cache."""
-
-
-def in_batches(indices: Sequence[int], bytes_per_fold: int, batch_bytes: int) -> list[list[int]]:
-    """Split some folds' `indices` evenly into batches of about `batch_bytes` at most, none of them empty."""
-    n_batches = min(len(indices), math.ceil(len(indices) * bytes_per_fold / batch_bytes))
-    return [batch.tolist() for batch in np.array_split(np.asarray(indices), n_batches)]
-
-
-def scaled_batches(
-    cohort: Cohort, fits: Sequence[Selection], further_bytes: int, run: Run, *, reads_gaps: bool = False
-) -> Iterator[tuple[ScaledFolds, Run]]:
-    """A pool's folds, as many at a time as fit in `BATCH_BYTES` if solving each takes `further_bytes`."""
-    # A float32 scale for each column, and with missing cells a float64 fill too.
-    bytes_per_fold = (12 if cohort.has_missing else 4) * len(
-        Supports(fits, reads_gaps).columns
-    ) + further_bytes
-    for batch, step in run.in_turn(in_batches(range(len(fits)), bytes_per_fold, BATCH_BYTES)):
-        n_used = max(fits[batch[0]].n_used, 1)
-        scaling, solving = step.split(
-            reading_time(cohort.n_rows, n_used, len(batch)),
-            solving_time(cohort.n_rows, features_to_multiply(cohort, n_used), len(batch)),
-        )
-        yield ScaledFolds(cohort, [fits[index] for index in batch], scaling, reads_gaps), solving
 
 
 class ScaledFolds:
@@ -123,7 +96,7 @@ class ScaledFolds:
             weights = np.ascontiguousarray(supports.at(place), np.float32)
             dof = self.sets.size - 1
             largest = self.largest_scale[place]
-            _write_scales(squares, dof, weights, largest, self.relative_scales, place.start)
+            write_scales(squares, dof, weights, largest, self.relative_scales, place.start)
             if self.runs is None:
                 self.centre[place] = moments.block.centre
             if cohort.has_missing:
@@ -165,7 +138,7 @@ class ScaledFolds:
 
         Unlike `mean_scale`, it is hardly moved by the one fold that holds an outlying row out.
         """
-        n_users, sum_of_sds = _sum_reciprocals(self.relative_scales)
+        n_users, sum_of_sds = sum_reciprocals(self.relative_scales)
         used_by_most = 2 * n_users > len(self)
         relative_scale = np.divide(n_users, sum_of_sds, out=np.zeros_like(n_users), where=used_by_most)
         return self.largest_scale * relative_scale
@@ -287,7 +260,7 @@ class ScaledFolds:
                 weights = coefficients @ values
                 if len(incomplete):  # a fold's own values are these, plus its fills in the gaps
                     weights[:, incomplete] += (coefficients @ gaps) * fills
-                _multiply_by_squared_scales(weights, self.relative_scales, folds, place.start)
+                multiply_by_squared_scales(weights, self.relative_scales, folds, place.start)
                 outputs = weights @ values.T
                 if len(incomplete):
                     outputs += (weights[:, incomplete] * fills).astype(precision) @ gaps.T
@@ -372,60 +345,3 @@ class ScaledFolds:
     def _centre(self, index: int) -> np.ndarray:
         """For a fold's own matrix. A missing cell counts as the centre there, so that must be its fill."""
         return self.means[index] if self.cohort.has_missing else self.centre
-
-
-@kernel
-def _write_scales(
-    squares: np.ndarray,
-    dof: np.ndarray,
-    weights: np.ndarray,
-    largest_scale: np.ndarray,
-    relative_scales: np.ndarray,
-    start: int,
-) -> None:
-    """Fill one block's `largest_scale`, and `relative_scales` from column `start` on.
-
-    `squares`, the (folds, block) sums of squares about the mean, is overwritten with the scales.
-    """
-    width = len(largest_scale)
-    for j in range(width):
-        largest_scale[j] = 0.0
-    for fold in range(len(squares)):
-        own = squares[fold]
-        own_weights = weights[fold]
-        own_dof = dof[fold]
-        for j in range(width):
-            counts = (own_weights[j] > 0) & (own[j] > 0)
-            own[j] = own_weights[j] * np.sqrt(own_dof / own[j]) if counts else 0.0
-            largest_scale[j] = own[j] if own[j] > largest_scale[j] else largest_scale[j]
-    reciprocal = np.empty(width)
-    for j in range(width):
-        reciprocal[j] = 1 / largest_scale[j] if largest_scale[j] else 0.0
-    for fold in range(len(squares)):
-        own = squares[fold]
-        out = relative_scales[fold, start:]
-        for j in range(width):
-            out[j] = own[j] * reciprocal[j]
-
-
-@kernel
-def _sum_reciprocals(scales: np.ndarray) -> np.ndarray:
-    """(2, n_columns) the number of each column's scales that are not 0, and the sum of their reciprocals."""
-    sums = np.zeros((2, scales.shape[1]))
-    for own in scales:
-        for j in range(len(own)):
-            sums[0, j] += own[j] > 0
-            sums[1, j] += np.float32(1) / own[j] if own[j] > 0 else 0
-    return sums
-
-
-@kernel
-def _multiply_by_squared_scales(
-    weights: np.ndarray, scales: np.ndarray, folds: np.ndarray, start: int
-) -> None:
-    """weights *= scales[folds, start : start + width] ** 2, with no temporary arrays."""
-    for row in range(len(weights)):
-        own = weights[row]
-        scale = scales[folds[row], start:]
-        for j in range(len(own)):
-            own[j] = own[j] * scale[j] * scale[j]

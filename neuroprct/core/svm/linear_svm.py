@@ -10,7 +10,8 @@ import numpy as np
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import Components, Decisions, Selection
 from neuroprct.core.run import Run
-from neuroprct.core.scaling.scaled_folds import FLOAT32_FROM, ScaledFolds, scaled_batches
+from neuroprct.core.scaling.batches import scaled_batches
+from neuroprct.core.scaling.scaled_folds import FLOAT32_FROM, ScaledFolds
 from neuroprct.core.sums.row_products import RowProducts
 from neuroprct.core.svm import refinement
 from neuroprct.core.svm.fit import ROUGH_TIE, SvmFit, solve_with_warm_starts

@@ -20,7 +20,8 @@ import numpy as np
 
 from neuroprct.core.adjust.adjustment import Residualiser
 from neuroprct.core.run import Run
-from neuroprct.core.scaling.scaled_folds import ScaledFolds, in_batches
+from neuroprct.core.scaling.batches import in_batches
+from neuroprct.core.scaling.scaled_folds import ScaledFolds
 from neuroprct.core.svm.fit import ROUGH_TIE, SvmFit, solve_with_warm_starts
 
 VERIFIED_TOLERANCE = 1e-3
