@@ -120,7 +120,7 @@ TUNED_TO = {
 }
 """The jobs by which the expected times were set."""
 
-KEPT_ASIDE = {
+FURTHER = {
     "reading stroke": stroke(dry_run=True),
     "reading two sources": pain("pain", images={"a": "image", "b": "image"}, dry_run=True),
     "pain, smoothed, five folds, tested": pain("pain", smooth=8, cv=5, permutations=8),

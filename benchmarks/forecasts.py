@@ -26,7 +26,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
 
-from benchmarks.forecast_jobs import KEPT_ASIDE, TUNED_TO, WARM_UP, Job
+from benchmarks.forecast_jobs import FURTHER, TUNED_TO, WARM_UP, Job
 from neuroprct.cli.forecast import PermutationForecast
 from neuroprct.core.expected_times import Schedule
 from neuroprct.report.terminal import ANALYSIS, ProgressDisplay, working_clock
@@ -167,7 +167,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = args.traces or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        for title, jobs in {"Jobs that were tuned to": TUNED_TO, "Jobs kept aside": KEPT_ASIDE}.items():
+        for title, jobs in {"Jobs that were tuned to": TUNED_TO, "Further jobs": FURTHER}.items():
             names = [name for name in jobs if not args.words or any(word in name for word in args.words)]
             traces = {name: trace_of(jobs[name], folder / f"{name}.json") for name in names}
             report(f"{title}, as they ran", traces, None)
