@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Self
 
 from neuroprct.core.cohort import Cohort
 from neuroprct.core.fold_fit import Components, FoldFit
@@ -24,6 +25,10 @@ class Leaky(Method):
         fits = [fit for (fit,) in method.fit_grid(grid, cohort, [Fold.whole(cohort)], run)]
         # Components are tied to the rows that they were centred on, but their scores suit any fold.
         return cls([fit.project() if isinstance(fit, Components) else fit for fit in fits])
+
+    def with_setting(self, setting: Setting) -> Self:
+        """The settings have done their work, in making the `fits`."""
+        return self
 
     def expected_time(self, cohort: Cohort, n_folds: int) -> float:
         return 0

@@ -100,9 +100,7 @@ GRIDS = {
 def test_a_grid_is_its_single_settings_from_one_pass(name, loo, monkeypatch):
     sample, (call, lams), probs, passes = planted(), GRIDS[name], [0.5, 0.6, 0.7], []
     scores = RowSets.scores
-    monkeypatch.setattr(
-        RowSets, "scores", lambda sets, run, out: passes.append(len(sets)) or scores(sets, run, out)
-    )
+    monkeypatch.setattr(RowSets, "scores", lambda sets, run: passes.append(len(sets)) or scores(sets, run))
     grid = call(sample.X, sample.y, loo, lams, probs)
     assert passes == [B if loo else 2 * B]
     assert grid.effic.shape == (5, 3, 2, 8)
