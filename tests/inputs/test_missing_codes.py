@@ -59,6 +59,11 @@ def test_new_rows_are_checked_in_the_features_that_the_model_takes():
     assert len(predict(results, TABLE.assign(unused=-9999)).predictions) == 20
 
 
+def test_with_no_row_left_the_cause_is_named(tmp_path):
+    assert "patient is not among the labels" in refusal(read, tmp_path, TABLE.assign(group=""))
+    assert "leaves no rows" in refusal(read, tmp_path, TABLE, where="age > 200")
+
+
 def test_several_codes_do_not_hide_each_other():
     column = np.array([*np.linspace(20, 80, 30), -9999, -8888, 9999, -1, -3])
     assert codes_in(column[:, None]) == [-9999, -8888, -3, -1, 9999]

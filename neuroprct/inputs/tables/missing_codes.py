@@ -59,6 +59,8 @@ def coded_features(matrix: np.ndarray, keep: np.ndarray) -> dict[float, tuple[np
     -------
     For each code, the rows and the columns of the cells that hold it.
     """
+    if not keep.any():  # the caller has the reason to report
+        return {}
     # A code such as -999.9 is another number in float32.
     codes = _LARGE_CODES.astype(np.float32) if matrix.dtype == np.float32 else _LARGE_CODES
     lowest = np.fmin.reduce(matrix, axis=0).astype(float)
