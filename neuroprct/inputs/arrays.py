@@ -61,8 +61,7 @@ def read_array(
         cells, are, they = ("cell", "is", "it") if missing.sum() == 1 else ("cells", "are", "they")
         dataset.notes.append(
             f"{missing.sum():,} {cells} ({missing.sum() / matrix.size:.1%}) {are} missing among the "
-            f"features; "
-            f"{they} {are} filled from training rows only."
+            f"features; {they} {are} filled from training rows only."
         )
     return dataset
 

@@ -21,7 +21,7 @@ import numpy as np
 from neuroprct.core.compiled import inlined, summing_kernel
 from neuroprct.core.lasso.columns import standardise
 from neuroprct.core.lasso.problem import Lasso, LassoSolution
-from neuroprct.core.sums.lanes import CACHE_LINE
+from neuroprct.core.sums.lanes import aligned
 from neuroprct.core.sums.small_products import SLACK, row_dots, set_scaled
 
 FEATURES_PER_ROW = 2
@@ -130,11 +130,9 @@ class Simplex:
 
 @inlined
 def _copied(tableau: Tableau) -> Tableau:
-    """A copy whose slopes start on a cache line, so that no load straddles two."""
+    """A copy whose slopes are `aligned`."""
     size = tableau.slopes.size
-    spacious = np.empty(size + CACHE_LINE, np.float32)
-    start = (-spacious.ctypes.data % CACHE_LINE) // spacious.itemsize
-    slopes = spacious[start : start + size]
+    slopes = aligned(size, np.float32)
     set_scaled(slopes, np.float32(1), tableau.slopes.reshape(size))
     return Tableau(
         slopes.reshape(tableau.slopes.shape),

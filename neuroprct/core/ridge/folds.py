@@ -44,10 +44,10 @@ def ridge_folds(cohort: Cohort, fits: Sequence[Selection], alpha: float, run: Ru
     iterates = _iterating_pays(cohort, fits[0], alpha)
     if iterates:
         further_bytes = 800 * cohort.n_rows  # a hundred vectors, most of them for the confounds
+    elif _may_refine(cohort, fits[0], alpha):
+        further_bytes = 8 * cohort.n_rows**2  # a Cholesky factor
     else:
-        further_bytes = (
-            8 * cohort.n_rows**2 if _may_refine(cohort, fits[0], alpha) else 0
-        )  # a Cholesky factor
+        further_bytes = 0
     mean_gram = None
     decisions: list[Decisions] = []
     for folds, solving in scaled_batches(cohort, fits, further_bytes, run, reads_gaps=iterates):

@@ -63,7 +63,7 @@ class Transposed:
         n_strips = self._columns.shape[1] // LANES
 
         def compute(precision: type) -> np.ndarray:
-            scaled = aligned((n_strips, DEPTH, LANES), precision)
+            scaled = aligned(n_strips * DEPTH * LANES, precision).reshape(n_strips, DEPTH, LANES)
             return _gram(self._columns, self.n_rows, columns, centre, scale, scaled)
 
         return without_overflow(compute, precision)

@@ -118,9 +118,9 @@ def gram_matrix(
         cells, row_step = flattened(cohort.stored(columns))
 
         def compute(precision: type) -> np.ndarray:
-            itemsize = np.dtype(precision).itemsize
             # Rows that are a power of two apart would compete for the same places in the cache.
-            room = aligned((n_padded_rows, (RUN_BYTES + CACHE_LINE) // itemsize), precision)
+            width = (RUN_BYTES + CACHE_LINE) // np.dtype(precision).itemsize
+            room = aligned(n_padded_rows * width, precision).reshape(n_padded_rows, width)
             terms = _rounded(centre[place], scale[place], cells, precision)
             return _lower_gram(cells, row_step, n_rows, *terms, room)
 

@@ -5,7 +5,6 @@ and yet handles `LANES` neighbouring ones: arithmetic and comparisons work lane 
 stands for the same value in every lane. Nothing here is statistics, and nothing checks an index.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import models, overload, register_jitable, register_model
 
 from neuroprct.core.compiled import inlined
 
@@ -206,17 +205,17 @@ def store_in_row(matrix: np.ndarray, row: int, column: int, lanes: Any) -> None:
             matrix[row, column + number] = lane(lanes, number)
 
 
-def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """`np.empty`, starting on a cache line. Kernels call `aligned_zeros`."""
-    size = math.prod(shape)
+@register_jitable
+def aligned(size: int, dtype: type) -> np.ndarray:
+    """`np.empty(size, dtype)`, starting on a cache line so that no load straddles two. Also for kernels."""
     spacious: np.ndarray = np.empty(size + CACHE_LINE, dtype)
     start = (-spacious.ctypes.data % CACHE_LINE) // spacious.itemsize
-    return spacious[start : start + size].reshape(shape)
+    return spacious[start : start + size]
 
 
 @inlined
 def aligned_zeros(n_rows: int) -> np.ndarray:
-    """(n_rows, LANES) zeros that start on a cache line, so that no load straddles two."""
-    spacious = np.zeros((n_rows + 1) * LANES)
-    start = (-spacious.ctypes.data % CACHE_LINE) // spacious.itemsize
-    return spacious[start : start + n_rows * LANES].reshape(n_rows, LANES)
+    """(n_rows, LANES) zeros, `aligned`."""
+    cells = aligned(n_rows * LANES, np.float64)
+    cells[:] = 0
+    return cells.reshape(n_rows, LANES)
