@@ -102,7 +102,7 @@ def leave_one_out(name: str, selector: SVMRFE | SCoRS, n: int, p: int) -> None:
     """Against a fit for each of the n folds. Two matched units share a fold's fit, which alone gives 2x."""
     X, y = cohort(n, p)
     job = partial(evaluate, y=y, methods={name: selector}, classifiers="lda", n_jobs=1)
-    job(X[:, : 20 * n], cv=2)  # compiles
+    job(X[:, : 20 * n])  # compiles, also the kernels that only leave-one-out uses
     one_fit = cpu_seconds(lambda: selector.fit(X, y), 3)
     title = f"`{name}`, leave-one-out, {n} x {p:,}, against a fit for each fold"
     speedup(title, cpu_seconds(lambda: job(X)), n * one_fit, 3)
